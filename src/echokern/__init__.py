@@ -1,0 +1,35 @@
+"""Forecast dynamical systems with fast reservoirs and recurrent kernels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from . import datasets, metrics
+    from ._delays import Delays
+    from ._forecaster import Forecaster
+    from ._maths.feature_map import DivergenceError
+    from ._reservoir import Reservoir
+
+__all__ = ["Delays", "DivergenceError", "Forecaster", "Reservoir", "datasets", "metrics"]
+
+# Loaded on first use, so that `echokern --help` does not wait for the numerical libraries.
+_HOMES = {
+    "Delays": "._delays",
+    "DivergenceError": "._maths.feature_map",
+    "Forecaster": "._forecaster",
+    "Reservoir": "._reservoir",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name], __name__), name)
+    if name in __all__:
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

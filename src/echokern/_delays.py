@@ -1,0 +1,52 @@
+"""The delay-line estimator."""
+
+import math
+
+from . import _settings as settings
+from ._devices.specs import DelaySpec
+from ._maths.delays import DelayMap, delay_spec
+from ._transformer import SeriesTransformer
+
+_MOST_FEATURES = 1_000_000
+
+
+class Delays(SeriesTransformer):
+    """The last few input rows, and optionally their products.
+
+    The features are `u[t], u[t - s], ..., u[t - (lags - 1) s]`, then every product of two of those
+    numbers, and so on up to `degree`. Rows before the start of a series count as zero.
+
+    With a `Forecaster`, degree 1 is linear autoregression and degree 2 is next-generation reservoir
+    computing (Gauthier et al., 2021). With a `readout`, it is that regressor's window.
+
+    Parameters
+    ----------
+    lags : how many rows are read, the newest included.
+    degree : the most factors in a product. There are `comb(lags * d + degree, degree) - 1` features.
+    spacing : s, the steps between the rows that are read.
+    device : where to compute.
+
+    Examples
+    --------
+    >>> Delays(lags=2, degree=2).fit_transform([2, 3])
+    array([[2., 0., 4., 0., 0.],
+           [3., 2., 9., 6., 4.]])
+    """
+
+    _map_type = DelayMap
+
+    def __init__(self, lags: int = 5, *, degree: int = 1, spacing: int = 1, device: str = "cpu") -> None:
+        self.lags = lags
+        self.degree = degree
+        self.spacing = spacing
+        self.device = device
+
+    def _specify(self, n_inputs: int) -> DelaySpec:
+        lags, degree = settings.whole("lags", self.lags), settings.whole("degree", self.degree)
+        n_features = math.comb(lags * n_inputs + degree, degree) - 1
+        if n_features > _MOST_FEATURES:
+            raise ValueError(
+                f"{lags} lags of {n_inputs} columns at degree {degree} make {n_features:,} features, "
+                f"and the limit is {_MOST_FEATURES:,}. Lower lags or degree, or use a Reservoir."
+            )
+        return delay_spec(n_inputs, lags, degree, settings.whole("spacing", self.spacing))

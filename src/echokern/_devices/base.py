@@ -1,0 +1,91 @@
+"""The primitives that a device supplies. Everything above them is written once."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .specs import Spec
+
+Array = Any  # an array on some device: NumPy's or PyTorch's
+DType = np.dtype[Any]
+
+
+class LinearReadout(NamedTuple):
+    """`prediction = on_features @ features + on_inputs @ input + intercept`."""
+
+    on_features: Array  # (c, n_features)
+    on_inputs: Array  # (c, d)
+    intercept: Array  # (c,)
+
+
+class Loops(Protocol):
+    """Whole time loops for one feature map, fused. The general loops define what they compute."""
+
+    lanes: int  # how many sequences at once keep the device busy
+
+    def scan(
+        self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
+    ) -> Array: ...
+
+    def closed_loop(self, readout: LinearReadout, states: Array, last: Array, known: Array) -> Array: ...
+
+
+class Device(Protocol):
+    xp: Any  # array functions, under NumPy's names
+    block_rows: tuple[int, int]  # the least and the most rows in a streamed block, memory allowing
+    block_bytes: int
+
+    def array(self, values: Any, dtype: Any = None) -> Array:
+        """`values` on this device, contiguous. It may share their memory."""
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array: ...
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array: ...
+
+    def lanes(self, state_size: int) -> int:
+        """How many sequences at once keep the general loops busy."""
+
+    def repeat(self, body: Callable[[], None], count: int, replay: bool = True) -> None:
+        """Call `body` `count` times. `replay` promises that it only updates the device's arrays in place."""
+
+    def fuse(self, spec: Spec, dtype: DType) -> Loops | None: ...
+
+    # Linear algebra, in float64.
+
+    def product(self, left: Array, right: Array) -> Array: ...
+
+    def add_gram(self, gram: Array, rows: Array) -> None:
+        """Add `rows.T @ rows` to at least the lower triangle of `gram`."""
+
+    def cholesky(self, gram: Array) -> Array | None:
+        """U with `U.T @ U = gram`, or None. Reads the lower triangle, and may overwrite `gram`."""
+
+    def solve_upper(self, upper: Array, right: Array, transpose: bool = False) -> Array: ...
+
+    def qr(self, tall: Array) -> tuple[Array, Array]:
+        """The thin QR factors. `tall` may be overwritten."""
+
+    def qr_update(
+        self, upper: Array, projected: Array, rows: Array, targets: Array, triangular: bool = False
+    ) -> tuple[Array, Array]:
+        """Add rows to the least-squares problem `upper @ w = projected`, which may be overwritten.
+
+        `triangular` promises that `rows` is upper triangular too.
+        """
+
+
+def to_host(values: Any) -> Any:
+    """A NumPy array for a PyTorch tensor, and anything else as it is."""
+    return values.detach().cpu().numpy() if is_tensor(values) else values
+
+
+def is_tensor(values: Any) -> bool:
+    return hasattr(values, "detach") and hasattr(values, "is_cuda")
+
+
+def as_tensor(values: Array) -> Any:
+    import torch
+
+    return torch.as_tensor(values)

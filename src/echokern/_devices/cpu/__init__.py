@@ -1,0 +1,1 @@
+"""The CPU: compiled time loops, and SciPy for linear algebra."""

@@ -1,0 +1,76 @@
+"""Compile loops on first use, and keep the machine code on disk."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import njit, types
+from numba.extending import intrinsic
+
+from .elementary import Elementary
+from .simd import REGISTER_BYTES, Memory, Value
+
+_TRACED: dict[str, tuple[Callable[..., None], int, tuple[str, ...]]] = {}
+
+
+@cache
+def _fingerprint() -> str:
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
+    return f"{digest.hexdigest()[:12]}_{REGISTER_BYTES}"
+
+
+@cache
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's compiled form of `function`, free of the GIL."""
+    # Numba names its cache files after the function, and misses edits to what the function calls.
+    function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
+    dispatcher = njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder is writable: compile in every process instead
+        dispatcher.enable_caching()
+    return dispatcher
+
+
+def _stand_in(context: Any, xp: Elementary, kind: Any, raw: Any) -> Any:
+    if isinstance(kind, types.Array):
+        if kind.layout != "C":
+            raise TypeError("Traced loops take C-contiguous arrays.")
+        array = context.make_array(kind)(context, xp.builder, raw)
+        shape = tuple(xp.index(0).new(xp.builder.extract_value(array.shape, i)) for i in range(kind.ndim))
+        return Memory(xp, array.data, context.get_data_type(kind.dtype), shape)
+    if isinstance(kind, types.BaseTuple):
+        items = [_stand_in(context, xp, k, xp.builder.extract_value(raw, i)) for i, k in enumerate(kind)]
+        return kind.instance_class(*items) if isinstance(kind, types.BaseNamedTuple) else items
+    value = Value(xp.builder, raw)
+    return value.to(xp.element) if isinstance(kind, types.Float) else value
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def _trace(typing_context: Any, name: Any, arguments: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        function, bits, constants = _TRACED[name.literal_value]
+        xp = Elementary(builder, bits)
+        function(xp, *constants, *_stand_in(context, xp, arguments, values[1]))
+
+    return types.void(name, arguments), emit
+
+
+@cache
+def traced(function: Callable[..., None], dtype: np.dtype[Any], *constants: str) -> Callable[..., None]:
+    """Compile `function(xp, *constants, *arguments)`, to be called with the arguments alone.
+
+    Arguments are arrays, numbers and named tuples of them. `function` sees them as `Memory`,
+    `Value` and the same named tuples, and computes in `dtype`.
+    """
+    name = "_".join([function.__name__, dtype.name, *constants])
+    _TRACED[name] = function, dtype.itemsize * 8, constants
+
+    def entry(*arguments: Any) -> None:
+        _trace(name, arguments)
+
+    entry.__name__ = name
+    return compiled(entry)

@@ -1,0 +1,81 @@
+"""The CPU's primitives. All heavy algebra goes to SciPy's BLAS, since NumPy's has rival threads."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import linalg, special
+from scipy.linalg import blas, lapack
+
+from ..base import Array, DType, Loops, to_host
+from ..specs import Spec
+from .cells import plan
+from .loops import CompiledLoops
+
+_QR_PANEL = 32
+
+
+class _Functions:
+    erf = staticmethod(special.erf)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(np, name)
+
+
+def _as_fortran(matrix: Array) -> tuple[Array, bool]:
+    """A view that BLAS reads without a copy, and whether it is transposed."""
+    return (matrix, False) if matrix.flags.f_contiguous else (matrix.T, True)
+
+
+class Cpu:
+    xp: Any = _Functions()
+    block_rows = (4096, 32768)
+    block_bytes = 256 << 20
+
+    def array(self, values: Any, dtype: Any = None) -> Array:
+        # Numba would compile anew for a read-only array.
+        return np.require(to_host(values), dtype, "CWE")
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return np.empty(shape, dtype)
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return np.zeros(shape, dtype)
+
+    def lanes(self, state_size: int) -> int:
+        return 16
+
+    def repeat(self, body: Callable[[], None], count: int, replay: bool = True) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):  # callers report a blow-up, with its step
+            for _ in range(count):
+                body()
+
+    def fuse(self, spec: Spec, dtype: DType) -> Loops | None:
+        return CompiledLoops(plan(spec, dtype), dtype)
+
+    def product(self, left: Array, right: Array) -> Array:
+        (a, flip_a), (b, flip_b) = _as_fortran(left), _as_fortran(right)
+        return blas.dgemm(1.0, a, b, trans_a=flip_a, trans_b=flip_b)
+
+    def add_gram(self, gram: Array, rows: Array) -> None:
+        a, flipped = _as_fortran(rows)
+        blas.dsyrk(1.0, a, beta=1.0, c=gram.T, trans=not flipped, overwrite_c=True)
+
+    def cholesky(self, gram: Array) -> Array | None:
+        upper, failed = lapack.dpotrf(gram.T, overwrite_a=True)
+        return None if failed else upper
+
+    def solve_upper(self, upper: Array, right: Array, transpose: bool = False) -> Array:
+        a, flipped = _as_fortran(upper)
+        return blas.dtrsm(1.0, a, right, lower=flipped, trans_a=transpose != flipped)
+
+    def qr(self, tall: Array) -> tuple[Array, Array]:
+        return linalg.qr(tall, overwrite_a=True, mode="economic", check_finite=False)
+
+    def qr_update(
+        self, upper: Array, projected: Array, rows: Array, targets: Array, triangular: bool = False
+    ) -> tuple[Array, Array]:
+        overlap = len(rows) if triangular else 0
+        upper, vectors, factors, _ = lapack.dtpqrt(overlap, min(_QR_PANEL, len(upper)), upper, rows, overwrite_a=True)
+        projected, _, _ = lapack.dtpmqrt(overlap, vectors, factors, projected, targets, trans="T")
+        return upper, projected

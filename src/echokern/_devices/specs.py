@@ -1,0 +1,71 @@
+"""What a fitted feature map consists of: plain arrays and numbers, the same for every device."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class HadamardWeights:
+    """`W x + W_in u = sqrt(p) H D3 H D2 H D1 v`, with H orthonormal and the result cut to size.
+
+    `v` has length p. It holds `radius * x` at its start, plus `input_gains * u` at its end.
+    """
+
+    signs: NDArray[Any]  # (3, p), the diagonals of D1, D2 and D3
+    radius: float
+    input_gains: NDArray[Any]  # (d,)
+
+
+@dataclass(frozen=True, eq=False)
+class DenseWeights:
+    """`W = radius * matrix`. The draws are kept in float32, which halves the memory traffic."""
+
+    matrix: NDArray[Any]  # (M, N)
+    radius: float
+    input_matrix: NDArray[Any]  # (M, d)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseWeights:
+    """`W[i, sources[i, k]] = values[i, k]`."""
+
+    sources: NDArray[Any]  # (M, connections)
+    values: NDArray[Any]  # (M, connections)
+    input_matrix: NDArray[Any]  # (M, d)
+
+
+Weights = HadamardWeights | DenseWeights | SparseWeights
+
+
+@dataclass(frozen=True, eq=False)
+class ReservoirSpec:
+    """`x' = (1 - leak) x + leak f(W x + W_in u + bias) / sqrt(M)`, with M pre-activations."""
+
+    weights: Weights
+    bias: NDArray[Any]  # (M,)
+    activation: str
+    leak: float
+    n_units: int
+    n_inputs: int
+    stable: bool  # whether it forgets its state under every input
+
+    @property
+    def gain(self) -> float:
+        return self.leak / len(self.bias) ** 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class DelaySpec:
+    """Feature i is the product of `window[factors[i]]`.
+
+    The window is the last `span` input rows, newest first, followed by a constant 1.
+    """
+
+    factors: NDArray[Any]  # (n_features, degree)
+    span: int
+    n_inputs: int
+
+
+Spec = ReservoirSpec | DelaySpec

@@ -1,0 +1,48 @@
+"""Forecast by feeding each prediction back as the next input."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._devices.base import Array, LinearReadout
+from .feature_map import FeatureMap
+
+Readout = LinearReadout | Callable[[Array, Array], Array]
+
+
+def read(readout: Readout, features: Array, inputs: Array) -> Array:
+    if isinstance(readout, LinearReadout):
+        return features @ readout.on_features.T + inputs @ readout.on_inputs.T + readout.intercept
+    return readout(features, inputs)
+
+
+def closed_loop(features: FeatureMap, readout: Readout, states: Array, last: Array, known: Array) -> Array:
+    """Return (B, horizon, c) predictions.
+
+    `last`, (B, c), is the newest row of each series, which `states` have not yet read. `known`,
+    (B, horizon, k), holds the other inputs of each step, and k may be 0.
+    """
+    if features.loops and isinstance(readout, LinearReadout):
+        return features.loops.closed_loop(readout, states, last, known)
+    device = features.device
+    out = device.empty((*known.shape[:2], last.shape[1]), features.dtype)
+    states, last, t = states * 1.0, last * 1.0, device.zeros((1,), np.int64)
+
+    def advance() -> None:
+        inputs = device.xp.concat([last, known[:, t][:, 0]], axis=1) if known.shape[2] else last
+        states[...] = features.step(states, inputs)
+        last[...] = read(readout, states[:, : features.n_features], inputs)
+        out[:, t] = last[:, None]
+        t[...] = t + 1
+
+    device.repeat(advance, known.shape[1], replay=isinstance(readout, LinearReadout))
+    return out
+
+
+def direct(features: FeatureMap, readout: Readout, states: Array, last: Array, known: Array) -> Array:
+    """The same as `closed_loop` returns, from one step and a readout that predicts every lead."""
+    xp, (n, horizon, n_known) = features.device.xp, known.shape
+    inputs = xp.concat([last, known[:, 0]], axis=1)
+    states = features.scan(states, inputs, np.arange(n), np.ones(n, np.int64), None, 0)
+    inputs = xp.concat([inputs, known[:, 1:].reshape(n, (horizon - 1) * n_known)], axis=1)
+    return read(readout, states[:, : features.n_features], inputs).reshape(n, horizon, -1)

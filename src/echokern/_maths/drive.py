@@ -1,0 +1,134 @@
+"""Run a feature map over series, with time cut into pieces that run at once.
+
+A stable map forgets its state, so every piece can start from rest. Each is then run again from
+where the piece before it ended, but only until it meets its first run. Where the two never meet,
+the correction moves on down the series, so the result is always the sequential one.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._devices.base import Array, to_host
+from .feature_map import DivergenceError, FeatureMap
+
+_SHORTEST_PIECE = 64
+_CHECKPOINTS = (0, 16, 32, 48, 64, 96, 128, 256, 1024, 4096)
+_ROUNDING = 16  # two states are the same if they differ by no more than this many epsilons
+
+
+def _starts(lengths: NDArray[Any]) -> NDArray[Any]:
+    return np.cumsum(lengths) - lengths
+
+
+def _distance(new: Array, old: Array) -> NDArray[Any]:
+    with np.errstate(all="ignore"):
+        change, size = to_host(((new - old) ** 2).sum(1)), to_host((new**2).sum(1))
+        return np.where(change == 0, 0.0, np.sqrt(change / np.where(np.isfinite(size), size, 0)))
+
+
+def _in_pieces(
+    features: FeatureMap, states: Array, inputs: Array, lengths: NDArray[Any], counts: NDArray[Any], out: Array, column: int
+) -> Array:
+    index = features.device.array
+    series = np.repeat(np.arange(len(lengths)), counts)
+    number = np.arange(len(series)) - _starts(counts)[series]
+    sizes = lengths[series] // counts[series] + (number < lengths[series] % counts[series])
+    starts, longest = _starts(sizes), int(sizes.max())
+    stages = list(pairwise([*(mark for mark in _CHECKPOINTS if mark < longest), longest]))
+
+    def run(pieces: NDArray[Any], current: Array, begin: int, end: int) -> Array:
+        steps = np.clip(sizes[pieces], begin, end) - begin
+        return features.scan(current, inputs, starts[pieces] + begin, steps, out, column)
+
+    current = features.rest(len(series))
+    current[index(_starts(counts))] = states
+    checkpoints = []
+    for stage in stages:
+        current = run(np.arange(len(series)), current, *stage)
+        checkpoints.append(current)
+
+    tolerance = _ROUNDING * np.finfo(features.dtype).eps
+    wrong_start, together, worst = number > 0, True, 1.0
+    while wrong_start.any():
+        pieces = np.flatnonzero(wrong_start)
+        if not together:
+            pieces = pieces[np.unique(series[pieces], return_index=True)[1]]
+        wrong_start[pieces] = False
+        current = checkpoints[-1][index(pieces - 1)]
+        for stage, checkpoint in zip(stages, checkpoints, strict=True):
+            current = run(pieces, current, *stage)
+            distance = _distance(current, checkpoint[index(pieces)])
+            apart = np.flatnonzero(~(distance <= tolerance))
+            pieces, current = pieces[apart], current[index(apart)]
+            if not len(pieces):
+                break
+            checkpoint[index(pieces)] = current
+        wrong_start[pieces[number[pieces] + 1 < counts[series[pieces]]] + 1] = True
+        # Correcting all pieces at once pays only while each round gains a digit.
+        together, worst = together and distance.max() < worst / 10, distance.max()
+    return checkpoints[-1][index(np.cumsum(counts) - 1)]
+
+
+def drive(
+    features: FeatureMap, inputs: Array, lengths: NDArray[Any], states: Array, out: Array = None, column: int = 0
+) -> Array:
+    """Return the last state of each series, and write every row's features to `out` from `column` on.
+
+    `inputs` holds the series one after another, and `states` the state that each starts from.
+    """
+    piece = max(len(inputs) / features.lanes, _SHORTEST_PIECE, 4 * features.min_history)
+    counts = np.maximum(1, np.round(lengths / piece).astype(np.int64))
+    if features.forgets and counts.max() > 1:
+        return _in_pieces(features, states, inputs, lengths, counts, out, column)
+    return features.scan(states, inputs, _starts(lengths), lengths, out, column)
+
+
+def check_bounded(values: Array, limit: float | None, lengths: NDArray[Any], first_row: int = 0) -> None:
+    """Raise if a row of features, `first_row` and on of the series in `lengths`, is past `limit`."""
+    if limit is None or (values.max() <= limit and values.min() >= -limit):
+        return
+    row = first_row + int(np.argmin(to_host((abs(values) <= limit).all(1))))
+    series = int(np.searchsorted(np.cumsum(lengths), row, side="right"))
+    where = f" of series {series}" if len(lengths) > 1 else ""
+    raise DivergenceError(
+        f"The state blew up at step {row - _starts(lengths)[series]}{where}. Scale the data down, lower "
+        'spectral_radius, or use a bounded activation such as "erf".'
+    )
+
+
+def block_rows(features: FeatureMap, width: int) -> int:
+    """Rows per streamed block: enough to run in pieces and keep BLAS efficient, within the memory budget."""
+    device = features.device
+    least, most = device.block_rows
+    fitting = device.block_bytes // (8 * width)
+    return max(1, min(fitting, most, max(least, fitting // 16)))
+
+
+def stream(
+    features: FeatureMap, inputs: Array, lengths: NDArray[Any], buffer: Array, column: int, last: Array = None
+) -> Iterator[tuple[int, Array]]:
+    """Drive all series from rest, a buffer at a time. Yield the first row's number and the filled rows.
+
+    If given, `last` receives the final state of each series.
+    """
+    ends = np.cumsum(lengths)
+    limit = features.limit(features.rest(1), inputs)
+    carried = features.rest(1)
+    for begin in range(0, len(inputs), len(buffer)):
+        end = min(begin + len(buffer), len(inputs))
+        present = slice(np.searchsorted(ends, begin, side="right"), np.searchsorted(ends, end) + 1)
+        starts = ends[present] - lengths[present]
+        states, block = features.rest(len(starts)), buffer[: end - begin]
+        if starts[0] < begin:
+            states[:1] = carried
+        parts = np.minimum(ends[present], end) - np.maximum(starts, begin)
+        states = drive(features, inputs[begin:end], parts, states, block, column)
+        check_bounded(block[:, column : column + features.n_features], limit, lengths, begin)
+        carried = states[-1:]
+        if last is not None:
+            last[present] = states
+        yield begin, block

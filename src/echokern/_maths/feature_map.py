@@ -1,0 +1,71 @@
+"""What reservoirs, kernels and delay lines have in common: a state, and a step."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._devices.base import Array, Device, DType
+from .._devices.specs import Spec
+
+
+class DivergenceError(ArithmeticError):
+    """A reservoir or a forecast blew up."""
+
+
+class FeatureMap(ABC):
+    """A feature map on one device, in one precision. The features are the start of the state."""
+
+    n_features: int
+    state_size: int
+    forgets = True  # whether a long series may be run as separate pieces
+    min_history = 0  # input rows before the first that gives meaningful features
+
+    def __init__(self, spec: Spec, device: Device, dtype: DType) -> None:
+        self.device, self.dtype = device, dtype
+        self.loops = device.fuse(spec, dtype)
+
+    @abstractmethod
+    def step(self, states: Array, inputs: Array) -> Array:
+        """The states, (B, state_size), after one more input row each, (B, d)."""
+
+    def limit(self, states: Array, inputs: Array) -> float | None:
+        """The size past which a feature has blown up, or None if none can."""
+        return None
+
+    @property
+    def lanes(self) -> int:
+        return self.loops.lanes if self.loops else self.device.lanes(self.state_size)
+
+    def rest(self, n: int) -> Array:
+        """The state before any input, for `n` sequences."""
+        return self.device.zeros((n, self.state_size), self.dtype)
+
+    def scan(
+        self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
+    ) -> Array:
+        """Move each state along its own rows of `inputs`, in sequence, and return where they end.
+
+        State i reads `lengths[i]` rows from `starts[i]`. Unless `out` is None, the features go to
+        the same rows of `out`, from `column` on.
+        """
+        if self.loops:
+            return self.loops.scan(states, inputs, starts, lengths, out, column)
+        device = self.device
+        order = np.argsort(-lengths, kind="stable")
+        current, rows = states[device.array(order)], device.array(starts[order])
+        done = 0
+        for length in np.unique(lengths).tolist():
+            running = int((lengths >= length).sum())
+
+            def advance(states: Array = current[:running], rows: Array = rows[:running]) -> None:
+                states[...] = self.step(states, inputs[rows])
+                if out is not None:
+                    features = device.array(states[:, : self.n_features], out.dtype)
+                    out[rows, column : column + self.n_features] = features
+                rows += 1
+
+            device.repeat(advance, length - done)
+            done = length
+        return current[device.array(np.argsort(order))]

@@ -1,0 +1,134 @@
+"""Ridge regression with a free intercept, from rows that arrive in blocks.
+
+It minimises `|targets - design @ w|^2 + alpha |w[1:]|^2`, where the design's first column is all
+ones. Everything is in float64, and one pass over the rows serves any number of `alpha` values.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from .._devices.base import Array, Device
+
+Blocks = Iterable[tuple[Array, Array]]  # (design, targets); a block's memory may be reused for the next
+
+_EPS = float(np.finfo(float).eps)
+
+
+class Solution(NamedTuple):
+    weights: list[Array]  # for each alpha, (1 + n_features, n_targets), with the intercept first
+    solver: str
+
+
+def cholesky_is_accurate(alpha: float, trace: float) -> bool:
+    """Whether `alpha` stands well clear of the rounding in a Gram matrix with this trace."""
+    return alpha >= 100 * _EPS * trace
+
+
+def _trace(device: Device, rows: Array) -> float:
+    return float(device.xp.einsum("ij,ij->", rows, rows))
+
+
+def _each(matrix: Array, alphas: Sequence[float]) -> Iterator[tuple[Array, float]]:
+    """Pair each alpha with a matrix that it may overwrite. The last needs no copy."""
+    for alpha in alphas[:-1]:
+        yield matrix * 1.0, alpha
+    yield matrix, alphas[-1]
+
+
+def _solve_gram(device: Device, gram: Array, right: Array, alpha: float, first_penalised: int) -> Array:
+    diagonal = device.array(np.arange(first_penalised, len(gram)))
+    gram[diagonal, diagonal] += alpha
+    upper = device.cholesky(gram)
+    if upper is None:
+        raise np.linalg.LinAlgError("The Gram matrix is not positive definite.")
+    return device.solve_upper(upper, device.solve_upper(upper, right, transpose=True))
+
+
+def _solve_factor(device: Device, upper: Array, projected: Array, alphas: Sequence[float], scale: float) -> list[Array]:
+    """The ridge solutions of `upper @ w = projected`, factorised from a design whose norm was `scale`."""
+    noise = 10 * _EPS * scale
+    size, solutions, svd = len(upper), [], None
+    diagonal = device.array(np.arange(size))
+    for alpha in alphas:
+        if alpha**0.5 > noise:
+            penalty = device.zeros((size, size), float)
+            penalty[diagonal, diagonal] = alpha**0.5
+            factor = device.qr_update(upper * 1.0, projected * 1.0, penalty, projected * 0.0, triangular=True)
+            solutions.append(device.solve_upper(*factor))
+        else:
+            # So small a penalty cannot settle the directions that hold only rounding: leave them out.
+            svd = left, values, right = svd or device.xp.linalg.svd(upper)
+            kept = values > noise
+            gains = values[kept] / (values[kept] ** 2 + alpha)
+            solutions.append(right[kept].T @ (gains[:, None] * (left[:, kept].T @ projected)))
+    return solutions
+
+
+def _primal_cholesky(device: Device, blocks: Blocks, width: int, alphas: Sequence[float]) -> list[Array] | None:
+    gram, cross = device.zeros((width, width), float), 0.0
+    for design, targets in blocks:
+        device.add_gram(gram, design)
+        cross += device.product(design.T, targets)
+    if not cholesky_is_accurate(min(alphas), float(gram.diagonal().sum())):
+        return None
+    return [_solve_gram(device, matrix, cross, alpha, 1) for matrix, alpha in _each(gram, alphas)]
+
+
+def _factorise(device: Device, blocks: Blocks, width: int) -> tuple[Array, Array]:
+    upper, projected = device.zeros((width, width), float).T, None
+    for design, targets in blocks:
+        projected = device.zeros((width, targets.shape[1]), float) if projected is None else projected
+        upper, projected = device.qr_update(upper, projected, design, targets)
+    return upper, projected
+
+
+def _primal_qr(device: Device, blocks: Blocks, width: int, alphas: Sequence[float]) -> list[Array]:
+    # With the ones first, the rest of the factor belongs to the centred problem.
+    upper, projected = _factorise(device, blocks, width)
+    scale = _trace(device, upper) ** 0.5
+    return [
+        device.xp.concat([(projected[:1] - upper[:1, 1:] @ slopes) / upper[0, 0], slopes])
+        for slopes in _solve_factor(device, upper[1:, 1:], projected[1:], alphas, scale)
+    ]
+
+
+def _dual(device: Device, blocks: Blocks, n_rows: int, width: int, alphas: Sequence[float]) -> Solution:
+    rows, parts, filled = device.empty((n_rows, width - 1), float), [], 0
+    for design, targets in blocks:
+        rows[filled : filled + len(design)] = design[:, 1:]
+        parts.append(targets * 1.0)
+        filled += len(design)
+    targets, scale = device.xp.concat(parts), _trace(device, rows) ** 0.5
+    row_mean, target_mean = rows.mean(0), targets.mean(0)
+    rows -= row_mean
+    targets -= target_mean
+
+    if cholesky_is_accurate(min(alphas), _trace(device, rows)):
+        gram, solver = device.zeros((n_rows, n_rows), float), "dual cholesky"
+        device.add_gram(gram, rows.T)
+        duals = [_solve_gram(device, matrix, targets, alpha, 0) for matrix, alpha in _each(gram, alphas)]
+        slopes = [device.product(rows.T, dual) for dual in duals]
+    else:
+        # The weights lie in the span of the rows. In an orthonormal basis of it the problem is square.
+        (basis, upper), solver = device.qr(rows.T), "dual qr"
+        factor = _factorise(device, [(upper.T, targets)], len(upper))
+        slopes = [device.product(basis, small) for small in _solve_factor(device, *factor, alphas, scale)]
+    return Solution([device.xp.concat([(target_mean - row_mean @ w)[None], w]) for w in slopes], solver)
+
+
+def ridge(device: Device, blocks: Callable[[], Blocks], n_rows: int, width: int, alphas: Sequence[float]) -> Solution:
+    """Solve for each alpha. `blocks()` yields `n_rows` rows in all, of `width` columns with the ones."""
+    if n_rows < width - 1:
+        return _dual(device, blocks(), n_rows, width, alphas)
+    rest = iter(blocks())
+    first = next(rest)
+    stream: Blocks = chain([first], rest)
+    if cholesky_is_accurate(min(alphas), _trace(device, first[0]) * n_rows / len(first[0])):
+        weights = _primal_cholesky(device, stream, width, alphas)
+        if weights is not None:
+            return Solution(weights, "cholesky")
+        stream = blocks()  # the first block was not typical of the rest
+    return Solution(_primal_qr(device, stream, width, alphas), "qr")

@@ -1,0 +1,93 @@
+"""Turn series into the regression problem that a forecaster's readout solves."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._devices.base import Array, Device, LinearReadout
+from .drive import block_rows, stream
+from .feature_map import FeatureMap
+
+
+def later_rows(lengths: NDArray[Any]) -> NDArray[Any]:
+    """The numbers of all rows but the first of each series: those that can be predicted."""
+    return np.delete(np.arange(lengths.sum()), np.cumsum(lengths) - lengths)
+
+
+def step_inputs(device: Device, y: Array, known: Array, lengths: NDArray[Any]) -> Array:
+    """What the step that predicts `y[t]` reads: `y[t - 1]`, then `known[t]`."""
+    if len(lengths) == 1:
+        return device.xp.concat([y[:-1], known[1:]], axis=1)
+    rows = device.array(later_rows(lengths))
+    return device.xp.concat([y[rows - 1], known[rows]], axis=1)
+
+
+@dataclass
+class TrainingSet:
+    """A design row is `[1, features, input_weight * input, later known inputs]`.
+
+    Its targets are the next `leads` rows of `y`. With one lead there are no later known inputs.
+    """
+
+    features: FeatureMap
+    y: Array
+    known: Array
+    lengths: NDArray[Any]
+    inputs: Array  # from `step_inputs`, perhaps with noise
+    washout: int
+    input_weight: float
+    leads: int
+    last: Array = None  # once the blocks have been read, each series' state before its last row
+
+    @cached_property
+    def _rows(self) -> NDArray[Any]:
+        return later_rows(self.lengths)
+
+    @cached_property
+    def usable(self) -> NDArray[Any]:
+        """Which steps are past their series' washout, and have all their targets."""
+        ends = np.repeat(np.cumsum(self.lengths), self.lengths - 1)
+        first = ends - np.repeat(self.lengths, self.lengths - 1) + 1
+        return (self._rows >= first + self.washout) & (self._rows + self.leads <= ends)
+
+    @property
+    def _edges(self) -> tuple[int, int, int]:
+        """The columns at which the design's features, its input and the whole row end."""
+        features = 1 + self.features.n_features
+        inputs = features + (self.inputs.shape[1] if self.input_weight else 0)
+        return features, inputs, inputs + (self.leads - 1) * self.known.shape[1]
+
+    @property
+    def width(self) -> int:
+        return self._edges[2]
+
+    def blocks(self) -> Iterator[tuple[Array, Array]]:
+        device, (features_end, inputs_end, width) = self.features.device, self._edges
+        n_rows = min(len(self.inputs), block_rows(self.features, width + self.leads * self.y.shape[1]))
+        buffer = device.empty((n_rows, width), float)
+        self.last = self.features.rest(len(self.lengths))
+        for begin, design in stream(self.features, self.inputs, self.lengths - 1, buffer, 1, self.last):
+            kept = np.flatnonzero(self.usable[begin : begin + len(design)])
+            if not len(kept):
+                continue
+            design[:, 0] = 1.0
+            if self.input_weight:
+                design[:, features_end:inputs_end] = self.inputs[begin : begin + len(design)]
+                design[:, features_end:inputs_end] *= self.input_weight
+            unbroken = kept[-1] - kept[0] == len(kept) - 1
+            design = design[kept[0] : kept[-1] + 1] if unbroken else design[device.array(kept)]
+            ahead = device.array(self._rows[begin + kept, None] + np.arange(self.leads))
+            design[:, inputs_end:] = self.known[ahead[:, 1:]].reshape(len(kept), width - inputs_end)
+            yield design, device.array(self.y[ahead].reshape(len(kept), -1), float)
+
+    def linear_readout(self, weights: Array) -> LinearReadout:
+        """Split ridge weights by what they multiply. `on_inputs` covers the later known inputs too."""
+        device, (features_end, inputs_end, _) = self.features.device, self._edges
+        on_input = device.zeros((self.inputs.shape[1], weights.shape[1]), float)
+        on_input[: inputs_end - features_end] = weights[features_end:inputs_end] * self.input_weight
+        on_inputs = device.xp.concat([on_input, weights[inputs_end:]])
+        return LinearReadout(weights[1:features_end].T, on_inputs.T, weights[0])

@@ -1,0 +1,170 @@
+"""The one place where users' series are validated, and where results get their shape back."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ._devices.base import Array, as_tensor, is_tensor, to_host
+
+
+@dataclass(frozen=True)
+class Series:
+    """One series or several, end to end in one (rows, width) array, and the form they came in."""
+
+    values: Array
+    lengths: NDArray[Any]
+    form: Literal["one", "array", "list"]
+    flat: bool  # whether they came without a column axis
+    items: list[Any]  # as given, for their labels; empty where they came as one 3-D array
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float32 if self.values.itemsize == 4 else np.float64)
+
+    @property
+    def ends(self) -> NDArray[Any]:
+        return np.cumsum(self.lengths)
+
+    @property
+    def positions(self) -> NDArray[Any]:
+        """Each row's number within its own series."""
+        return np.arange(len(self.values)) - np.repeat(self.ends - self.lengths, self.lengths)
+
+    def name(self, what: str, number: int) -> str:
+        return what if self.form == "one" else f"{what}[{number}]"
+
+    def returned(self, result: Array) -> Array:
+        """A tensor if tensors came in, and otherwise a NumPy array."""
+        return as_tensor(result) if is_tensor(self.values) else to_host(result)
+
+    def per_row(self, result: Array) -> Any:
+        """Split a result that has a row for each of our rows."""
+        result = self.returned(result)
+        if self.form == "list":
+            return [result[end - length : end] for end, length in zip(self.ends, self.lengths, strict=True)]
+        return result if self.form == "one" else result.reshape(len(self.lengths), -1, result.shape[1])
+
+    def per_series(self, result: Array) -> Any:
+        return self.returned(result[0] if self.form == "one" else result)
+
+
+def is_labelled(data: Any) -> bool:
+    return isinstance(data, pd.Series | pd.DataFrame)
+
+
+def numbers(data: Any, name: str) -> Array:
+    """`data` as floats: float32 if it is, and otherwise float64."""
+    if is_tensor(data):
+        return data.detach() if data.is_floating_point() and data.itemsize >= 4 else data.detach().double()
+    if sparse.issparse(data):
+        raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray().")
+    if is_labelled(data):
+        kinds = pd.DataFrame(data).dtypes
+        for column, kind in kinds.items():
+            if kind.kind in "mMc":
+                raise ValueError(f"Column {column!r} of {name} holds {kind}, not real numbers. Times go in the index.")
+        data = data.to_numpy(na_value=np.nan) if any(kind.kind == "O" or not isinstance(kind, np.dtype) for kind in kinds) else data.to_numpy()
+    try:
+        array = data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
+        if array.dtype.kind not in "mMc":
+            return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must hold numbers, in rows of one length ({error}). "
+            "Several series of different lengths go in a list of arrays."
+        ) from None
+    raise ValueError(f"{name} holds {array.dtype}, not real numbers.")
+
+
+def _is_list_of_series(data: Any) -> bool:
+    return isinstance(data, list | tuple) and len(data) > 0 and all(getattr(item, "ndim", 0) for item in data)
+
+
+def _table(array: Array, name: str, width: int | None) -> Array:
+    if array.ndim not in (1, 2):
+        raise ValueError(
+            f"{name} has shape {tuple(array.shape)}. A series is (T,) or (T, d), and several are (n, T, d) or a list."
+        )
+    if 0 in array.shape:
+        raise ValueError(f"{name} is empty: its shape is {tuple(array.shape)}.")
+    if array.ndim == 1:
+        array = array[None, :] if len(array) == width else array[:, None]
+    if width not in (None, array.shape[1]):
+        hint = ""
+        if width == 1:
+            hint = " For several one-column series, add an axis: (n, T, 1)."
+        elif len(array) == width:
+            hint = " Time runs along the first axis, so it may need transposing."
+        raise ValueError(f"{name} has {array.shape[1]} columns, but {width} are expected.{hint}")
+    return array
+
+
+def _check_finite(series: Series, name: str) -> None:
+    values = series.values
+    if math.isfinite(values.min()) and math.isfinite(values.max()):
+        return
+    row, column = np.argwhere(~np.isfinite(to_host(values)))[0].tolist()
+    number = int(np.searchsorted(series.ends, row, side="right"))
+    item = series.items[number] if series.items else None
+    label = f" ({item.columns[column]!r})" if isinstance(item, pd.DataFrame) else ""
+    raise ValueError(
+        f"{series.name(name, number)} has {'NaN' if math.isnan(values[row, column]) else 'infinity'} "
+        f"at row {series.positions[row]}, column {column}{label}."
+    )
+
+
+def read_series(data: Any, name: str, width: int | None = None) -> Series:
+    """Validate one series or several. `width`, once a model is fitted, is the number of columns."""
+    if _is_list_of_series(data):
+        tables: list[Array] = []
+        for number, item in enumerate(data):
+            label = f"{name}[{number}]"
+            tables.append(_table(to_host(numbers(item, label)), label, tables[0].shape[1] if tables else width))
+        lengths = np.array([len(table) for table in tables])
+        series = Series(np.concatenate(tables), lengths, "list", data[0].ndim == 1, list(data))
+    elif (array := numbers(data, name)).ndim == 3 and len(array):
+        _table(array[0], f"Each series in {name}", width)
+        series = Series(array.reshape(-1, array.shape[2]), np.full(len(array), array.shape[1]), "array", False, [])
+    else:
+        table = _table(array, name, width)
+        series = Series(table, np.array([len(table)]), "one", array.ndim == 1 and table.shape[1] == 1, [data])
+    _check_finite(series, name)
+    return series
+
+
+def refuse_channels_as_series(series: Series, name: str) -> None:
+    """`[x, y, z]` is more often three channels than three series, and a guess would be silent."""
+    if series.form == "list" and series.flat and len(series.lengths) > 1 and not np.ptp(series.lengths):
+        raise ValueError(
+            f"{name} is a list of {len(series.lengths)} 1-D arrays of equal length, which is ambiguous. "
+            f"For channels of one series, pass np.column_stack({name}); for rows of one series, "
+            f"np.stack({name}); for separate series, np.stack({name})[:, :, None]."
+        )
+
+
+def read_known(X: Any, name: str, series: Series, series_name: str, width: int | None = None) -> Array:
+    """Known inputs with a row for each row of `series`. No inputs are zero columns."""
+    if X is None:
+        if width:
+            raise ValueError(f"This model was fitted with {width} known inputs, so {name} is needed.")
+        return np.empty((len(series.values), 0))
+    if width == 0:
+        raise ValueError(f"This model was fitted without known inputs, so {name} must be None.")
+    known = read_series(X, name, width)
+    if len(known.lengths) != len(series.lengths):
+        raise ValueError(f"{name} holds {len(known.lengths)} series, but {series_name} holds {len(series.lengths)}.")
+    for number in np.flatnonzero(known.lengths != series.lengths)[:1]:
+        raise ValueError(
+            f"{known.name(name, number)} has {known.lengths[number]} rows, "
+            f"but {series.name(series_name, number)} has {series.lengths[number]}."
+        )
+    return known.values

@@ -1,0 +1,34 @@
+"""Check settings, with errors that name the setting and what it may be."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)
+
+
+def number(name: str, value: Any, *, positive: bool = False, most: float = math.inf) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        result = float(value)
+        if math.isfinite(result) and 0 <= result <= most and (result > 0 or not positive):
+            return result
+    allowed = ("above 0" if positive else "0 or more") + (f" and at most {most:g}" if most < math.inf else "")
+    raise ValueError(f"{name} must be a finite number, {allowed}, not {value!r}.")
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return value
+
+
+def precision(value: Any) -> np.dtype[Any]:
+    name = value if isinstance(value, str) else np.dtype(value).name
+    return np.dtype(choice("dtype", name, ("float32", "float64")))
