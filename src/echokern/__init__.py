@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import datasets, metrics
+    from . import datasets, metrics, plot
     from ._delays import Delays
     from ._forecaster import Forecaster
     from ._maths.feature_map import DivergenceError
     from ._reservoir import Reservoir
 
-__all__ = ["Delays", "DivergenceError", "Forecaster", "Reservoir", "datasets", "metrics"]
+__all__ = ["Delays", "DivergenceError", "Forecaster", "Reservoir", "datasets", "metrics", "plot"]
 
 # Loaded on first use, so that `echokern --help` does not wait for the numerical libraries.
 _HOMES = {

@@ -76,6 +76,10 @@ class Forecaster(BaseEstimator):
     True
     """
 
+    origin_: Origin | None
+    readout_: LinearReadout | RegressorReadout
+    solver_: str
+
     def __init__(
         self,
         features: SeriesTransformer | None = None,
@@ -108,7 +112,7 @@ class Forecaster(BaseEstimator):
     def fit(self, y: ArrayLike, X: ArrayLike | None = None) -> Self:
         """Fit on a series, (T,) or (T, d), or on several. `X` holds known inputs, row for row."""
         (fitted,) = self.fit_path(y, X, alphas=[self.alpha])
-        vars(self).update(vars(fitted))
+        self.__dict__.update(fitted.__dict__)
         return self
 
     def fit_path(self, y: ArrayLike, X: ArrayLike | None = None, *, alphas: Sequence[float]) -> list[Self]:
@@ -117,19 +121,21 @@ class Forecaster(BaseEstimator):
         if not alphas or (len(alphas) > 1 and self.readout is not None):
             raise ValueError("alphas needs at least one value, and only one if a readout replaces ridge.")
         model = copy.copy(self)
-        rng = np.random.default_rng(self.random_state)
+        rng = settings.generator(self.random_state, "noise")
         training = model._prepare(y, X, rng)
-        readouts: Sequence[LinearReadout | RegressorReadout]
+        readouts: Sequence[Any]
         if self.readout is None:
             readouts, model.solver_ = fit_ridge(training, alphas)
         else:
             readouts = [RegressorReadout.fit(self.readout, training, int(rng.integers(2**31)))]
             model.solver_ = "readout"
 
-        model.origin_: Origin | None = None
+        model.origin_ = None
         if len(training.lengths) == 1:
             # Forecasts start from the data as it is, without the training noise.
-            origin = model._origin(training.y, training.known, training.lengths, None if self.noise else training.last)
+            origin = model._origin(
+                training.y, training.known, training.lengths, None if self.noise else training.last
+            )
             model.origin_ = Origin(to_host(origin.states), to_host(origin.last), origin.reach)
         path = [copy.copy(model) for _ in alphas]
         for fitted, alpha, readout in zip(path, alphas, readouts, strict=True):
@@ -138,7 +144,10 @@ class Forecaster(BaseEstimator):
 
     def _prepare(self, y: ArrayLike, X: ArrayLike | None, rng: np.random.Generator) -> TrainingSet:
         """Check the settings and the data, and fit everything but the readout."""
-        input_weight, noise = settings.number("input_weight", self.input_weight), settings.number("noise", self.noise)
+        input_weight, noise = (
+            settings.number("input_weight", self.input_weight),
+            settings.number("noise", self.noise),
+        )
         self.leads_ = _leads(self.strategy, self.horizon)
         self.dtype_ = settings.precision(self.dtype)
         features = Reservoir() if self.features is None else self.features
@@ -164,20 +173,28 @@ class Forecaster(BaseEstimator):
         if noise:
             size = noise * mean_and_spread(values)[1] / self.scaling_.scale
             inputs[:, : series.width] += device.array(size * rng.standard_normal((len(inputs), series.width)))
-        return TrainingSet(self._map, scaled, known, series.lengths, inputs, self.washout_, input_weight, self.leads_ or 1)
+        return TrainingSet(
+            self._map, scaled, known, series.lengths, inputs, self.washout_, input_weight, self.leads_ or 1
+        )
 
     @property
     def _map(self) -> FeatureMap:
-        return self.features_._map(self.features_.device if self.device == "cpu" else self.device, self.dtype_)
+        return self.features_._map(
+            self.features_.device if self.device == "cpu" else self.device, self.dtype_
+        )
 
     def _origin(self, y: Array, known: Array, lengths: NDArray[Any], states: Array = None) -> Origin:
         features = self._map
         if states is None:
             inputs = step_inputs(features.device, y, known, lengths)
             states = drive(features, inputs, lengths - 1, features.rest(len(lengths)))
-        return Origin(states, y[features.device.array(np.cumsum(lengths) - 1)], max(self.reach_, _reach(y, known)))
+        return Origin(
+            states, y[features.device.array(np.cumsum(lengths) - 1)], max(self.reach_, _reach(y, known))
+        )
 
-    def _read(self, y: ArrayLike, X: ArrayLike | None, name: str, known_name: str) -> tuple[Series, Array, Array]:
+    def _read(
+        self, y: ArrayLike, X: ArrayLike | None, name: str, known_name: str
+    ) -> tuple[Series, Array, Array]:
         """Series that this model can read, with their scaled values and known inputs."""
         series, device = read_series(y, name, len(self.scaling_.scale)), self._map.device
         known = read_known(X, known_name, series, name, len(self.known_scaling_.scale))
@@ -193,7 +210,11 @@ class Forecaster(BaseEstimator):
         device, width = self._map.device, len(self.known_scaling_.scale)
         known = device.zeros((n_starts, horizon, width), self.dtype_)
         if (X is None) == bool(width):
-            fitted = f"with {width} known inputs, so X needs their next {horizon} rows" if width else "without known inputs, so X must be None"
+            fitted = (
+                f"with {width} known inputs, so X needs their next {horizon} rows"
+                if width
+                else "without known inputs, so X must be None"
+            )
             raise ValueError(f"This model was fitted {fitted}.")
         if X is not None:
             given = read_series(X, "X", width)
@@ -204,7 +225,9 @@ class Forecaster(BaseEstimator):
                     f"{given.name('X', number)} has {given.lengths[number]} rows, "
                     f"but the forecast needs exactly {horizon}: one for each future step."
                 )
-            known[...] = self.known_scaling_.apply(device, given.values, self.dtype_).reshape(-1, horizon, width)
+            known[...] = self.known_scaling_.apply(device, given.values, self.dtype_).reshape(
+                -1, horizon, width
+            )
         return known
 
     def _run(self, origin: Origin, known: Array, horizon: int) -> tuple[Array, NDArray[Any]]:
@@ -212,7 +235,9 @@ class Forecaster(BaseEstimator):
         features, device = self._map, self._map.device
         readout = placed(self.readout_, device, self.dtype_)
         loop = direct if self.leads_ else closed_loop
-        out = loop(features, readout, device.array(origin.states), device.array(origin.last), known)[:, :horizon]
+        out = loop(features, readout, device.array(origin.states), device.array(origin.last), known)[
+            :, :horizon
+        ]
         limit = _BLOW_UP * max(origin.reach, _reach(known))
         steps = np.full(len(out), horizon)
         if not (out.max() <= limit and out.min() >= -limit):
@@ -273,17 +298,25 @@ class Forecaster(BaseEstimator):
         check_is_fitted(self)
         series, scaled, known = self._read(y, X, "y", "X")
         device, digits = self._map.device, []
-        for number, (end, length) in enumerate(zip(series.ends.tolist(), series.lengths.tolist(), strict=True)):
+        for number, (end, length) in enumerate(
+            zip(series.ends.tolist(), series.lengths.tolist(), strict=True)
+        ):
             first = max(min(self.washout_, length // 2), self._map.min_history) + 1
             horizon = self.leads_ or min(_SCORE_HORIZON, max(1, (length - first) // 2))
             if first + horizon > length:
-                raise ValueError(f"{series.name('y', number)} has {length} rows, but a score needs {first + horizon}.")
+                raise ValueError(
+                    f"{series.name('y', number)} has {length} rows, but a score needs {first + horizon}."
+                )
             cuts = end - length + np.unique(np.linspace(first, length - horizon, _SCORE_ORIGINS).astype(int))
             origin = self._origins_along(scaled, known, end - length, cuts)
             ahead = device.array(cuts[:, None] + np.arange(horizon))
-            errors = to_host(((self._run(origin, known[ahead], horizon)[0] - scaled[ahead]) ** 2).sum(2)) ** 0.5
+            errors = (
+                to_host(((self._run(origin, known[ahead], horizon)[0] - scaled[ahead]) ** 2).sum(2)) ** 0.5
+            )
             spread = np.linalg.norm(mean_and_spread(to_host(scaled[end - length : end]))[1]) or 1.0
-            digits.append(-np.log10(np.clip(np.nan_to_num(errors / spread, nan=_BLOW_UP), 1e-16, _BLOW_UP)).ravel())
+            digits.append(
+                -np.log10(np.clip(np.nan_to_num(errors / spread, nan=_BLOW_UP), 1e-16, _BLOW_UP)).ravel()
+            )
         return float(np.concatenate(digits).mean())
 
     def _origins_along(self, y: Array, known: Array, start: int, cuts: NDArray[Any]) -> Origin:
@@ -310,17 +343,23 @@ def _leads(strategy: str, horizon: int | None) -> int | None:
 
 
 def _washout(washout: int | str, series: Series) -> int:
-    return min(100, int(series.lengths.min()) // 10) if washout == "auto" else settings.whole("washout", washout, 0)
+    return (
+        min(100, int(series.lengths.min()) // 10)
+        if washout == "auto"
+        else settings.whole("washout", washout, 0)
+    )
 
 
 def _transpose_hint(series: Series) -> str:
-    wide = series.width > series.lengths.max()
-    return f" Time runs along the first axis: if these are {series.lengths.max()} channels, transpose them (y.T)." if wide else ""
+    rows = series.lengths.max()
+    hint = f" Time runs along the first axis: if these are {rows} channels, transpose them (y.T)."
+    return hint if series.width > rows else ""
 
 
 def _refuse_transposed(series: Series) -> None:
-    if len(series.values) < min(20, series.width):
-        raise ValueError(f"y has {len(series.values)} rows, too few to fit {series.width} columns.{_transpose_hint(series)}")
+    rows, width = series.values.shape
+    if rows < min(20, width):
+        raise ValueError(f"y has {rows} rows, too few to fit {width} columns.{_transpose_hint(series)}")
 
 
 def _require_rows(series: Series, washout: int, leads: int) -> None:

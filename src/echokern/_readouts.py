@@ -20,7 +20,9 @@ def fit_ridge(training: TrainingSet, alphas: Sequence[float]) -> tuple[list[Line
     n_rows = int(training.usable.sum())
     solution = ridge(training.features.device, training.blocks, n_rows, training.width, alphas)
     readouts = (training.linear_readout(weights) for weights in solution.weights)
-    return [LinearReadout(*(to_host(part).copy() for part in readout)) for readout in readouts], solution.solver
+    return [
+        LinearReadout(*(to_host(part).copy() for part in readout)) for readout in readouts
+    ], solution.solver
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,11 @@ class RegressorReadout:
         blocks = [(to_host(design)[:, 1:].copy(), to_host(targets)) for design, targets in training.blocks()]
         design, targets = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
         regressor = clone(regressor)
-        unseeded = [key for key, value in regressor.get_params().items() if key.endswith("random_state") and value is None]
+        unseeded = [
+            key
+            for key, value in regressor.get_params().items()
+            if key.endswith("random_state") and value is None
+        ]
         regressor.set_params(**dict.fromkeys(unseeded, seed))
         if targets.shape[1] == 1:
             targets = targets[:, 0]

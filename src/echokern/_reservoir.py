@@ -16,8 +16,12 @@ from ._transformer import SeriesTransformer
 
 
 def input_scale_for(value: Any, n_inputs: int) -> float:
-    """"auto" keeps the drive of standardised inputs the same, however many columns they have."""
-    return 0.4 / n_inputs**0.5 if isinstance(value, str) and value == "auto" else settings.number("input_scale", value)
+    """ "auto" keeps the drive of standardised inputs the same, however many columns they have."""
+    return (
+        0.8 / n_inputs**0.5
+        if isinstance(value, str) and value == "auto"
+        else settings.number("input_scale", value)
+    )
 
 
 class Reservoir(SeriesTransformer):
@@ -39,7 +43,7 @@ class Reservoir(SeriesTransformer):
         "fourier" is a cosine and a sine of each of N/2 sums, divided by sqrt(N/2).
     spectral_radius : the standard deviation of W's entries, which is the spectral radius of
         `W / sqrt(N)` as N grows. Sparse weights are scaled to that radius exactly.
-    input_scale : the standard deviation of W_in's entries. "auto" is 0.4 / sqrt(columns).
+    input_scale : the standard deviation of W_in's entries. "auto" is 0.8 / sqrt(columns).
     bias_scale : the standard deviation of b's entries.
     leak_rate : a, above 0 and at most 1.
     connections : links into each unit, for sparse weights.
@@ -94,7 +98,7 @@ class Reservoir(SeriesTransformer):
         if spare:
             raise ValueError(f"n_units must be even for the {activation!r} activation, not {n_units}.")
 
-        rng = np.random.default_rng(self.random_state)
+        rng = settings.generator(self.random_state, "weights")
         bias = bias_scale * rng.standard_normal(n_sums)
         weights: Weights
         if kind == "hadamard":
@@ -110,6 +114,9 @@ class Reservoir(SeriesTransformer):
         """W, W_in and b of the update equation, as dense arrays. W takes O(N^2) memory."""
         check_is_fitted(self)
         spec = self.spec_
-        mix, basis = mixer(spec.weights, get_device("cpu"), np.dtype(float)), np.eye(spec.n_units + spec.n_inputs)
+        mix, basis = (
+            mixer(spec.weights, get_device("cpu"), np.dtype(float)),
+            np.eye(spec.n_units + spec.n_inputs),
+        )
         both = mix(basis[:, : spec.n_units], basis[:, spec.n_units :])[:, : len(spec.bias)].T
         return both[:, : spec.n_units], both[:, spec.n_units :], spec.bias.copy()

@@ -32,3 +32,11 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
 def precision(value: Any) -> np.dtype[Any]:
     name = value if isinstance(value, str) else np.dtype(value).name
     return np.dtype(choice("dtype", name, ("float32", "float64")))
+
+
+def generator(random_state: Any, purpose: str) -> np.random.Generator:
+    """A stream for one purpose, unrelated to data that a user made from the same seed."""
+    if isinstance(random_state, np.random.Generator | np.random.RandomState):
+        random_state = int.from_bytes(random_state.bytes(8))
+    seed = None if random_state is None else [whole("random_state", random_state, 0), *purpose.encode()]
+    return np.random.default_rng(seed)

@@ -116,7 +116,7 @@ def kuramoto_sivashinsky(
 ) -> NDArray[Any]:
     """`u_t = -u u_x - u_xx - u_xxxx` on a ring: (n_steps, n_points), sampled every `dt`.
 
-    It grows from small noise of zero mean, by a spectral method in steps of at most 0.125. The
+    It grows from small noise of zero mean, by a spectral method in steps of at most 1/16. The
     first `transient` units of time are dropped. With an `initial_state`, nothing is dropped and
     that is the first row.
 
@@ -126,10 +126,12 @@ def kuramoto_sivashinsky(
     n_steps, dt = settings.whole("n_steps", n_steps), settings.number("dt", dt, positive=True)
     length, n_points = settings.number("length", length, positive=True), settings.whole("n_points", n_points)
     if n_points < length:
-        raise ValueError(f"{n_points} points cannot resolve a ring of length {length:g}; use at least {math.ceil(length)}.")
+        raise ValueError(
+            f"{n_points} points cannot resolve a ring of length {length:g}; use at least {math.ceil(length)}."
+        )
 
     def integrate(start: NDArray[Any], n_rows: int, interval: float) -> NDArray[Any]:
-        substeps = max(1, math.ceil(interval / 0.125))
+        substeps = max(1, math.ceil(interval / 0.0625))
         advance = _etdrk4(length, n_points, interval / substeps)
         spectra = np.tile(np.fft.rfft(start), (n_rows, 1))
         for row in range(1, n_rows):

@@ -1,6 +1,6 @@
 """The primitives that a device supplies. Everything above them is written once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -26,7 +26,13 @@ class Loops(Protocol):
     lanes: int  # how many sequences at once keep the device busy
 
     def scan(
-        self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
+        self,
+        states: Array,
+        inputs: Array,
+        starts: NDArray[Any],
+        lengths: NDArray[Any],
+        out: Array,
+        column: int,
     ) -> Array: ...
 
     def closed_loop(self, readout: LinearReadout, states: Array, last: Array, known: Array) -> Array: ...
@@ -58,6 +64,16 @@ class Device(Protocol):
 
     def add_gram(self, gram: Array, rows: Array) -> None:
         """Add `rows.T @ rows` to at least the lower triangle of `gram`."""
+
+    def moments(
+        self, blocks: Iterable[tuple[Array, Array]], width: int, n_targets: int
+    ) -> tuple[Array, Array]:
+        """`rows.T @ rows`, as `add_gram` leaves it, and `rows.T @ targets`, summed over the blocks."""
+        gram, cross = self.zeros((width, width), float), self.zeros((width, n_targets), float)
+        for rows, targets in blocks:
+            self.add_gram(gram, rows)
+            cross += self.product(rows.T, targets)
+        return gram, cross
 
     def cholesky(self, gram: Array) -> Array | None:
         """U with `U.T @ U = gram`, or None. Reads the lower triangle, and may overwrite `gram`."""

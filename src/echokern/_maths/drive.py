@@ -16,7 +16,7 @@ from .._devices.base import Array, to_host
 from .feature_map import DivergenceError, FeatureMap
 
 _SHORTEST_PIECE = 64
-_CHECKPOINTS = (0, 16, 32, 48, 64, 96, 128, 256, 1024, 4096)
+_CHECKPOINTS = (0, 16, 32, 48, 64, 96, 128, 512, 4096)
 _ROUNDING = 16  # two states are the same if they differ by no more than this many epsilons
 
 
@@ -31,7 +31,13 @@ def _distance(new: Array, old: Array) -> NDArray[Any]:
 
 
 def _in_pieces(
-    features: FeatureMap, states: Array, inputs: Array, lengths: NDArray[Any], counts: NDArray[Any], out: Array, column: int
+    features: FeatureMap,
+    states: Array,
+    inputs: Array,
+    lengths: NDArray[Any],
+    counts: NDArray[Any],
+    out: Array,
+    column: int,
 ) -> Array:
     index = features.device.array
     series = np.repeat(np.arange(len(lengths)), counts)
@@ -62,11 +68,11 @@ def _in_pieces(
         for stage, checkpoint in zip(stages, checkpoints, strict=True):
             current = run(pieces, current, *stage)
             distance = _distance(current, checkpoint[index(pieces)])
+            checkpoint[index(pieces)] = current
             apart = np.flatnonzero(~(distance <= tolerance))
             pieces, current = pieces[apart], current[index(apart)]
             if not len(pieces):
                 break
-            checkpoint[index(pieces)] = current
         wrong_start[pieces[number[pieces] + 1 < counts[series[pieces]]] + 1] = True
         # Correcting all pieces at once pays only while each round gains a digit.
         together, worst = together and distance.max() < worst / 10, distance.max()
@@ -74,7 +80,12 @@ def _in_pieces(
 
 
 def drive(
-    features: FeatureMap, inputs: Array, lengths: NDArray[Any], states: Array, out: Array = None, column: int = 0
+    features: FeatureMap,
+    inputs: Array,
+    lengths: NDArray[Any],
+    states: Array,
+    out: Array = None,
+    column: int = 0,
 ) -> Array:
     """Return the last state of each series, and write every row's features to `out` from `column` on.
 

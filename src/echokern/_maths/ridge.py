@@ -47,7 +47,9 @@ def _solve_gram(device: Device, gram: Array, right: Array, alpha: float, first_p
     return device.solve_upper(upper, device.solve_upper(upper, right, transpose=True))
 
 
-def _solve_factor(device: Device, upper: Array, projected: Array, alphas: Sequence[float], scale: float) -> list[Array]:
+def _solve_factor(
+    device: Device, upper: Array, projected: Array, alphas: Sequence[float], scale: float
+) -> list[Array]:
     """The ridge solutions of `upper @ w = projected`, factorised from a design whose norm was `scale`."""
     noise = 10 * _EPS * scale
     size, solutions, svd = len(upper), [], None
@@ -65,16 +67,6 @@ def _solve_factor(device: Device, upper: Array, projected: Array, alphas: Sequen
             gains = values[kept] / (values[kept] ** 2 + alpha)
             solutions.append(right[kept].T @ (gains[:, None] * (left[:, kept].T @ projected)))
     return solutions
-
-
-def _primal_cholesky(device: Device, blocks: Blocks, width: int, alphas: Sequence[float]) -> list[Array] | None:
-    gram, cross = device.zeros((width, width), float), 0.0
-    for design, targets in blocks:
-        device.add_gram(gram, design)
-        cross += device.product(design.T, targets)
-    if not cholesky_is_accurate(min(alphas), float(gram.diagonal().sum())):
-        return None
-    return [_solve_gram(device, matrix, cross, alpha, 1) for matrix, alpha in _each(gram, alphas)]
 
 
 def _factorise(device: Device, blocks: Blocks, width: int) -> tuple[Array, Array]:
@@ -105,6 +97,7 @@ def _dual(device: Device, blocks: Blocks, n_rows: int, width: int, alphas: Seque
     row_mean, target_mean = rows.mean(0), targets.mean(0)
     rows -= row_mean
     targets -= target_mean
+    targets -= targets.mean(0)  # what rounding left of the mean, which a tiny alpha would magnify
 
     if cholesky_is_accurate(min(alphas), _trace(device, rows)):
         gram, solver = device.zeros((n_rows, n_rows), float), "dual cholesky"
@@ -119,16 +112,19 @@ def _dual(device: Device, blocks: Blocks, n_rows: int, width: int, alphas: Seque
     return Solution([device.xp.concat([(target_mean - row_mean @ w)[None], w]) for w in slopes], solver)
 
 
-def ridge(device: Device, blocks: Callable[[], Blocks], n_rows: int, width: int, alphas: Sequence[float]) -> Solution:
+def ridge(
+    device: Device, blocks: Callable[[], Blocks], n_rows: int, width: int, alphas: Sequence[float]
+) -> Solution:
     """Solve for each alpha. `blocks()` yields `n_rows` rows in all, of `width` columns with the ones."""
-    if n_rows < width - 1:
+    if n_rows < width:
         return _dual(device, blocks(), n_rows, width, alphas)
     rest = iter(blocks())
     first = next(rest)
     stream: Blocks = chain([first], rest)
     if cholesky_is_accurate(min(alphas), _trace(device, first[0]) * n_rows / len(first[0])):
-        weights = _primal_cholesky(device, stream, width, alphas)
-        if weights is not None:
+        gram, cross = device.moments(stream, width, first[1].shape[1])
+        if cholesky_is_accurate(min(alphas), float(gram.diagonal().sum())):
+            weights = [_solve_gram(device, matrix, cross, alpha, 1) for matrix, alpha in _each(gram, alphas)]
             return Solution(weights, "cholesky")
         stream = blocks()  # the first block was not typical of the rest
     return Solution(_primal_qr(device, stream, width, alphas), "qr")

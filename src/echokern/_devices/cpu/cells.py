@@ -58,7 +58,9 @@ class HadamardCell(NamedTuple):
     radius: Any
     input_gains: Any
 
-    def advance(self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
+    def advance(
+        self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory
+    ) -> None:
         size, n_inputs, mixed = self.signs.shape[1], self.input_gains.shape[0], work[0]
         for row in xp.range(0, count):
             for at in xp.spans(self.units.size, 1):
@@ -105,7 +107,9 @@ class MatrixCell(NamedTuple):
     links: Any
     input_panels: Any
 
-    def advance(self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
+    def advance(
+        self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory
+    ) -> None:
         self.links.multiply(xp, states, count, work)
         add_products(xp, self.input_panels, inputs, count, work)
         for row in xp.range(0, count):
@@ -118,7 +122,9 @@ class DelayCell(NamedTuple):
     factors: Any
     window_size: Any
 
-    def advance(self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
+    def advance(
+        self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory
+    ) -> None:
         n_features, degree = self.factors.shape
         n_inputs, window = inputs.shape[1], work[0]
         window[self.window_size] = xp.constant(1.0)
@@ -146,13 +152,17 @@ def _reservoir(spec: ReservoirSpec, dtype: DType) -> Plan:
     packed = panels(weights.input_matrix, dtype)
     links: DenseLinks | SparseLinks
     if isinstance(weights, DenseWeights):
-        links = DenseLinks(np.require(weights.matrix, requirements="CW"), weights.radius)
+        links = DenseLinks(np.require(weights.matrix, requirements=("C", "W")), weights.radius)
         group, cost = 16 if weights.matrix.nbytes > CACHE_BYTES else 4, weights.matrix.size
     else:
-        links = SparseLinks(panels(weights.sources, np.int32, dtype, 1), panels(weights.values, dtype, dtype, 1))
+        links = SparseLinks(
+            panels(weights.sources, np.int32, dtype, 1), panels(weights.values, dtype, dtype, 1)
+        )
         group, cost = 8 if packed.nbytes > CACHE_BYTES else 1, 8 * weights.values.size
     cost += packed.size + 32 * spec.n_units
-    return Plan(MatrixCell(units, links, packed), spec.activation, spec.n_units, padded_width(packed), group, cost)
+    return Plan(
+        MatrixCell(units, links, packed), spec.activation, spec.n_units, padded_width(packed), group, cost
+    )
 
 
 def _delays(spec: DelaySpec) -> Plan:

@@ -1,16 +1,18 @@
 """The CPU's primitives. All heavy algebra goes to SciPy's BLAS, since NumPy's has rival threads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from scipy import linalg, special
 from scipy.linalg import blas, lapack
 
-from ..base import Array, DType, Loops, to_host
+from ..base import Array, Device, DType, Loops, to_host
 from ..specs import Spec
+from . import moments
 from .cells import plan
 from .loops import CompiledLoops
+from .threads import blas_threads_for
 
 _QR_PANEL = 32
 
@@ -27,14 +29,14 @@ def _as_fortran(matrix: Array) -> tuple[Array, bool]:
     return (matrix, False) if matrix.flags.f_contiguous else (matrix.T, True)
 
 
-class Cpu:
+class Cpu(Device):
     xp: Any = _Functions()
     block_rows = (4096, 32768)
     block_bytes = 256 << 20
 
     def array(self, values: Any, dtype: Any = None) -> Array:
         # Numba would compile anew for a read-only array.
-        return np.require(to_host(values), dtype, "CWE")
+        return np.require(to_host(values), dtype, ("C", "W", "E"))
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return np.empty(shape, dtype)
@@ -55,19 +57,30 @@ class Cpu:
 
     def product(self, left: Array, right: Array) -> Array:
         (a, flip_a), (b, flip_b) = _as_fortran(left), _as_fortran(right)
-        return blas.dgemm(1.0, a, b, trans_a=flip_a, trans_b=flip_b)
+        with blas_threads_for(2 * left.size * right.shape[1]):
+            return blas.dgemm(1.0, a, b, trans_a=flip_a, trans_b=flip_b)
 
     def add_gram(self, gram: Array, rows: Array) -> None:
         a, flipped = _as_fortran(rows)
-        blas.dsyrk(1.0, a, beta=1.0, c=gram.T, trans=not flipped, overwrite_c=True)
+        with blas_threads_for(rows.size * len(gram)):
+            blas.dsyrk(1.0, a, beta=1.0, c=gram.T, trans=not flipped, overwrite_c=True)
+
+    def moments(
+        self, blocks: Iterable[tuple[Array, Array]], width: int, n_targets: int
+    ) -> tuple[Array, Array]:
+        if width + n_targets <= moments.WIDEST and n_targets <= max(width // 4, 32):
+            return moments.moments(blocks, width, n_targets)
+        return super().moments(blocks, width, n_targets)
 
     def cholesky(self, gram: Array) -> Array | None:
-        upper, failed = lapack.dpotrf(gram.T, overwrite_a=True)
+        with blas_threads_for(len(gram) ** 3 / 3):
+            upper, failed = lapack.dpotrf(gram.T, overwrite_a=True)
         return None if failed else upper
 
     def solve_upper(self, upper: Array, right: Array, transpose: bool = False) -> Array:
         a, flipped = _as_fortran(upper)
-        return blas.dtrsm(1.0, a, right, lower=flipped, trans_a=transpose != flipped)
+        with blas_threads_for(upper.size * right.shape[1]):
+            return blas.dtrsm(1.0, a, right, lower=flipped, trans_a=transpose != flipped)
 
     def qr(self, tall: Array) -> tuple[Array, Array]:
         return linalg.qr(tall, overwrite_a=True, mode="economic", check_finite=False)
@@ -76,6 +89,8 @@ class Cpu:
         self, upper: Array, projected: Array, rows: Array, targets: Array, triangular: bool = False
     ) -> tuple[Array, Array]:
         overlap = len(rows) if triangular else 0
-        upper, vectors, factors, _ = lapack.dtpqrt(overlap, min(_QR_PANEL, len(upper)), upper, rows, overwrite_a=True)
+        upper, vectors, factors, _ = lapack.dtpqrt(
+            overlap, min(_QR_PANEL, len(upper)), upper, rows, overwrite_a=True
+        )
         projected, _, _ = lapack.dtpmqrt(overlap, vectors, factors, projected, targets, trans="T")
         return upper, projected

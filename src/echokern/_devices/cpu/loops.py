@@ -1,5 +1,6 @@
 """The two fused time loops, for any cell: driven by inputs, and closed through a linear readout."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,7 @@ from .cells import CACHE_BYTES, Plan
 from .compiler import traced
 from .products import dot_products, padded_rows
 from .simd import Memory, Tracer, Value, Variable
-from .threads import n_threads, share
-
-# Below this much arithmetic, waking another thread takes longer than the work.
-_WORTH_A_THREAD = 8_000_000
+from .threads import n_shares, n_threads, share, split
 
 
 def _scan(
@@ -79,7 +77,7 @@ def _closed_loop(
 
 
 def _padded(rows: Array) -> Array:
-    copy = padded_rows(*rows.shape, rows.dtype)
+    copy = padded_rows(len(rows), rows.shape[1], rows.dtype)
     copy[:, : rows.shape[1]] = rows
     return copy
 
@@ -89,14 +87,19 @@ class CompiledLoops:
         self._plan, self._dtype = plan, dtype
         self.lanes = plan.group * n_threads()
 
-    def _shares(self, n_sequences: int, work: int) -> int:
-        return max(1, min(n_threads(), n_sequences, work // _WORTH_A_THREAD))
-
     def _scratch(self, group: int, n_inputs: int) -> tuple[Array, Array]:
-        return np.zeros((group, n_inputs), self._dtype), padded_rows(group, self._plan.work_width, self._dtype)
+        return np.zeros((group, n_inputs), self._dtype), padded_rows(
+            group, self._plan.work_width, self._dtype
+        )
 
     def scan(
-        self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
+        self,
+        states: Array,
+        inputs: Array,
+        starts: NDArray[Any],
+        lengths: NDArray[Any],
+        out: Array,
+        column: int,
     ) -> Array:
         plan, loop = self._plan, traced(_scan, self._dtype, self._plan.activation)
         order = np.argsort(-lengths, kind="stable")
@@ -107,12 +110,14 @@ class CompiledLoops:
             mine = order[items]
             local = _padded(states[mine])
             scratch = self._scratch(plan.group, inputs.shape[1])
-            loop(plan.cell, local, inputs, starts[mine], lengths[mine], out, column, plan.n_features, *scratch)
+            loop(
+                plan.cell, local, inputs, starts[mine], lengths[mine], out, column, plan.n_features, *scratch
+            )
             result[mine] = local[:, : states.shape[1]]
 
         # Deal the sequences out like cards, so that each share has long and short ones.
-        n = self._shares(len(states), int(lengths.sum()) * plan.cost)
-        share(run, [slice(i, None, n) for i in range(n)])
+        n = n_shares(len(states), int(lengths.sum()) * plan.cost)
+        share([partial(run, slice(i, None, n)) for i in range(n)])
         return result
 
     def closed_loop(self, readout: LinearReadout, states: Array, last: Array, known: Array) -> Array:
@@ -129,6 +134,6 @@ class CompiledLoops:
             arrays = _padded(states[mine]), last[mine], known[mine], out[mine]
             loop(plan.cell, readout, *arrays, plan.n_features, rows, sums, work)
 
-        n = self._shares(n_starts, n_starts * horizon * (plan.cost + readout.on_features.size))
-        share(run, [slice(n_starts * i // n, n_starts * (i + 1) // n) for i in range(n)])
+        n = n_shares(n_starts, n_starts * horizon * (plan.cost + readout.on_features.size))
+        share([partial(run, mine) for mine in split(n_starts, n)])
         return out

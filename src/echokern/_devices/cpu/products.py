@@ -4,7 +4,8 @@ BLAS cannot serve inside the time loop: its threads fight ours, and its rounding
 rows share a call, which a chaotic reservoir amplifies. Here each entry is summed in one fixed order.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,15 @@ from numpy.typing import NDArray
 from .simd import REGISTER_BYTES, WIDE_REGISTERS, Memory, Span, Tracer, Value, Variable
 
 # A tile of 4 rows by this many outputs (or registers of outputs) fills the register file.
-_ROWS = 4
+TILE_ROWS = 4
 _COLUMNS = 4 if WIDE_REGISTERS else 2
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """Zeros that start on a cache line."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
-    skip = -raw.ctypes.data % 64
+    skip = -raw.__array_interface__["data"][0] % 64
     return raw[skip : skip + size].view(dtype).reshape(shape)
 
 
@@ -48,27 +49,38 @@ def padded_width(packed: NDArray[Any]) -> int:
     return packed.shape[0] * packed.shape[2]
 
 
+def panel_lanes(xp: Tracer) -> int:
+    return _COLUMNS * xp.lanes
+
+
 def _row_tiles(xp: Tracer, count: Value) -> Iterator[list[Value]]:
-    whole = count // _ROWS * _ROWS
-    for first in xp.range(0, whole, _ROWS):
-        yield [first + i for i in range(_ROWS)]
+    whole = count // TILE_ROWS * TILE_ROWS
+    for first in xp.range(0, whole, TILE_ROWS):
+        yield [first + i for i in range(TILE_ROWS)]
     for row in xp.range(whole, count):
         yield [row]
 
 
+def add_panel(
+    xp: Tracer, panel: Memory, depth: Value, rows: Sequence[Callable[[Value], Value]], out: list[Memory]
+) -> None:
+    """`out[i] += sum(rows[i](k) * panel[k] for k in range(depth))`, with the sums held in registers."""
+    at = Span(0, panel_lanes(xp))
+    sums = [Variable(target[at]) for target in out]
+    for k in xp.range(0, depth):
+        weights = panel[k][at]
+        for row, total in zip(rows, sums, strict=True):
+            total.value = weights.call("fmuladd", row(k), total.value)
+    for target, total in zip(out, sums, strict=True):
+        target[at] = total.value
+
+
 def add_products(xp: Tracer, packed: Memory, rows: Memory, count: Value, out: Memory) -> None:
     """`out[:count] += rows[:count] @ matrix.T` for many outputs. `out` must cover whole panels."""
-    lanes = _COLUMNS * xp.lanes
     for panel in xp.range(0, packed.shape[0]):
-        at = Span(panel * lanes, lanes)
         for tile in _row_tiles(xp, count):
-            sums = [Variable(out[row][at]) for row in tile]
-            for k in xp.range(0, packed.shape[1]):
-                weights = packed[panel][k][Span(0, lanes)]
-                for row, total in zip(tile, sums, strict=True):
-                    total.value = weights.call("fmuladd", rows[row][k], total.value)
-            for row, total in zip(tile, sums, strict=True):
-                out[row][at] = total.value
+            targets = [out[row].after(panel * packed.shape[2]) for row in tile]
+            add_panel(xp, packed[panel], packed.shape[1], [rows[row].__getitem__ for row in tile], targets)
 
 
 def dot_products(xp: Tracer, matrix: Memory, length: Value, rows: Memory, count: Value, out: Memory) -> None:

@@ -5,11 +5,20 @@ The compiled loops are serial and release the GIL. A plain thread pool over them
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
+from threading import Lock
+from typing import Any
 
 import numba
+from threadpoolctl import ThreadpoolController
+
+# Below this much arithmetic, waking another of our threads takes longer than the work.
+_WORTH_A_THREAD = 8e6
+# BLAS's threads spin for tens of milliseconds after a job, in the way of ours.
+_WORTH_BLAS_THREADS = 2e9
 
 
 def n_threads() -> int:
@@ -22,13 +31,38 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(n_threads(), "echokern")
 
 
+@cache
+def _blas() -> tuple[Any, Lock]:
+    return ThreadpoolController().select(user_api="blas"), Lock()
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_blas.cache_clear)
 
 
-def share(work: Callable[[slice], None], shares: list[slice]) -> None:
-    """Call `work` on all the shares at once."""
-    futures = [_pool().submit(work, items) for items in shares[1:]]
-    work(shares[0])
+@contextmanager
+def blas_threads_for(work: float) -> Iterator[None]:
+    """Keep a small BLAS or LAPACK call on one thread."""
+    if work >= _WORTH_BLAS_THREADS:
+        yield
+        return
+    controller, lock = _blas()
+    with lock, controller.limit(limits=1):
+        yield
+
+
+def n_shares(n_items: int, work: float) -> int:
+    return max(1, min(n_threads(), n_items, int(work / _WORTH_A_THREAD)))
+
+
+def split(n_items: int, n: int) -> list[slice]:
+    return [slice(n_items * i // n, n_items * (i + 1) // n) for i in range(n)]
+
+
+def share(jobs: Sequence[Callable[[], None]]) -> None:
+    """Run the jobs at once."""
+    futures = [_pool().submit(job) for job in jobs[1:]]
+    jobs[0]()
     for future in futures:
         future.result()

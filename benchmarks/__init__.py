@@ -1,0 +1,1 @@
+"""Benchmarks. They use echokern's public interface only."""

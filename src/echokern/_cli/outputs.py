@@ -1,0 +1,66 @@
+"""A command's output files: checked before the work starts, and replaced only if all of it succeeds."""
+
+from contextlib import ExitStack
+from itertools import combinations
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from .._files.atomic import replacing
+from .._files.writing import SUFFIXES, write_table
+
+_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_MOST_PANELS = 8
+
+
+def _same(a: Path, b: Path) -> bool:
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
+
+
+class Outputs(ExitStack):
+    def __init__(self, inputs: list[Path], table: Path | None, picture: Path | None = None) -> None:
+        super().__init__()
+        for option, path, suffixes in (("--output", table, SUFFIXES), ("--plot", picture, _PICTURES)):
+            if path and path.suffix.lower() not in suffixes:
+                raise ValueError(
+                    f"{option} cannot write {path.name}; use {', '.join(filter(None, suffixes))}."
+                )
+        for first, second in combinations([*inputs, *filter(None, (table, picture))], 2):
+            if _same(first, second):
+                raise ValueError(f"{second} is named twice, and would be overwritten. Choose another name.")
+        self._table, self._picture = table, picture
+
+    def __enter__(self) -> Self:
+        with ExitStack() as opened:
+            self._table, self._picture = (
+                path and opened.enter_context(replacing(path)) for path in (self._table, self._picture)
+            )
+            self.push(opened.pop_all())
+        return self
+
+    def write(self, frame: pd.DataFrame) -> None:
+        """Write the table, as the command's last act."""
+        if not self._table:
+            self.close()  # a reader that stops early, as `head` does, must not cost the picture
+        write_table(frame, self._table)
+
+    def draw(self, data: pd.DataFrame, future: pd.DataFrame) -> None:
+        if not self._picture:
+            return
+        from matplotlib.figure import Figure
+
+        from .. import plot
+
+        n_panels = data.shape[1] if data.shape[1] <= _MOST_PANELS else 1
+        figure = Figure((10, max(4, 1.7 * n_panels)), layout="constrained")
+        axes = figure.subplots(n_panels, sharex=True, squeeze=False)[:, 0]
+        if n_panels == data.shape[1]:
+            for number, ax in enumerate(axes):
+                plot.forecast(data.iloc[:, number], future.iloc[:, number], ax=ax).label_outer()
+        else:
+            ax = plot.space_time(pd.concat([data.iloc[-len(future) :], future]), axes[0])
+            ax.axvline(data.index[-1], color="black")
+            ax.set_title("The data, and to the right of the line its forecast")
+            figure.colorbar(ax.collections[0], label="value")
+        figure.savefig(self._picture, dpi=120)

@@ -1,0 +1,65 @@
+"""Pictures of forecasts. Each function draws on Matplotlib axes, and returns them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+__all__ = ["forecast", "space_time"]
+
+
+def _axes(ax: Axes | None) -> Axes:
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def _frame(series: Any, first_step: int = 0) -> pd.DataFrame:
+    frame = pd.DataFrame(series)
+    if not isinstance(series, pd.Series | pd.DataFrame):
+        return frame.set_axis(pd.RangeIndex(first_step, first_step + len(frame), name="step"))
+    return frame.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame
+
+
+def _literal(text: Any) -> str:
+    """Matplotlib reads text between dollar signs as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def _label_time(ax: Axes, index: Any) -> None:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    ax.set_xlabel(_literal(index.name or "time"))
+    if isinstance(index, pd.DatetimeIndex):
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator(), tz=index.tz))
+
+
+def forecast(history: ArrayLike, forecast: ArrayLike, ax: Axes | None = None) -> Axes:
+    """Draw the end of a series, three times as long as its forecast, and the forecast after it."""
+    ax, past = _axes(ax), _frame(history)
+    future = _frame(forecast, len(past))
+    past = past.iloc[-max(3 * len(future), 50) :]
+    single, lines = past.shape[1] == 1, []
+    for number in range(past.shape[1]):
+        lines += ax.plot(past.index, past.iloc[:, number], color=f"C{number}", linewidth=1)
+        style: dict[str, Any] = {"color": "C1"} if single else {"color": f"C{number}", "linestyle": "--"}
+        ahead = ax.plot(future.index, future.iloc[:, number], marker="." if len(future) < 3 else "", **style)
+    ax.axvline(past.index[-1], color="0.7", linewidth=0.8)
+    _label_time(ax, past.index)
+    names = [_literal(name) for name in past.columns]
+    ax.set_ylabel(names[0] if single and isinstance(past.columns[0], str) else "value")
+    handles, labels = (lines + ahead, ["data", "forecast"]) if single else (lines, names)
+    ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return ax
+
+
+def space_time(field: ArrayLike, ax: Axes | None = None, **style: Any) -> Axes:
+    """Draw a wide series as an image, with time across and columns up. `style` goes to `pcolormesh`."""
+    ax, frame = _axes(ax), _frame(field)
+    style = {"cmap": "RdBu_r", "rasterized": True, **style}
+    ax.pcolormesh(frame.index, np.arange(frame.shape[1]), frame.to_numpy().T, **style)
+    _label_time(ax, frame.index)
+    ax.set_ylabel("column")
+    return ax

@@ -1,0 +1,107 @@
+"""Memory, threads, processes and the compiler's cache."""
+
+import gc
+import multiprocessing
+import pickle
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
+
+import echokern as ek
+
+FIT = "import numpy as np, echokern as ek; print(ek.Forecaster().fit(np.sin(np.arange(99))).forecast(1)[0])"
+
+
+def memory(work):
+    """Bytes held afterwards, and at the peak."""
+    work()
+    tracemalloc.start()
+    work()
+    gc.collect()
+    sizes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return sizes
+
+
+@pytest.mark.parametrize("setting", [{}, {"alpha": 1e-20}, {"strategy": "direct", "horizon": 100}])
+def test_memory_does_not_grow_with_the_series(setting, rng):
+    model, y = ek.Forecaster(ek.Reservoir(200), **setting), rng.normal(size=200_000)
+    short, long = (memory(lambda n=n: model.fit(y[:n]))[1] for n in (20_000, 200_000))
+    assert long < short + 10 * y.nbytes  # all the states would take 200 times the data
+
+
+def test_repeated_fits_keep_nothing(lorenz):
+    model = ek.Forecaster(ek.Reservoir(100))
+    assert memory(lambda: [model.fit(lorenz[:200]) for _ in range(100)])[0] < 300_000
+
+
+def test_a_wide_reservoir_makes_no_square_matrix(lorenz):
+    model = ek.Forecaster(ek.Reservoir(130_000))
+    assert memory(lambda: model.fit(lorenz[:100]))[1] < 400e6
+    assert model.solver_ == "dual cholesky"
+
+
+def test_clone_and_pickle(lorenz):
+    model = ek.Forecaster(ek.Reservoir(50), noise=0.01).fit(lorenz)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).forecast(5), model.forecast(5))
+    assert_array_equal(clone(model).fit(lorenz).forecast(5), model.forecast(5))
+
+
+def test_grid_search_in_processes(lorenz):
+    grid = {"alpha": [1e3, 1e-6], "features__n_units": [3, 100]}
+    search = GridSearchCV(ek.Forecaster(ek.Reservoir()), grid, cv=TimeSeriesSplit(2), n_jobs=2).fit(lorenz)
+    assert search.best_params_ == {"alpha": 1e-6, "features__n_units": 100}
+
+
+def fit_and_forecast(y):
+    return ek.Forecaster(ek.Reservoir(400)).fit(y).forecast(5)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_threads_and_forks(lorenz):
+    expected = fit_and_forecast(lorenz)
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(list(pool.map(fit_and_forecast, [lorenz] * 8)), [expected] * 8)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(fit_and_forecast, [lorenz]).get(60), expected)
+
+
+def test_one_seed_in_two_processes_with_any_thread_count(python):
+    code = """
+import hashlib, echokern as ek
+model = ek.Forecaster(ek.Reservoir(400, weights="sparse"), noise=0.01).fit(ek.datasets.lorenz63(5000))
+print(hashlib.sha1(b"".join(m.tobytes() for m in model.features_.matrices())).hexdigest())
+print(*model.forecast(5).flat)
+"""
+    one, many = (python(code, NUMBA_NUM_THREADS=n, OPENBLAS_NUM_THREADS=n).split() for n in "15")
+    assert one[0] == many[0]
+    assert_allclose(np.array(one[1:], float), np.array(many[1:], float), rtol=1e-7)
+
+
+def test_a_second_process_does_not_compile(python, tmp_path):
+    first, second = (python(FIT, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DEBUG_CACHE="1") for _ in range(2))
+    assert "data saved" in first
+    assert "data loaded" in second
+    assert "data saved" not in second
+
+
+def test_runs_where_no_cache_can_be_written(python):
+    nowhere = "import numba.core.caching as c; c.CacheImpl._locator_classes.clear(); "
+    assert_allclose(float(python(nowhere + FIT)), np.sin(99), atol=0.01)
+
+
+def test_narrow_registers_give_the_same_answer(python):
+    narrow = "import llvmlite.binding as b, numba; f = b.get_host_cpu_features(); f['avx512f'] = False; "
+    narrow += "b.get_host_cpu_features = lambda: f"
+    code = """
+import echokern as ek
+for kind in ("hadamard", "dense", "sparse"):
+    model = ek.Forecaster(ek.Reservoir(300, weights=kind), alpha=1)
+    print(*model.fit(ek.datasets.lorenz63(900)).forecast(5).flat)
+"""
+    assert_allclose(*(np.array(python(start + code).split(), float) for start in (narrow, "")), rtol=1e-9)
