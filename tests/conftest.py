@@ -10,8 +10,13 @@ import echokern as ek
 from echokern._cli import main
 
 
-@pytest.fixture(params=["cpu"])
+@pytest.fixture(params=["cpu", "torch:cpu", "cuda"])
 def device(request):
+    if request.param != "cpu":
+        torch = pytest.importorskip("torch")
+        torch.set_num_threads(1)  # the test processes already fill the cores
+        if request.param == "cuda" and not torch.cuda.is_available():
+            pytest.skip("needs a GPU")
     return request.param
 
 

@@ -24,7 +24,7 @@ class Delays(SeriesTransformer):
     lags : how many rows are read, the newest included.
     degree : the most factors in a product. There are `comb(lags * d + degree, degree) - 1` features.
     spacing : s, the steps between the rows that are read.
-    device : where to compute.
+    device : "cpu", or "cuda" or "cuda:N" for a GPU.
 
     Examples
     --------

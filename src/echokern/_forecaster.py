@@ -60,7 +60,7 @@ class Forecaster(BaseEstimator):
     horizon : the number of leads, for the direct strategy.
     dtype : the precision of the features. The ridge sums are always float64.
     random_state : the seed of the noise, and of a `readout` that has none.
-    device : where to compute.
+    device : "cpu", or "cuda" or "cuda:N" for a GPU.
 
     Attributes
     ----------

@@ -48,7 +48,7 @@ class Reservoir(SeriesTransformer):
     leak_rate : a, above 0 and at most 1.
     connections : links into each unit, for sparse weights.
     random_state : the seed of the weights.
-    device : where to compute.
+    device : "cpu", or "cuda" or "cuda:N" for a GPU.
 
     Examples
     --------

@@ -40,6 +40,7 @@ def forecast(
     horizon: Annotated[int, typer.Option(min=1, help="How many steps to forecast.")],
     method: Annotated[Method, typer.Option(help="The model.")] = Method.reservoir,
     seed: Seed = 0,
+    device: Annotated[str, typer.Option(help="Where to compute: cpu, cuda or cuda:N.")] = "cpu",
     output: Output = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw to this .png, .svg or .pdf file.")
@@ -48,7 +49,7 @@ def forecast(
     """Fit a model to FILE, and print the rows that come next as CSV."""
     from . import commands
 
-    commands.forecast(file, horizon, method, seed, output, plot)
+    commands.forecast(file, horizon, method, seed, device, output, plot)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """The primitives that a device supplies. Everything above them is written once."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
@@ -20,11 +21,12 @@ class LinearReadout(NamedTuple):
     intercept: Array  # (c,)
 
 
-class Loops(Protocol):
-    """Whole time loops for one feature map, fused. The general loops define what they compute."""
+class Loops(ABC):
+    """Fused code for one feature map. The general loops define what it computes."""
 
     lanes: int  # how many sequences at once keep the device busy
 
+    @abstractmethod
     def scan(
         self,
         states: Array,
@@ -35,7 +37,15 @@ class Loops(Protocol):
         column: int,
     ) -> Array: ...
 
-    def closed_loop(self, readout: LinearReadout, states: Array, last: Array, known: Array) -> Array: ...
+    def advance(self, states: Array, inputs: Array) -> None:
+        """Take one step, in place."""
+        states[...] = self.scan(
+            states, inputs, np.arange(len(states)), np.ones(len(states), np.int64), None, 0
+        )
+
+    def closed_loop(self, readout: LinearReadout, states: Array, last: Array, known: Array) -> Array | None:
+        """The whole closed loop, or None to have the general one call `advance`."""
+        return None
 
 
 class Device(Protocol):

@@ -23,14 +23,16 @@ def closed_loop(features: FeatureMap, readout: Readout, states: Array, last: Arr
     (B, horizon, k), holds the other inputs of each step, and k may be 0.
     """
     if features.loops and isinstance(readout, LinearReadout):
-        return features.loops.closed_loop(readout, states, last, known)
+        fused = features.loops.closed_loop(readout, states, last, known)
+        if fused is not None:
+            return fused
     device = features.device
     out = device.empty((*known.shape[:2], last.shape[1]), features.dtype)
     states, last, t = states * 1.0, last * 1.0, device.zeros((1,), np.int64)
 
     def advance() -> None:
         inputs = device.xp.concat([last, known[:, t][:, 0]], axis=1) if known.shape[2] else last
-        states[...] = features.step(states, inputs)
+        features.advance(states, inputs)
         last[...] = read(readout, states[:, : features.n_features], inputs)
         out[:, t] = last[:, None]
         t[...] = t + 1
@@ -43,6 +45,7 @@ def direct(features: FeatureMap, readout: Readout, states: Array, last: Array, k
     """The same as `closed_loop` returns, from one step and a readout that predicts every lead."""
     xp, (n, horizon, n_known) = features.device.xp, known.shape
     inputs = xp.concat([last, known[:, 0]], axis=1)
-    states = features.scan(states, inputs, np.arange(n), np.ones(n, np.int64), None, 0)
+    states = states * 1.0
+    features.advance(states, inputs)
     inputs = xp.concat([inputs, known[:, 1:].reshape(n, (horizon - 1) * n_known)], axis=1)
     return read(readout, states[:, : features.n_features], inputs).reshape(n, horizon, -1)

@@ -43,8 +43,8 @@ def _in_pieces(
     series = np.repeat(np.arange(len(lengths)), counts)
     number = np.arange(len(series)) - _starts(counts)[series]
     sizes = lengths[series] // counts[series] + (number < lengths[series] % counts[series])
-    starts, longest = _starts(sizes), int(sizes.max())
-    stages = list(pairwise([*(mark for mark in _CHECKPOINTS if mark < longest), longest]))
+    starts, shortest = _starts(sizes), sizes[counts[series] > 1].min()
+    stages = list(pairwise([*(mark for mark in _CHECKPOINTS if mark < shortest), int(sizes.max())]))
 
     def run(pieces: NDArray[Any], current: Array, begin: int, end: int) -> Array:
         steps = np.clip(sizes[pieces], begin, end) - begin

@@ -30,6 +30,13 @@ class FeatureMap(ABC):
     def step(self, states: Array, inputs: Array) -> Array:
         """The states, (B, state_size), after one more input row each, (B, d)."""
 
+    def advance(self, states: Array, inputs: Array) -> None:
+        """Take that step in place, by the fastest means."""
+        if self.loops:
+            self.loops.advance(states, inputs)
+        else:
+            states[...] = self.step(states, inputs)
+
     def limit(self, states: Array, inputs: Array) -> float | None:
         """The size past which a feature has blown up, or None if none can."""
         return None
@@ -66,7 +73,7 @@ class FeatureMap(ABC):
             running = int((lengths >= length).sum())
 
             def advance(states: Array = current[:running], rows: Array = rows[:running]) -> None:
-                states[...] = self.step(states, inputs[rows])
+                self.advance(states, inputs[rows])
                 if out is not None:
                     features = device.array(states[:, : self.n_features], out.dtype)
                     out[rows, column : column + self.n_features] = features

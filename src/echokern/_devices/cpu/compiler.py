@@ -49,7 +49,7 @@ def _stand_in(context: Any, xp: Elementary, kind: Any, raw: Any) -> Any:
     return value.to(xp.element) if isinstance(kind, types.Float) else value
 
 
-@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+@intrinsic(prefer_literal=True)
 def _trace(typing_context: Any, name: Any, arguments: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         function, bits, constants = _TRACED[name.literal_value]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..base import Array, DType, LinearReadout
+from ..base import Array, DType, LinearReadout, Loops
 from .cells import CACHE_BYTES, Plan
 from .compiler import traced
 from .products import dot_products, padded_rows
@@ -82,7 +82,7 @@ def _padded(rows: Array) -> Array:
     return copy
 
 
-class CompiledLoops:
+class CompiledLoops(Loops):
     def __init__(self, plan: Plan, dtype: DType) -> None:
         self._plan, self._dtype = plan, dtype
         self.lanes = plan.group * n_threads()

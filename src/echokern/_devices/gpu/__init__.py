@@ -1,0 +1,1 @@
+"""GPUs, through PyTorch. The same code runs on PyTorch's CPU device."""

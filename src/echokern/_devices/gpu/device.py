@@ -1,0 +1,106 @@
+"""PyTorch's primitives. Sums of products are float64, which TF32 never touches."""
+
+import threading
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..base import Array, Device, DType, Loops, is_tensor
+from ..specs import Spec
+
+_WORTH_A_GRAPH = 12  # steps
+
+
+def _torch_dtype(dtype: Any) -> Any:
+    return dtype if dtype is None or isinstance(dtype, torch.dtype) else getattr(torch, np.dtype(dtype).name)
+
+
+class Torch(Device):
+    xp: Any = torch
+
+    def __init__(self, name: str) -> None:
+        self.place = torch.device(name)
+        self.block_rows, self.block_bytes = (4096, 32768), 256 << 20
+        if self.place.type == "cuda":
+            count = torch.cuda.device_count()
+            if (self.place.index or 0) >= count:
+                raise ValueError(
+                    f"device {name!r} is not available: PyTorch {torch.__version__} sees {count} GPUs."
+                )
+            self.block_rows = 32768, 262144
+            self.block_bytes = torch.cuda.get_device_properties(self.place).total_memory // 16
+            self._capturing = threading.local()
+
+    def array(self, values: Any, dtype: Any = None) -> Array:
+        if not is_tensor(values):
+            values = torch.from_numpy(np.require(values, requirements=("C", "W")))
+        return values.to(self.place).to(dtype=_torch_dtype(dtype)).contiguous()
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return torch.empty(shape, dtype=_torch_dtype(dtype), device=self.place)
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return torch.zeros(shape, dtype=_torch_dtype(dtype), device=self.place)
+
+    def lanes(self, state_size: int) -> int:
+        return max(128, min(2048, (1 << 21) // state_size)) if self.place.type == "cuda" else 16
+
+    def repeat(self, body: Callable[[], None], count: int, replay: bool = True) -> None:
+        if self.place.type != "cuda" or not replay or count < _WORTH_A_GRAPH:
+            for _ in range(count):
+                body()
+            return
+        # A step is many small kernels. Replaying them as a graph saves launching each from Python.
+        mine, graph = vars(self._capturing), torch.cuda.CUDAGraph()
+        with torch.cuda.device(self.place):
+            side = mine.setdefault("stream", torch.cuda.Stream())
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                body()  # also compiles and allocates, which a capture may not
+                graph.capture_begin(mine["graph"].pool() if "graph" in mine else None, "thread_local")
+                try:
+                    body()
+                finally:
+                    graph.capture_end()
+            torch.cuda.current_stream().wait_stream(side)
+            mine["graph"] = graph  # keeps its memory for the next one
+            for _ in range(count - 1):
+                graph.replay()
+
+    def fuse(self, spec: Spec, dtype: DType) -> Loops | None:
+        if self.place.type != "cuda" or not find_spec("triton"):
+            return None
+        from .hadamard import fuse
+
+        return fuse(self, spec, dtype)
+
+    def product(self, left: Array, right: Array) -> Array:
+        return left @ right
+
+    def add_gram(self, gram: Array, rows: Array) -> None:
+        # There is no `syrk`, but strips of the lower triangle skip most of the other half.
+        strip = max(1024, len(gram) // 8)
+        for top in range(0, len(gram), strip):
+            gram[top : top + strip, : top + strip].addmm_(
+                rows[:, top : top + strip].T, rows[:, : top + strip]
+            )
+
+    def cholesky(self, gram: Array) -> Array | None:
+        lower, failed = torch.linalg.cholesky_ex(gram)
+        return None if failed else lower.T
+
+    def solve_upper(self, upper: Array, right: Array, transpose: bool = False) -> Array:
+        return torch.linalg.solve_triangular(upper.T if transpose else upper, right, upper=not transpose)
+
+    def qr(self, tall: Array) -> tuple[Array, Array]:
+        return torch.linalg.qr(tall)
+
+    def qr_update(
+        self, upper: Array, projected: Array, rows: Array, targets: Array, triangular: bool = False
+    ) -> tuple[Array, Array]:
+        packed, factors = torch.geqrf(torch.cat([upper, rows]))
+        rotated = torch.ormqr(packed, factors, torch.cat([projected, targets]), transpose=True)
+        return packed[: len(upper)].triu(), rotated[: len(upper)]

@@ -1,0 +1,67 @@
+"""Turn the formulas that all devices share into Triton functions.
+
+Triton compiles from source text. So a formula runs once on stand-ins that write down each
+operation as a line of that text.
+"""
+
+import linecache
+import zlib
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+
+def _operator(symbol: str, *, swap: bool = False) -> Callable[["_Term", Any], "_Term"]:
+    return lambda self, other: self.xp.write(f"{{}} {symbol} {{}}", *(self, other)[:: -1 if swap else 1])
+
+
+class _Term:
+    def __init__(self, xp: "_Writer", name: str) -> None:
+        self.xp, self.name = xp, name
+
+    __add__, __sub__, __mul__, __truediv__, __lt__, __gt__ = (_operator(symbol) for symbol in "+-*/<>")
+    __radd__, __rsub__, __rmul__, __rtruediv__ = (_operator(symbol, swap=True) for symbol in "+-*/")
+
+    def __abs__(self) -> "_Term":
+        return self.xp.write("tl.abs({})", self)
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def write(self, pattern: str, *operands: Any) -> _Term:
+        # A bare number would be rounded to float32.
+        texts = [x.name if isinstance(x, _Term) else f"tl.full((), {float(x)!r}, a0.dtype)" for x in operands]
+        self.lines.append(f"    v{len(self.lines)} = {pattern.format(*texts)}\n")
+        return _Term(self, f"v{len(self.lines) - 1}")
+
+    def where(self, condition: _Term, yes: Any, no: Any) -> _Term:
+        return self.write("tl.where({}, {}, {})", condition, yes, no)
+
+    def sign(self, x: _Term) -> _Term:
+        return self.where(x > 0, 1, self.where(x < 0, -1, x))
+
+    def clip(self, x: _Term, low: Any, high: Any) -> _Term:
+        x = x if low is None else self.where(x < low, low, x)
+        return x if high is None else self.where(x > high, high, x)
+
+    def __getattr__(self, name: str) -> Callable[[_Term], _Term]:
+        return lambda x: self.write(f"libdevice.{name}({{}})", x)
+
+
+@cache
+def jitted(formula: Callable[..., Any], n_arguments: int = 1) -> Any:
+    xp, names = _Writer(), [f"a{i}" for i in range(n_arguments)]
+    result = formula(xp, *(_Term(xp, name) for name in names))
+    title = f"formula_{zlib.crc32(''.join(xp.lines).encode())}"  # Triton tells functions apart by name
+    lines = [f"def {title}({', '.join(names)}):\n", *xp.lines, f"    return {result.name}\n"]
+    file = f"<{title}>"
+    linecache.cache[file] = (0, None, lines, file)
+    scope: dict[str, Any] = {"tl": tl, "libdevice": libdevice, "__name__": __name__}
+    exec(compile("".join(lines), file, "exec"), scope)
+    return triton.jit(scope[title])
