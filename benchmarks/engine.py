@@ -2,13 +2,10 @@
 
 import argparse
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +15,7 @@ from scipy.linalg import blas, lapack
 import echokern as ek
 
 from .contestants import HORIZON, PEERS, STARTS, WASHOUT, echokern
-from .timing import best_time, machine, seconds, table
+from .timing import alone, best_time, machine, peak_memory, seconds, table
 
 ROWS = 10_000
 # Our work, its title, the peers' work, steps per call, and the target ratios when small and large.
@@ -30,12 +27,6 @@ WORK = [
     ("loop", "Closed loop, per step", "loop", HORIZON, (2, 2)),
     ("batch", f"Closed loop, {STARTS} starts, per step and start", "batch", HORIZON * STARTS, (4, 4)),
 ]
-
-
-def alone(function, *arguments):
-    """Call in a fresh process, so that no library's idle threads slow another's work."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def measure(contestant, data, n_units):
@@ -76,11 +67,7 @@ def dense(data, n_units):
 def million_rows():
     data, start = ek.datasets.lorenz63(1_000_000), time.perf_counter()
     ek.Forecaster(ek.Reservoir(1024)).fit(data)
-    # Linux carries a parent's peak over to `ru_maxrss`, but not to this figure.
-    status = Path("/proc/self/status")
-    peak = status.read_text().split("VmHWM:")[1].split()[0] if status.exists() else None
-    size = int(peak) * 1024 if peak else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.perf_counter() - start, size
+    return time.perf_counter() - start, peak_memory()
 
 
 def lorenz_valid_time():

@@ -66,6 +66,18 @@ class PlainReservoir:
         return torch.stack(out, 1)
 
 
+def plain_gram(data, tau=50):
+    """Algorithm 1 for the erf kernel."""
+    radius, scale, bias = (value**2 for value in SCALES.values())
+    n = len(data) - tau + 1
+    gram = data.new_zeros(n, n)
+    for t in range(tau):
+        products = radius * gram + scale * data[t : t + n] @ data[t : t + n].T + bias
+        norms = torch.rsqrt(0.5 + products.diagonal())
+        gram = 2 / torch.pi * torch.asin(products * norms * norms[:, None])
+    return gram
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
@@ -84,7 +96,9 @@ def main():
     def row(title, ours, plain, target):
         return [title, seconds(ours), " / ".join(map(seconds, plain)), f"{min(plain) / ours:.1f}", target]
 
-    rows = []
+    kernel = ek.RecurrentKernel(device=options.device, **SCALES)
+    torch.testing.assert_close(kernel.gram(data[:500])[49:, 49:], plain_gram(data[:500]))
+    rows = [row("Kernel Gram matrix", timed(lambda: kernel.gram(data)), [timed(lambda: plain_gram(data))], 10)]
     for n_units in options.sizes:
         reservoir = ek.Reservoir(n_units, device=options.device, **SCALES).fit(data)
         model = ek.Forecaster(reservoir, alpha=1e-2, standardize=False, input_weight=0.174, dtype="float32")

@@ -2,8 +2,12 @@
 
 import os
 import platform
+import resource
 import time
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
+from multiprocessing import get_context
+from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
@@ -17,6 +21,20 @@ def best_time(work, repeats=3, budget=3.0):
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def alone(function, *arguments):
+    """Call in a fresh process, so that no library's idle threads or memory count against another."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_memory():
+    """This process's greatest size so far, in bytes."""
+    status = Path("/proc/self/status")  # on Linux, `ru_maxrss` includes the parent's peak
+    if status.exists():
+        return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def seconds(value):

@@ -23,4 +23,5 @@ if __name__ == "__main__":
     slopes = optimize.least_squares(lambda s: 1e9 * weights_and_errors(s)[1], start, "3-point", method="lm").x
     weights, errors = weights_and_errors(slopes)
     print(f"# The largest error is {abs(errors).max():.1e}.")
-    print(*(f"({weight!r}, {slope!r})," for weight, slope in zip(weights.tolist(), slopes.tolist(), strict=True)), sep="\n")
+    for pair in zip(weights.tolist(), slopes.tolist(), strict=True):
+        print(f"{pair},")

@@ -64,3 +64,60 @@ def forecast(transform, y, horizon, alpha, washout, input_weight, known=None):
     for _ in range(horizon):
         y = np.vstack([y, design(y)[-1] @ slopes + intercept])
     return y[-horizon:]
+
+
+def _cosine(dot, a, b):
+    with np.errstate(all="ignore"):
+        cosine = np.clip(np.where(a * b > 0, dot / np.sqrt(a * b), 0), -1, 1)
+    return np.where(abs(cosine) > 1 - 1e-14, np.sign(cosine), cosine)
+
+
+def _relu_kernel(dot, a, b):
+    cosine = _cosine(dot, a, b)
+    return (dot * np.arccos(-cosine) + np.sqrt(a * b * (1 - cosine**2))) / (2 * np.pi)
+
+
+def kernel_by_quadrature(function):
+    """The paper's Eq. 31 on a grid, for smooth activations."""
+    z = np.linspace(-9, 9, 181)
+    weights = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
+
+    def kernel(dot, a, b):
+        cosine = _cosine(dot, a, b)
+        second = np.sqrt(b) * (cosine * z[:, None] + np.sqrt(1 - cosine**2) * z)
+        return (weights * function(np.sqrt(a) * z)) @ function(second) @ weights
+
+    return kernel
+
+
+# The paper's Table 3, as functions of <u, v>, |u|^2 and |v|^2.
+KERNELS = {
+    "erf": lambda dot, a, b: 2 / np.pi * np.arcsin(2 * dot / np.sqrt((1 + 2 * a) * (1 + 2 * b))),
+    "fourier": lambda dot, a, b: np.exp(-(a + b - 2 * dot) / 2),
+    "sign": lambda dot, a, b: 2 / np.pi * np.arcsin(_cosine(dot, a, b)),
+    "heaviside": lambda dot, a, b: 0.5 - np.arccos(_cosine(dot, a, b)) / (2 * np.pi),
+    "relu": _relu_kernel,
+    "linear": lambda dot, a, b: dot,
+    "tanh": kernel_by_quadrature(np.tanh),
+}
+
+
+def gram(x, y, activation="erf", radius=0.9, scale=0.4, bias=0.4, leak=1.0, initial=0.0):
+    """The recursion entry by entry. Index 0 is the starting state."""
+    kernel, keep = KERNELS.get(activation) or kernel_by_quadrature(activation), 1 - leak
+
+    def lattice(x, y, own_x=None, own_y=None):
+        k = initial * keep ** np.add.outer(np.arange(len(x) + 1), np.arange(len(y) + 1))
+        for t in range(len(x)):
+            for s in range(len(y) if own_x is not None else t + 1):
+                a, b = (k[t, t], k[s, s]) if own_x is None else (own_x[t], own_y[s])
+                parts = zip((k[t, s], a, b), (x[t] @ y[s], x[t] @ x[t], y[s] @ y[s]), strict=True)
+                new = kernel(*(radius**2 * old + scale**2 * product + bias**2 for old, product in parts))
+                k[t + 1, s + 1] = keep * (k[t, s + 1] + k[t + 1, s]) - keep**2 * k[t, s] + leak**2 * new
+                if own_x is None:
+                    k[s + 1, t + 1] = k[t + 1, s + 1]
+        return k
+
+    if y is None:
+        return lattice(x, x)[1:, 1:]
+    return lattice(x, y, lattice(x, x).diagonal(), lattice(y, y).diagonal())[1:, 1:]

@@ -33,7 +33,7 @@ print({"numpy", "scipy", "numba", "pandas", "sklearn", "matplotlib"} & set(sys.m
     assert python(code).endswith("set()\n")
 
 
-@pytest.mark.parametrize("method", ["reservoir", "delays"])
+@pytest.mark.parametrize("method", ["reservoir", "kernel", "delays"])
 def test_forecast_prints_the_next_rows(cli, method):
     forecast = table(cli(f"forecast wave.csv --horizon 10 --method {method}").out)
     assert (forecast.index.name, list(forecast.index), list(forecast)) == (

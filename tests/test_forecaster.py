@@ -16,6 +16,8 @@ MAPS = {
     "sparse": ek.Reservoir(90, weights="sparse", activation="tanh"),
     "wide": ek.Reservoir(600),
     "delays": ek.Delays(3),
+    "kernel": ek.RecurrentKernel(),
+    "landmarks": ek.RecurrentKernel(leak_rate=0.9, landmarks=120),
 }
 
 

@@ -4,19 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import datasets, metrics, plot
+    from . import datasets, metrics, plot, theory
     from ._delays import Delays
     from ._forecaster import Forecaster
+    from ._kernel import RecurrentKernel
     from ._maths.feature_map import DivergenceError
     from ._reservoir import Reservoir
 
-__all__ = ["Delays", "DivergenceError", "Forecaster", "Reservoir", "datasets", "metrics", "plot"]
+__all__ = [
+    "Delays",
+    "DivergenceError",
+    "Forecaster",
+    "RecurrentKernel",
+    "Reservoir",
+    "datasets",
+    "metrics",
+    "plot",
+    "theory",
+]
 
 # Loaded on first use, so that `echokern --help` does not wait for the numerical libraries.
 _HOMES = {
     "Delays": "._delays",
     "DivergenceError": "._maths.feature_map",
     "Forecaster": "._forecaster",
+    "RecurrentKernel": "._kernel",
     "Reservoir": "._reservoir",
 }
 

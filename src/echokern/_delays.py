@@ -5,7 +5,7 @@ import math
 from . import _settings as settings
 from ._devices.specs import DelaySpec
 from ._maths.delays import DelayMap, delay_spec
-from ._transformer import SeriesTransformer
+from ._transformer import Inputs, SeriesTransformer
 
 _MOST_FEATURES = 1_000_000
 
@@ -41,7 +41,12 @@ class Delays(SeriesTransformer):
         self.spacing = spacing
         self.device = device
 
-    def _specify(self, n_inputs: int) -> DelaySpec:
+    @property
+    def _min_history(self) -> int:
+        return (settings.whole("lags", self.lags) - 1) * settings.whole("spacing", self.spacing)
+
+    def _specify(self, inputs: Inputs) -> DelaySpec:
+        n_inputs = inputs.width
         lags, degree = settings.whole("lags", self.lags), settings.whole("degree", self.degree)
         n_features = math.comb(lags * n_inputs + degree, degree) - 1
         if n_features > _MOST_FEATURES:

@@ -12,17 +12,18 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from . import _settings as settings
+from ._devices import get_device
 from ._devices.base import Array, LinearReadout, to_host
 from ._labels import Layout
 from ._maths.closed_loop import closed_loop, direct
 from ._maths.drive import drive
 from ._maths.feature_map import DivergenceError, FeatureMap
-from ._maths.training import TrainingSet, step_inputs
+from ._maths.training import TrainingSet, step_inputs, usable_steps
 from ._readouts import RegressorReadout, fit_ridge, placed
 from ._reservoir import Reservoir
 from ._scaling import Scaling, mean_and_spread
 from ._series import Series, read_known, read_series, refuse_channels_as_series
-from ._transformer import SeriesTransformer
+from ._transformer import Inputs, SeriesTransformer
 
 # A forecast has blown up when it is this many times larger than anything that the model has read.
 _BLOW_UP = 1e3
@@ -47,7 +48,7 @@ class Forecaster(BaseEstimator):
 
     Parameters
     ----------
-    features : a `Reservoir` or `Delays`. The default is `Reservoir()`.
+    features : a `Reservoir`, a `RecurrentKernel` or `Delays`. The default is `Reservoir()`.
     alpha : the ridge penalty, on the sum of squared errors. It is never raised for you.
     washout : steps at the start of each series that only warm up the state. "auto" is a tenth of
         the shortest series, and at most 100. It is never less than a delay line needs to fill.
@@ -58,6 +59,7 @@ class Forecaster(BaseEstimator):
     readout : a scikit-learn regressor to use in place of ridge. It is given all rows at once.
     strategy : "recursive" feeds predictions back. "direct" fits one readout for all leads.
     horizon : the number of leads, for the direct strategy.
+    stride : learn from one step in this many. The state still reads every row.
     dtype : the precision of the features. The ridge sums are always float64.
     random_state : the seed of the noise, and of a `readout` that has none.
     device : "cpu", or "cuda" or "cuda:N" for a GPU.
@@ -66,7 +68,8 @@ class Forecaster(BaseEstimator):
     ----------
     features_ : the fitted feature map.
     washout_ : the washout that was used.
-    solver_ : "cholesky", "qr", "dual cholesky", "dual qr", or "readout".
+    solver_ : "cholesky", "qr", "dual cholesky", "dual qr", "kernel cholesky", "kernel eigh"
+        or "readout".
 
     Examples
     --------
@@ -92,6 +95,7 @@ class Forecaster(BaseEstimator):
         readout: Any = None,
         strategy: str = "recursive",
         horizon: int | None = None,
+        stride: int = 1,
         dtype: Any = "float64",
         random_state: int | None = 0,
         device: str = "cpu",
@@ -105,6 +109,7 @@ class Forecaster(BaseEstimator):
         self.readout = readout
         self.strategy = strategy
         self.horizon = horizon
+        self.stride = stride
         self.dtype = dtype
         self.random_state = random_state
         self.device = device
@@ -153,6 +158,10 @@ class Forecaster(BaseEstimator):
         features = Reservoir() if self.features is None else self.features
         if not isinstance(features, SeriesTransformer):
             raise ValueError(f"features must be a feature map such as ek.Reservoir(), not {features!r}.")
+        if getattr(features, "redraw", False):
+            raise ValueError(
+                "A readout cannot be learned on weights that change at each step; set redraw=False."
+            )
 
         series = read_series(y, "y")
         refuse_channels_as_series(series, "y")
@@ -161,10 +170,9 @@ class Forecaster(BaseEstimator):
         self.scaling_ = Scaling.of(values, self.standardize)
         self.known_scaling_ = Scaling.of(known, self.standardize)
         self.layout_ = Layout.of(series)
-        self.features_ = clone(features)._fit_width(values.shape[1] + known.shape[1])
-
-        device = self._map.device
-        self.washout_ = max(_washout(self.washout, series), self._map.min_history)
+        self.features_ = clone(features)
+        device = get_device(self._device_name)
+        self.washout_ = max(_washout(self.washout, series), features._min_history)
         _require_rows(series, self.washout_, self.leads_ or 1)
         scaled = self.scaling_.apply(device, values, self.dtype_)
         known = self.known_scaling_.apply(device, known, self.dtype_)
@@ -173,15 +181,18 @@ class Forecaster(BaseEstimator):
         if noise:
             size = noise * mean_and_spread(values)[1] / self.scaling_.scale
             inputs[:, : series.width] += device.array(size * rng.standard_normal((len(inputs), series.width)))
-        return TrainingSet(
-            self._map, scaled, known, series.lengths, inputs, self.washout_, input_weight, self.leads_ or 1
-        )
+        leads = self.leads_ or 1
+        usable = usable_steps(series.lengths, self.washout_, leads, settings.whole("stride", self.stride))
+        self.features_._fit(Inputs(inputs, series.lengths - 1, usable, self._device_name))
+        return TrainingSet(self._map, scaled, known, series.lengths, inputs, usable, input_weight, leads)
+
+    @property
+    def _device_name(self) -> str:
+        return self.features_.device if self.device == "cpu" else self.device
 
     @property
     def _map(self) -> FeatureMap:
-        return self.features_._map(
-            self.features_.device if self.device == "cpu" else self.device, self.dtype_
-        )
+        return self.features_._map(self._device_name, self.dtype_)
 
     def _origin(self, y: Array, known: Array, lengths: NDArray[Any], states: Array = None) -> Origin:
         features = self._map
@@ -198,10 +209,10 @@ class Forecaster(BaseEstimator):
         """Series that this model can read, with their scaled values and known inputs."""
         series, device = read_series(y, name, len(self.scaling_.scale)), self._map.device
         known = read_known(X, known_name, series, name, len(self.known_scaling_.scale))
-        for number in np.flatnonzero(series.lengths <= self._map.min_history)[:1]:
+        for number in np.flatnonzero(series.lengths <= self.features_._min_history)[:1]:
             raise ValueError(
                 f"{series.name(name, number)} has {series.lengths[number]} rows, "
-                f"but the delay line needs {self._map.min_history + 1}."
+                f"but the delay line needs {self.features_._min_history + 1}."
             )
         scaled = self.scaling_.apply(device, series.values, self.dtype_)
         return series, scaled, self.known_scaling_.apply(device, known, self.dtype_)
@@ -233,7 +244,7 @@ class Forecaster(BaseEstimator):
     def _run(self, origin: Origin, known: Array, horizon: int) -> tuple[Array, NDArray[Any]]:
         """Scaled forecasts, NaN from where they blow up, and the step at which each does, or `horizon`."""
         features, device = self._map, self._map.device
-        readout = placed(self.readout_, device, self.dtype_)
+        readout = placed(self.readout_, features)
         loop = direct if self.leads_ else closed_loop
         out = loop(features, readout, device.array(origin.states), device.array(origin.last), known)[
             :, :horizon
@@ -301,13 +312,13 @@ class Forecaster(BaseEstimator):
         for number, (end, length) in enumerate(
             zip(series.ends.tolist(), series.lengths.tolist(), strict=True)
         ):
-            first = max(min(self.washout_, length // 2), self._map.min_history) + 1
+            first = max(min(self.washout_, length // 2), self.features_._min_history) + 1
             horizon = self.leads_ or min(_SCORE_HORIZON, max(1, (length - first) // 2))
             if first + horizon > length:
                 raise ValueError(
                     f"{series.name('y', number)} has {length} rows, but a score needs {first + horizon}."
                 )
-            cuts = end - length + np.unique(np.linspace(first, length - horizon, _SCORE_ORIGINS).astype(int))
+            cuts = end - length + np.unique(np.linspace(first, length - horizon, _SCORE_ORIGINS).round().astype(int))
             origin = self._origins_along(scaled, known, end - length, cuts)
             ahead = device.array(cuts[:, None] + np.arange(horizon))
             errors = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,25 @@ from sklearn.base import clone
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import get_tags
 
-from ._devices.base import Array, Device, LinearReadout, to_host
+from ._devices import get_device
+from ._devices.base import Array, LinearReadout, to_host
 from ._maths.closed_loop import Readout
+from ._maths.feature_map import FeatureMap
+from ._maths.kernel_ridge import kernel_ridge
 from ._maths.ridge import ridge
 from ._maths.training import TrainingSet
 
 
 def fit_ridge(training: TrainingSet, alphas: Sequence[float]) -> tuple[list[LinearReadout], str]:
     """A readout for each alpha, on the host, and the name of the solver that made them."""
-    n_rows = int(training.usable.sum())
-    solution = ridge(training.features.device, training.blocks, n_rows, training.width, alphas)
-    readouts = (training.linear_readout(weights) for weights in solution.weights)
+    features, n_rows = training.features, int(training.usable.sum())
+    if features.exact:
+        blocks = partial(training.blocks, whitened=False)
+        solution = kernel_ridge(features.device, blocks, n_rows, alphas, features.dtype)
+    else:
+        solution = ridge(features.device, training.blocks, n_rows, training.width, alphas)
+    readouts = [training.linear_readout(weights, not features.exact) for weights in solution.weights]
+    features.release()
     return [
         LinearReadout(*(to_host(part).copy() for part in readout)) for readout in readouts
     ], solution.solver
@@ -35,6 +44,10 @@ class RegressorReadout:
     def fit(cls, regressor: Any, training: TrainingSet, seed: int) -> "RegressorReadout":
         if not (hasattr(regressor, "fit") and hasattr(regressor, "predict")):
             raise ValueError(f"readout must be a scikit-learn regressor, not {regressor!r}.")
+        size = 16 * int(training.usable.sum()) * training.width
+        get_device("cpu").require(
+            size, "Holding all rows for this readout", "Use ridge, a stride or fewer features."
+        )
         blocks = [(to_host(design)[:, 1:].copy(), to_host(targets)) for design, targets in training.blocks()]
         design, targets = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
         regressor = clone(regressor)
@@ -59,8 +72,9 @@ class RegressorReadout:
         return np.where(alive, predictions.reshape(len(design), -1), np.nan)
 
 
-def placed(readout: LinearReadout | RegressorReadout, device: Device, dtype: Any) -> Readout:
-    """The readout as the closed loop calls it, on a device."""
+def placed(readout: LinearReadout | RegressorReadout, features: FeatureMap) -> Readout:
+    """The readout as the closed loop calls it, on the device of these features."""
+    array = partial(features.device.array, dtype=features.dtype)
     if isinstance(readout, LinearReadout):
-        return LinearReadout(*(device.array(part, dtype) for part in readout))
-    return lambda features, inputs: device.array(readout.predict(to_host(features), to_host(inputs)), dtype)
+        return LinearReadout(*map(array, readout))
+    return lambda values, inputs: array(readout.predict(to_host(features.whiten(values)), to_host(inputs)))

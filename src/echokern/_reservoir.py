@@ -8,20 +8,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import _settings as settings
 from ._devices import get_device
-from ._devices.activations import ACTIVATIONS
+from ._devices.activations import ActivationLike, lookup
+from ._devices.base import Array
 from ._devices.specs import ReservoirSpec, Weights
+from ._dynamics import DYNAMICS, read_dynamics
+from ._kernel import RecurrentKernel
+from ._maths.feature_map import FeatureMap
 from ._maths.reservoir import ReservoirMap, mixer
-from ._maths.weights import always_forgets, draw_dense, draw_hadamard, draw_sparse
-from ._transformer import SeriesTransformer
-
-
-def input_scale_for(value: Any, n_inputs: int) -> float:
-    """ "auto" keeps the drive of standardised inputs the same, however many columns they have."""
-    return (
-        0.8 / n_inputs**0.5
-        if isinstance(value, str) and value == "auto"
-        else settings.number("input_scale", value)
-    )
+from ._maths.weights import draw_dense, draw_hadamard, draw_sparse
+from ._transformer import Inputs, SeriesTransformer
 
 
 class Reservoir(SeriesTransformer):
@@ -40,13 +35,16 @@ class Reservoir(SeriesTransformer):
     weights : "hadamard" costs O(N log N) a step and O(N) memory, "sparse" O(N connections) for
         both, and "dense" O(N^2).
     activation : f, one of "erf", "tanh", "relu", "sign", "heaviside", "fourier" and "linear".
-        "fourier" is a cosine and a sine of each of N/2 sums, divided by sqrt(N/2).
+        "fourier" is a cosine and a sine of each of N/2 sums, divided by sqrt(N/2). Your own function
+        of NumPy arrays works too, in a slower loop.
     spectral_radius : the standard deviation of W's entries, which is the spectral radius of
         `W / sqrt(N)` as N grows. Sparse weights are scaled to that radius exactly.
     input_scale : the standard deviation of W_in's entries. "auto" is 0.8 / sqrt(columns).
     bias_scale : the standard deviation of b's entries.
     leak_rate : a, above 0 and at most 1.
     connections : links into each unit, for sparse weights.
+    redraw : draw new weights and bias for each step, as the paper's theorems assume. Step t of
+        every series and every call gets the same draw. Such a reservoir cannot forecast.
     random_state : the seed of the weights.
     device : "cpu", or "cuda" or "cuda:N" for a GPU.
 
@@ -65,12 +63,13 @@ class Reservoir(SeriesTransformer):
         n_units: int = 1024,
         *,
         weights: str = "hadamard",
-        activation: str = "erf",
+        activation: ActivationLike = "erf",
         spectral_radius: float = 0.9,
         input_scale: float | str = "auto",
         bias_scale: float = 0.4,
         leak_rate: float = 1.0,
         connections: int = 10,
+        redraw: bool = False,
         random_state: int | None = 0,
         device: str = "cpu",
     ) -> None:
@@ -82,23 +81,37 @@ class Reservoir(SeriesTransformer):
         self.bias_scale = bias_scale
         self.leak_rate = leak_rate
         self.connections = connections
+        self.redraw = redraw
         self.random_state = random_state
         self.device = device
 
-    def _specify(self, n_inputs: int) -> ReservoirSpec:
-        n_units = settings.whole("n_units", self.n_units)
+    def _specify(self, inputs: Inputs) -> ReservoirSpec:
+        rng = settings.generator(self.random_state, "weights")
+        spec = self._draw(rng, inputs.width, inputs.device)
+        self.redraw_seed_ = int(rng.integers(2**63)) if self.redraw else None
+        return spec
+
+    def _draw(self, rng: np.random.Generator, n_inputs: int, device: str) -> ReservoirSpec:
+        n_units, connections = (
+            settings.whole("n_units", self.n_units),
+            settings.whole("connections", self.connections),
+        )
         kind = settings.choice("weights", self.weights, ("hadamard", "dense", "sparse"))
-        activation = settings.choice("activation", self.activation, ACTIVATIONS)
-        radius = settings.number("spectral_radius", self.spectral_radius)
-        input_scale = input_scale_for(self.input_scale, n_inputs)
-        bias_scale = settings.number("bias_scale", self.bias_scale)
-        leak = settings.number("leak_rate", self.leak_rate, positive=True, most=1)
-        connections = settings.whole("connections", self.connections)
-        n_sums, spare = divmod(n_units, len(ACTIVATIONS[activation].parts))
+        dynamics = activation, radius, input_scale, bias_scale, leak = read_dynamics(self, n_inputs, device)
+        n_sums, spare = divmod(n_units, len(lookup(activation).parts))
         if spare:
             raise ValueError(f"n_units must be even for the {activation!r} activation, not {n_units}.")
+        per_unit = {
+            "hadamard": 64,
+            "dense": 4 * n_units + 16 * n_inputs,
+            "sparse": 32 * connections + 16 * n_inputs,
+        }
+        get_device("cpu").require(
+            n_sums * per_unit[kind],
+            f"A {kind} reservoir of {n_units:,} units",
+            "Use fewer, or Hadamard weights.",
+        )
 
-        rng = settings.generator(self.random_state, "weights")
         bias = bias_scale * rng.standard_normal(n_sums)
         weights: Weights
         if kind == "hadamard":
@@ -107,12 +120,34 @@ class Reservoir(SeriesTransformer):
             weights = draw_dense(rng, (n_sums, n_units), n_inputs, radius, input_scale)
         else:
             weights = draw_sparse(rng, (n_sums, n_units), n_inputs, radius, input_scale, connections)
-        stable = always_forgets(activation, radius, bias_scale)
-        return ReservoirSpec(weights, bias, activation, leak, n_units, n_inputs, stable)
+        return ReservoirSpec(weights, bias, activation, leak, n_units, n_inputs, dynamics.stable)
+
+    def _drive(
+        self, features: FeatureMap, inputs: Array, lengths: NDArray[Any], states: Array, out: Array
+    ) -> Array:
+        if self.redraw_seed_ is None:
+            return super()._drive(features, inputs, lengths, states, out)
+        rng, starts = np.random.default_rng(self.redraw_seed_), np.cumsum(lengths) - lengths
+        for t in range(lengths.max()):
+            step = ReservoirMap(
+                self._draw(rng, inputs.shape[1], self.device), features.device, features.dtype
+            )
+            states = step.scan(states, inputs, starts + t, np.clip(lengths - t, 0, 1), out, 0)
+        return states
+
+    def to_kernel(self, **others: Any) -> RecurrentKernel:
+        """The kernel that this reservoir converges to as it grows. `others` go to `RecurrentKernel`."""
+        if self.redraw and self.leak_rate != 1:
+            raise ValueError(
+                "With a leak, RecurrentKernel is the limit of fixed weights only; set redraw=False."
+            )
+        return RecurrentKernel(**{name: getattr(self, name) for name in DYNAMICS} | others)
 
     def matrices(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """W, W_in and b of the update equation, as dense arrays. W takes O(N^2) memory."""
         check_is_fitted(self)
+        if self.redraw_seed_ is not None:
+            raise ValueError("A reservoir with redraw=True has no fixed matrices.")
         spec = self.spec_
         mix, basis = (
             mixer(spec.weights, get_device("cpu"), np.dtype(float)),

@@ -152,6 +152,15 @@ def read_series(data: Any, name: str, width: int | None = None) -> Series:
     return series
 
 
+def read_sequences(data: Any, name: str, width: int | None = None) -> Series:
+    """Validate a set of sequences. Unlike a series, (n, T) is n sequences here, and so are nested lists."""
+    if isinstance(data, list | tuple) and all(isinstance(item, list | tuple) for item in data):
+        data = [numbers(item, f"{name}[{number}]") for number, item in enumerate(data)]
+    if not _is_list_of_series(data) and (array := numbers(data, name)).ndim == 2:
+        data = array[:, :, None]
+    return read_series(data, name, width)
+
+
 def refuse_channels_as_series(series: Series, name: str) -> None:
     """`[x, y, z]` is more often three channels than three series, and a guess would be silent."""
     if series.form == "list" and series.flat and len(series.lengths) > 1 and not np.ptp(series.lengths):

@@ -1,10 +1,11 @@
 """What every feature map offers its users: `fit`, `transform` and `run`."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -23,18 +24,36 @@ class Scratch(dict[Any, Any]):
         return type(self), ()
 
 
+class Inputs(NamedTuple):
+    """What a feature map is fitted on."""
+
+    values: Array  # series end to end
+    lengths: NDArray[Any]
+    usable: NDArray[Any]  # the rows that a readout will learn from
+    device: str
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1])
+
+
 class SeriesTransformer(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     device: str
-    _map_type: type[FeatureMap]
+    _map_type: Callable[..., FeatureMap]
 
     @abstractmethod
-    def _specify(self, n_inputs: int) -> Spec:
-        """Check the settings, and make what they describe for inputs of this width."""
+    def _specify(self, inputs: Inputs) -> Spec:
+        """Check the settings, and make what they describe for these inputs."""
 
-    def _fit_width(self, n_inputs: int) -> Self:
-        get_device(self.device)
-        self.spec_ = self._specify(n_inputs)
-        self.n_features_in_ = n_inputs
+    @property
+    def _min_history(self) -> int:
+        """Input rows before the first that gives meaningful features."""
+        return 0
+
+    def _fit(self, inputs: Inputs) -> Self:
+        get_device(inputs.device)
+        self.spec_ = self._specify(inputs)
+        self.n_features_in_ = inputs.width
         self._maps = Scratch()
         return self
 
@@ -44,8 +63,11 @@ class SeriesTransformer(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_k
         return self._maps[device, dtype]
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Set up for inputs with the columns of `X`. Nothing is learned from its values."""
-        return self._fit_width(read_series(X, "X").width)
+        """Set up for inputs like `X`. A kernel takes its landmarks from it, and other maps only its width."""
+        series = read_series(X, "X")
+        return self._fit(
+            Inputs(series.values, series.lengths, np.ones(len(series.values), bool), self.device)
+        )
 
     def transform(self, X: ArrayLike) -> Any:
         """The features after each row, from rest: (T, F), (n, T, F) or a list, as `X` is."""
@@ -62,10 +84,20 @@ class SeriesTransformer(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_k
         features = self._map(self.device, series.dtype)
         inputs = features.device.array(series.values)
         states = _read_state(state, series, features)
-        out = features.device.empty((len(inputs), features.n_features), series.dtype)
-        last = drive(features, inputs, series.lengths, states, out)
+        shape = len(inputs), features.n_features
+        size, advice = shape[0] * shape[1] * series.dtype.itemsize, "Run it in parts, passing the state on."
+        features.device.require(size, f"A result of {shape[0]:,} by {shape[1]:,} features", advice)
+        out = features.device.empty(shape, series.dtype)
+        last = self._drive(features, inputs, series.lengths, states, out)
         check_bounded(out, features.limit(states, inputs), series.lengths)
-        return series.per_row(out), series.per_series(last)
+        return series.per_row(features.device.array(features.whiten(out), series.dtype)), series.per_series(
+            last
+        )
+
+    def _drive(
+        self, features: FeatureMap, inputs: Array, lengths: NDArray[Any], states: Array, out: Array
+    ) -> Array:
+        return drive(features, inputs, lengths, states, out)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -24,6 +24,7 @@ class System(StrEnum):
 
 class Method(StrEnum):
     reservoir = "reservoir"
+    kernel = "kernel"
     delays = "delays"
 
 

@@ -17,11 +17,15 @@ def note(text: str) -> None:
 def forecast(
     file: Path, horizon: int, method: str, seed: int, device: str, output: Path | None, plot: Path | None
 ) -> None:
-    from .. import Delays, Forecaster, Reservoir
+    from .. import Delays, Forecaster, RecurrentKernel, Reservoir
 
     with Outputs([file], output, plot) as outputs:
         data = read_table(file)
-        features = Reservoir(random_state=seed) if method == "reservoir" else Delays()
+        features = {
+            "reservoir": Reservoir(random_state=seed),
+            "kernel": RecurrentKernel(),
+            "delays": Delays(),
+        }[method]
         future = Forecaster(features, device=device).fit(data).forecast(horizon)
         note(f"Read {len(data):,} rows of {data.shape[1]} columns.")
         outputs.draw(data, future)

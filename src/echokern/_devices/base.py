@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
-from .specs import Spec
+from .activations import ActivationLike, kernel_of, lookup
+from .specs import Fusable
 
 Array = Any  # an array on some device: NumPy's or PyTorch's
 DType = np.dtype[Any]
@@ -66,7 +68,21 @@ class Device(Protocol):
     def repeat(self, body: Callable[[], None], count: int, replay: bool = True) -> None:
         """Call `body` `count` times. `replay` promises that it only updates the device's arrays in place."""
 
-    def fuse(self, spec: Spec, dtype: DType) -> Loops | None: ...
+    def fuse(self, spec: Fusable, dtype: DType) -> Loops | None: ...
+
+    def kernel(self, activation: ActivationLike, dots: Array, lefts: Array, rights: Array) -> Array:
+        """An activation's kernel, given a norm for each row and each column. `dots` may be overwritten."""
+        return kernel_of(self.xp, lookup(activation), dots, lefts[:, None], rights, 8 * dots.itemsize)
+
+    def free_memory(self) -> int:
+        return int(psutil.virtual_memory().available)
+
+    def require(self, size: int, what: str, advice: str) -> None:
+        """Refuse work that needs more bytes than are free, before it takes any."""
+        if size > 1 << 26 and size > (free := self.free_memory()):
+            raise MemoryError(
+                f"{what} needs {size / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free. {advice}"
+            )
 
     # Linear algebra, in float64.
 

@@ -1,9 +1,12 @@
 """What a fitted feature map consists of: plain arrays and numbers, the same for every device."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
+
+from .activations import ActivationLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +48,7 @@ class ReservoirSpec:
 
     weights: Weights
     bias: NDArray[Any]  # (M,)
-    activation: str
+    activation: ActivationLike
     leak: float
     n_units: int
     n_inputs: int
@@ -68,4 +71,45 @@ class DelaySpec:
     n_inputs: int
 
 
-Spec = ReservoirSpec | DelaySpec
+@dataclass(frozen=True)
+class Recursion:
+    """A recurrent kernel's settings."""
+
+    activation: ActivationLike
+    radius: float
+    input_scale: float
+    bias_scale: float
+    leak: float
+    stable: bool
+    window: int  # how many of its own past steps a series' norm depends on; 0 without a leak
+
+
+@dataclass(frozen=True, eq=False)
+class KernelSpec:
+    """A recurrent kernel, and the series whose steps are its units."""
+
+    recursion: Recursion
+    units: NDArray[Any]  # (n, d), the series end to end
+    lengths: NDArray[Any]
+    landmarks: NDArray[Any]  # the units that a readout sees, in order; none means all
+    exact: bool = False  # whether the landmarks are all the rows that the readout is fitted on
+
+    @property
+    def linked(self) -> NDArray[Any]:
+        """Whether each unit continues the one before it."""
+        linked = np.ones(len(self.units), bool)
+        linked[np.cumsum(self.lengths) - self.lengths] = False
+        return linked
+
+
+class MeasuredKernel(NamedTuple):
+    """A kernel's units on a device, with the norms of their pre-activations and of their states."""
+
+    spec: KernelSpec
+    units: Any
+    norms: Any
+    sizes: Any
+
+
+Spec = ReservoirSpec | DelaySpec | KernelSpec
+Fusable = ReservoirSpec | DelaySpec | MeasuredKernel

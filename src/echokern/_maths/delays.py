@@ -28,7 +28,7 @@ class DelayMap(FeatureMap):
         super().__init__(spec, device, dtype)
         self.n_features = len(spec.factors)
         self.state_size = self.n_features + spec.span * spec.n_inputs
-        self.min_history = spec.span - 1
+        self.memory = spec.span
         self._factors = device.array(spec.factors, np.int64)
 
     def step(self, states: Array, inputs: Array) -> Array:

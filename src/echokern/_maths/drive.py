@@ -24,7 +24,11 @@ def _starts(lengths: NDArray[Any]) -> NDArray[Any]:
     return np.cumsum(lengths) - lengths
 
 
-def _distance(new: Array, old: Array) -> NDArray[Any]:
+def _distance(new: Array, old: Array, n_features: int | None = None) -> NDArray[Any]:
+    """The relative distance of each pair of states: of their features or the rest, whichever is greater."""
+    if n_features and n_features < new.shape[1]:
+        parts = slice(n_features), slice(n_features, None)
+        return np.maximum(*(_distance(new[:, part], old[:, part]) for part in parts))
     with np.errstate(all="ignore"):
         change, size = to_host(((new - old) ** 2).sum(1)), to_host((new**2).sum(1))
         return np.where(change == 0, 0.0, np.sqrt(change / np.where(np.isfinite(size), size, 0)))
@@ -67,7 +71,7 @@ def _in_pieces(
         current = checkpoints[-1][index(pieces - 1)]
         for stage, checkpoint in zip(stages, checkpoints, strict=True):
             current = run(pieces, current, *stage)
-            distance = _distance(current, checkpoint[index(pieces)])
+            distance = _distance(current, checkpoint[index(pieces)], features.n_features)
             checkpoint[index(pieces)] = current
             apart = np.flatnonzero(~(distance <= tolerance))
             pieces, current = pieces[apart], current[index(apart)]
@@ -91,7 +95,7 @@ def drive(
 
     `inputs` holds the series one after another, and `states` the state that each starts from.
     """
-    piece = max(len(inputs) / features.lanes, _SHORTEST_PIECE, 4 * features.min_history)
+    piece = max(len(inputs) / features.lanes, _SHORTEST_PIECE, 4 * features.memory)
     counts = np.maximum(1, np.round(lengths / piece).astype(np.int64))
     if features.forgets and counts.max() > 1:
         return _in_pieces(features, states, inputs, lengths, counts, out, column)
@@ -111,12 +115,13 @@ def check_bounded(values: Array, limit: float | None, lengths: NDArray[Any], fir
     )
 
 
-def block_rows(features: FeatureMap, width: int) -> int:
+def block_rows(features: FeatureMap, width: int, lengths: NDArray[Any]) -> int:
     """Rows per streamed block: enough to run in pieces and keep BLAS efficient, within the memory budget."""
     device = features.device
     least, most = device.block_rows
-    fitting = device.block_bytes // (8 * width)
-    return max(1, min(fitting, most, max(least, fitting // 16)))
+    # Each series in a block has its state, and a few copies of it.
+    fitting = int(device.block_bytes / (8 * (width + 4 * features.state_size / lengths.mean())))
+    return max(1, min(int(lengths.sum()), fitting, most, max(least, fitting // 16)))
 
 
 def stream(

@@ -7,7 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._devices.base import Array, Device, DType
-from .._devices.specs import Spec
+from .._devices.specs import Fusable
+
+# An unbounded map has blown up when a unit is this many times larger than all that drives it.
+BLOW_UP = 1e6
 
 
 class DivergenceError(ArithmeticError):
@@ -20,9 +23,11 @@ class FeatureMap(ABC):
     n_features: int
     state_size: int
     forgets = True  # whether a long series may be run as separate pieces
-    min_history = 0  # input rows before the first that gives meaningful features
+    memory = 0  # input rows that the state holds, and so cannot forget sooner
+    whitens = False  # whether the features are kernel products, which `whiten` turns into ordinary ones
+    exact = False  # whether those are the products with every training row
 
-    def __init__(self, spec: Spec, device: Device, dtype: DType) -> None:
+    def __init__(self, spec: Fusable, device: Device, dtype: DType) -> None:
         self.device, self.dtype = device, dtype
         self.loops = device.fuse(spec, dtype)
 
@@ -40,6 +45,17 @@ class FeatureMap(ABC):
     def limit(self, states: Array, inputs: Array) -> float | None:
         """The size past which a feature has blown up, or None if none can."""
         return None
+
+    def whiten(self, features: Array) -> Array:
+        """Features on which a plain ridge penalty is the right one."""
+        return features
+
+    def unwhiten(self, weights: Array) -> Array:
+        """Weights on the features, from weights on the whitened features."""
+        return weights
+
+    def release(self) -> None:  # noqa: B027
+        """Free what only `whiten` and `unwhiten` need."""
 
     @property
     def lanes(self) -> int:

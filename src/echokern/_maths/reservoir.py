@@ -6,13 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import hadamard
 
-from .._devices.activations import ACTIVATIONS
+from .._devices.activations import lookup
 from .._devices.base import Array, Device, DType
 from .._devices.specs import DenseWeights, HadamardWeights, ReservoirSpec, Weights
-from .feature_map import FeatureMap
-
-# An unbounded reservoir has blown up when a unit is this many times larger than all that drives it.
-_BLOW_UP = 1e6
+from .feature_map import BLOW_UP, FeatureMap
 
 Mixer = Callable[[Array, Array], Array]
 
@@ -54,7 +51,7 @@ def mixer(weights: Weights, device: Device, dtype: DType) -> Mixer:
 class ReservoirMap(FeatureMap):
     def __init__(self, spec: ReservoirSpec, device: Device, dtype: DType) -> None:
         super().__init__(spec, device, dtype)
-        self.spec = spec
+        self.spec, self._activation = spec, lookup(spec.activation)
         self.n_features = self.state_size = spec.n_units
         self.forgets = spec.stable
 
@@ -67,14 +64,15 @@ class ReservoirMap(FeatureMap):
     def step(self, states: Array, inputs: Array) -> Array:
         (mix, bias), spec, xp = self._arrays, self.spec, self.device.xp
         z = mix(states, inputs)[:, : len(bias)] + bias
-        parts = [part(xp, z) for part in ACTIVATIONS[spec.activation].parts]
+        parts = [part(xp, z) for part in self._activation.parts]
         activated = (xp.concat(parts, axis=1) if len(parts) > 1 else parts[0]) * spec.gain
         return activated if spec.leak == 1 else activated + states * (1 - spec.leak)
 
     def limit(self, states: Array, inputs: Array) -> float | None:
-        if ACTIVATIONS[self.spec.activation].bounded:
+        if self._activation.bounded:
             return None
         weights = self.spec.weights
         gains = weights.input_gains if isinstance(weights, HadamardWeights) else weights.input_matrix
         drive = float(abs(inputs).max()) * abs(gains).max() * self.spec.n_inputs + abs(self.spec.bias).max()
-        return _BLOW_UP * float(drive * self.spec.gain / self.spec.leak + float(abs(states).max()))
+        drive += abs(self._activation.parts[0](np, np.zeros(1))[0])
+        return BLOW_UP * float(drive * self.spec.gain / self.spec.leak + float(abs(states).max()))

@@ -31,14 +31,14 @@ def _trace(device: Device, rows: Array) -> float:
     return float(device.xp.einsum("ij,ij->", rows, rows))
 
 
-def _each(matrix: Array, alphas: Sequence[float]) -> Iterator[tuple[Array, float]]:
+def each_alpha(matrix: Array, alphas: Sequence[float]) -> Iterator[tuple[Array, float]]:
     """Pair each alpha with a matrix that it may overwrite. The last needs no copy."""
     for alpha in alphas[:-1]:
         yield matrix * 1.0, alpha
     yield matrix, alphas[-1]
 
 
-def _solve_gram(device: Device, gram: Array, right: Array, alpha: float, first_penalised: int) -> Array:
+def solve_gram(device: Device, gram: Array, right: Array, alpha: float, first_penalised: int) -> Array:
     diagonal = device.array(np.arange(first_penalised, len(gram)))
     gram[diagonal, diagonal] += alpha
     upper = device.cholesky(gram)
@@ -102,7 +102,7 @@ def _dual(device: Device, blocks: Blocks, n_rows: int, width: int, alphas: Seque
     if cholesky_is_accurate(min(alphas), _trace(device, rows)):
         gram, solver = device.zeros((n_rows, n_rows), float), "dual cholesky"
         device.add_gram(gram, rows.T)
-        duals = [_solve_gram(device, matrix, targets, alpha, 0) for matrix, alpha in _each(gram, alphas)]
+        duals = [solve_gram(device, matrix, targets, alpha, 0) for matrix, alpha in each_alpha(gram, alphas)]
         slopes = [device.product(rows.T, dual) for dual in duals]
     else:
         # The weights lie in the span of the rows. In an orthonormal basis of it the problem is square.
@@ -116,6 +116,12 @@ def ridge(
     device: Device, blocks: Callable[[], Blocks], n_rows: int, width: int, alphas: Sequence[float]
 ) -> Solution:
     """Solve for each alpha. `blocks()` yields `n_rows` rows in all, of `width` columns with the ones."""
+    # The dual holds all the rows. Otherwise it is the Gram matrix, or with QR a few triangles.
+    device.require(
+        8 * (n_rows * (width + n_rows) if n_rows < width else 2 * width**2),
+        f"A fit of {width - 1:,} features to {n_rows:,} rows",
+        "Use fewer units or features.",
+    )
     if n_rows < width:
         return _dual(device, blocks(), n_rows, width, alphas)
     rest = iter(blocks())
@@ -124,7 +130,9 @@ def ridge(
     if cholesky_is_accurate(min(alphas), _trace(device, first[0]) * n_rows / len(first[0])):
         gram, cross = device.moments(stream, width, first[1].shape[1])
         if cholesky_is_accurate(min(alphas), float(gram.diagonal().sum())):
-            weights = [_solve_gram(device, matrix, cross, alpha, 1) for matrix, alpha in _each(gram, alphas)]
+            weights = [
+                solve_gram(device, matrix, cross, alpha, 1) for matrix, alpha in each_alpha(gram, alphas)
+            ]
             return Solution(weights, "cholesky")
         stream = blocks()  # the first block was not typical of the rest
     return Solution(_primal_qr(device, stream, width, alphas), "qr")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,15 @@ def step_inputs(device: Device, y: Array, known: Array, lengths: NDArray[Any]) -
     return device.xp.concat([y[rows - 1], known[rows]], axis=1)
 
 
+def usable_steps(lengths: NDArray[Any], washout: int, leads: int, stride: int) -> NDArray[Any]:
+    """Which steps are past their series' washout, have all their targets, and fall on the stride."""
+    steps = lengths - 1
+    number = np.arange(steps.sum()) - np.repeat(np.cumsum(steps) - steps, steps)
+    return (
+        (number >= washout) & (number + leads <= np.repeat(steps, steps)) & ((number - washout) % stride == 0)
+    )
+
+
 @dataclass
 class TrainingSet:
     """A design row is `[1, features, input_weight * input, later known inputs]`.
@@ -38,21 +46,10 @@ class TrainingSet:
     known: Array
     lengths: NDArray[Any]
     inputs: Array  # from `step_inputs`, perhaps with noise
-    washout: int
+    usable: NDArray[Any]  # the steps to learn from
     input_weight: float
     leads: int
-    last: Array = None  # once the blocks have been read, each series' state before its last row
-
-    @cached_property
-    def _rows(self) -> NDArray[Any]:
-        return later_rows(self.lengths)
-
-    @cached_property
-    def usable(self) -> NDArray[Any]:
-        """Which steps are past their series' washout, and have all their targets."""
-        ends = np.repeat(np.cumsum(self.lengths), self.lengths - 1)
-        first = ends - np.repeat(self.lengths, self.lengths - 1) + 1
-        return (self._rows >= first + self.washout) & (self._rows + self.leads <= ends)
+    last: Array = None  # once the blocks of a single series have been read, its state before its last row
 
     @property
     def _edges(self) -> tuple[int, int, int]:
@@ -65,12 +62,14 @@ class TrainingSet:
     def width(self) -> int:
         return self._edges[2]
 
-    def blocks(self) -> Iterator[tuple[Array, Array]]:
+    def blocks(self, whitened: bool = True) -> Iterator[tuple[Array, Array]]:
         device, (features_end, inputs_end, width) = self.features.device, self._edges
-        n_rows = min(len(self.inputs), block_rows(self.features, width + self.leads * self.y.shape[1]))
-        buffer = device.empty((n_rows, width), float)
-        self.last = self.features.rest(len(self.lengths))
-        for begin, design in stream(self.features, self.inputs, self.lengths - 1, buffer, 1, self.last):
+        steps, predicted = self.lengths - 1, later_rows(self.lengths)
+        buffer = device.empty(
+            (block_rows(self.features, width + self.leads * self.y.shape[1], steps), width), float
+        )
+        self.last = self.features.rest(1) if len(steps) == 1 else None
+        for begin, design in stream(self.features, self.inputs, steps, buffer, 1, self.last):
             kept = np.flatnonzero(self.usable[begin : begin + len(design)])
             if not len(kept):
                 continue
@@ -80,14 +79,17 @@ class TrainingSet:
                 design[:, features_end:inputs_end] *= self.input_weight
             unbroken = kept[-1] - kept[0] == len(kept) - 1
             design = design[kept[0] : kept[-1] + 1] if unbroken else design[device.array(kept)]
-            ahead = device.array(self._rows[begin + kept, None] + np.arange(self.leads))
+            if whitened and self.features.whitens:
+                design[:, 1:features_end] = self.features.whiten(design[:, 1:features_end])
+            ahead = device.array(predicted[begin + kept, None] + np.arange(self.leads))
             design[:, inputs_end:] = self.known[ahead[:, 1:]].reshape(len(kept), width - inputs_end)
             yield design, device.array(self.y[ahead].reshape(len(kept), -1), float)
 
-    def linear_readout(self, weights: Array) -> LinearReadout:
+    def linear_readout(self, weights: Array, whitened: bool) -> LinearReadout:
         """Split ridge weights by what they multiply. `on_inputs` covers the later known inputs too."""
         device, (features_end, inputs_end, _) = self.features.device, self._edges
         on_input = device.zeros((self.inputs.shape[1], weights.shape[1]), float)
         on_input[: inputs_end - features_end] = weights[features_end:inputs_end] * self.input_weight
         on_inputs = device.xp.concat([on_input, weights[inputs_end:]])
-        return LinearReadout(weights[1:features_end].T, on_inputs.T, weights[0])
+        on_features = self.features.unwhiten(weights[1:features_end]) if whitened else weights[1:features_end]
+        return LinearReadout(on_features.T, on_inputs.T, weights[0])

@@ -1,6 +1,6 @@
 """Draw a reservoir's weights. They are drawn on the host, so one seed means the same on every device."""
 
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, eigs
 
 from .._devices import get_device
-from .._devices.activations import ACTIVATIONS
+from .._devices.activations import ActivationLike, lookup
 from .._devices.specs import DenseWeights, HadamardWeights, SparseWeights
 
 _SMALLEST_TRANSFORM = 128
@@ -100,14 +100,14 @@ def _irreducible_radius(matrix: Any) -> float:
     return float(abs(values).max() ** (1 / power))
 
 
-@cache
-def always_forgets(activation: str, radius: float, bias_scale: float) -> bool:
+@lru_cache
+def always_forgets(activation: ActivationLike, radius: float, bias_scale: float) -> bool:
     """Whether a large reservoir shrinks a small change of its state, even with no input to calm it.
 
     By mean-field theory the change is multiplied by `radius * rms(f'(z))` at each step, where z is
     Gaussian with the variance at which the undriven reservoir settles.
     """
-    parts, xp = ACTIVATIONS[activation].parts, get_device("cpu").xp
+    parts, xp = lookup(activation).parts, get_device("cpu").xp
     quantiles = special.ndtri(np.arange(0.5, 256) / 256)
     variance = 1.0
     for _ in range(20):

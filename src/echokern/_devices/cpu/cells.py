@@ -11,8 +11,9 @@ import numpy as np
 
 from ..activations import ACTIVATIONS
 from ..base import DType
-from ..specs import DelaySpec, DenseWeights, HadamardWeights, ReservoirSpec, Spec
+from ..specs import DelaySpec, DenseWeights, Fusable, HadamardWeights, MeasuredKernel, ReservoirSpec
 from . import hadamard
+from .kernel_cell import kernel_cell
 from .products import add_products, aligned, dot_products, padded_width, panels
 from .simd import Memory, Tracer, Value, Variable
 
@@ -140,14 +141,14 @@ class DelayCell(NamedTuple):
                 states[row][feature] = product.value
 
 
-def _reservoir(spec: ReservoirSpec, dtype: DType) -> Plan:
+def _reservoir(spec: ReservoirSpec, activation: str, dtype: DType) -> Plan:
     weights = spec.weights
     units = Units(_placed(spec.bias, dtype), spec.gain, 1.0 - spec.leak, spec.n_units)
     if isinstance(weights, HadamardWeights):
         size = weights.signs.shape[1]  # three unnormalised transforms multiply by size**1.5
         gains = _placed(weights.input_gains / size, dtype)
         cell = HadamardCell(units, _placed(weights.signs, dtype), weights.radius / size, gains)
-        return Plan(cell, spec.activation, spec.n_units, size, 1, 64 * size)
+        return Plan(cell, activation, spec.n_units, size, 1, 64 * size)
 
     packed = panels(weights.input_matrix, dtype)
     links: DenseLinks | SparseLinks
@@ -160,9 +161,7 @@ def _reservoir(spec: ReservoirSpec, dtype: DType) -> Plan:
         )
         group, cost = 8 if packed.nbytes > CACHE_BYTES else 1, 8 * weights.values.size
     cost += packed.size + 32 * spec.n_units
-    return Plan(
-        MatrixCell(units, links, packed), spec.activation, spec.n_units, padded_width(packed), group, cost
-    )
+    return Plan(MatrixCell(units, links, packed), activation, spec.n_units, padded_width(packed), group, cost)
 
 
 def _delays(spec: DelaySpec) -> Plan:
@@ -171,5 +170,24 @@ def _delays(spec: DelaySpec) -> Plan:
     return Plan(cell, "", len(spec.factors), size + 1, 1, 8 * spec.factors.size)
 
 
-def plan(spec: Spec, dtype: DType) -> Plan:
-    return _reservoir(spec, dtype) if isinstance(spec, ReservoirSpec) else _delays(spec)
+def _kernel(measured: MeasuredKernel, activation: str, dtype: DType) -> Plan:
+    spec, (cell, width) = measured.spec, kernel_cell(measured, dtype)
+    group = 8 if cell.unit_panels.nbytes > CACHE_BYTES and spec.units.shape[1] > 4 else 1
+    return Plan(
+        cell,
+        activation,
+        len(spec.landmarks) or len(spec.units) or 2,
+        width,
+        group,
+        cell.unit_panels.size + 64 * width,
+    )
+
+
+def plan(spec: Fusable, dtype: DType) -> Plan | None:
+    """None for a user's own activation, which cannot be traced."""
+    if isinstance(spec, DelaySpec):
+        return _delays(spec)
+    if isinstance(spec, ReservoirSpec):
+        return _reservoir(spec, spec.activation, dtype) if isinstance(spec.activation, str) else None
+    activation = spec.spec.recursion.activation
+    return _kernel(spec, activation, dtype) if isinstance(activation, str) else None

@@ -1,18 +1,22 @@
 """The CPU's primitives. All heavy algebra goes to SciPy's BLAS, since NumPy's has rival threads."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg, special
 from scipy.linalg import blas, lapack
 
+from ..activations import ActivationLike
 from ..base import Array, Device, DType, Loops, to_host
-from ..specs import Spec
+from ..specs import Fusable
 from . import moments
 from .cells import plan
+from .compiler import traced
+from .kernel_cell import kernel_block
 from .loops import CompiledLoops
-from .threads import blas_threads_for
+from .threads import blas_threads_for, n_shares, share, split
 
 _QR_PANEL = 32
 
@@ -52,8 +56,19 @@ class Cpu(Device):
             for _ in range(count):
                 body()
 
-    def fuse(self, spec: Spec, dtype: DType) -> Loops | None:
-        return CompiledLoops(plan(spec, dtype), dtype)
+    def fuse(self, spec: Fusable, dtype: DType) -> Loops | None:
+        planned = plan(spec, dtype)
+        return CompiledLoops(planned, dtype) if planned else None
+
+    def kernel(self, activation: ActivationLike, dots: Array, lefts: Array, rights: Array) -> Array:
+        if not isinstance(activation, str):
+            return super().kernel(activation, dots, lefts, rights)
+        apply, parts = (
+            traced(kernel_block, dots.dtype, activation),
+            split(len(dots), n_shares(len(dots), 64 * dots.size)),
+        )
+        share([partial(apply, dots[part], lefts[part], rights) for part in parts])
+        return dots
 
     def product(self, left: Array, right: Array) -> Array:
         (a, flip_a), (b, flip_b) = _as_fortran(left), _as_fortran(right)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ..base import Array, Device, DType, Loops, is_tensor
-from ..specs import Spec
+from ..specs import Fusable, MeasuredKernel
 
 _WORTH_A_GRAPH = 12  # steps
 
@@ -70,12 +70,21 @@ class Torch(Device):
             for _ in range(count - 1):
                 graph.replay()
 
-    def fuse(self, spec: Spec, dtype: DType) -> Loops | None:
+    def fuse(self, spec: Fusable, dtype: DType) -> Loops | None:
         if self.place.type != "cuda" or not find_spec("triton"):
             return None
         from .hadamard import fuse
+        from .kernel import KernelLoops
 
+        if isinstance(spec, MeasuredKernel):
+            return KernelLoops(self, spec, dtype) if spec.spec.recursion.leak == 1 else None
         return fuse(self, spec, dtype)
+
+    def free_memory(self) -> int:
+        if self.place.type != "cuda":
+            return super().free_memory()
+        cached = torch.cuda.memory_reserved(self.place) - torch.cuda.memory_allocated(self.place)
+        return int(torch.cuda.mem_get_info(self.place)[0] + cached)
 
     def product(self, left: Array, right: Array) -> Array:
         return left @ right

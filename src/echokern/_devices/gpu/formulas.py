@@ -23,11 +23,15 @@ class _Term:
     def __init__(self, xp: "_Writer", name: str) -> None:
         self.xp, self.name = xp, name
 
-    __add__, __sub__, __mul__, __truediv__, __lt__, __gt__ = (_operator(symbol) for symbol in "+-*/<>")
-    __radd__, __rsub__, __rmul__, __rtruediv__ = (_operator(symbol, swap=True) for symbol in "+-*/")
+    __add__, __sub__, __mul__, __lt__, __gt__ = (_operator(symbol) for symbol in "+-*<>")
+    __radd__, __rsub__, __rmul__ = (_operator(symbol, swap=True) for symbol in "+-*")
 
-    def __abs__(self) -> "_Term":
-        return self.xp.write("tl.abs({})", self)
+    # Triton's own division is approximate, and a cosine of equal vectors must be exactly 1.
+    def __truediv__(self, other: Any) -> "_Term":
+        return self.xp.write("libdevice.div_rn({}, {})", self, other)
+
+    def __rtruediv__(self, other: Any) -> "_Term":
+        return self.xp.write("libdevice.div_rn({}, {})", other, self)
 
 
 class _Writer:
@@ -42,6 +46,9 @@ class _Writer:
 
     def where(self, condition: _Term, yes: Any, no: Any) -> _Term:
         return self.write("tl.where({}, {}, {})", condition, yes, no)
+
+    def sqrt(self, x: _Term) -> _Term:
+        return self.write("libdevice.sqrt_rn({})", x)
 
     def sign(self, x: _Term) -> _Term:
         return self.where(x > 0, 1, self.where(x < 0, -1, x))

@@ -8,9 +8,9 @@ import triton
 import triton.language as tl
 from numpy.typing import NDArray
 
-from ..activations import ACTIVATIONS
+from ..activations import lookup
 from ..base import Array, DType, Loops
-from ..specs import HadamardWeights, ReservoirSpec, Spec
+from ..specs import Fusable, HadamardWeights, ReservoirSpec
 from .device import Torch
 from .formulas import jitted
 
@@ -73,7 +73,7 @@ def _scan(
 
 class HadamardLoops(Loops):
     def __init__(self, device: Torch, spec: ReservoirSpec, weights: HadamardWeights, dtype: DType) -> None:
-        size, parts = weights.signs.shape[1], ACTIVATIONS[spec.activation].parts
+        size, parts = weights.signs.shape[1], lookup(spec.activation).parts
         scalars = np.array([weights.radius / size, spec.gain, 1 - spec.leak])
         floats = (device.array(values, dtype) for values in (weights.input_gains / size, spec.bias, scalars))
         self._device = device
@@ -107,7 +107,7 @@ class HadamardLoops(Loops):
         self._launch(states, inputs, None, None, None, 0)
 
 
-def fuse(device: Torch, spec: Spec, dtype: DType) -> Loops | None:
+def fuse(device: Torch, spec: Fusable, dtype: DType) -> Loops | None:
     if not (isinstance(spec, ReservoirSpec) and isinstance(spec.weights, HadamardWeights)):
         return None
     room = min(

@@ -1,0 +1,72 @@
+"""Ridge regression where only the products of the features are known."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from .._devices.base import Array, Device, DType
+from .ridge import Blocks, Solution, each_alpha, solve_gram
+
+
+def _centred_problem(device: Device, blocks: Blocks, n_rows: int) -> tuple[Array, Array, Array, Array, Array]:
+    """The centred Gram matrix, further columns and targets, and the means of the design and the targets."""
+    xp, gram, extras, targets, filled = device.xp, device.empty((n_rows, n_rows), float), [], [], 0
+    for design, part in blocks:
+        gram[filled : filled + len(design)] = design[:, 1 : 1 + n_rows]
+        extras.append(design[:, 1 + n_rows :] * 1.0)
+        targets.append(part * 1.0)
+        filled += len(design)
+    extra, target = xp.concat(extras), xp.concat(targets)
+    means, target_mean = xp.concat([gram.mean(0), extra.mean(0)]), target.mean(0)
+    gram -= means[:n_rows]
+    gram -= (means[:n_rows] - means[:n_rows].mean())[:, None]
+    extra -= means[n_rows:]
+    if extra.shape[1]:
+        device.add_gram(gram, extra.T)
+    return gram, extra, target - target_mean, means, target_mean
+
+
+def kernel_ridge(
+    device: Device, blocks: Callable[[], Blocks], n_rows: int, alphas: Sequence[float], dtype: DType
+) -> Solution:
+    """Solve `(K + alpha I) w = targets`, with a free intercept.
+
+    A design row is a one, that row of the Gram matrix, and further columns that are ordinary
+    features. The weights line up with it. `dtype` is the precision in which K was computed.
+    """
+    gram, extra, targets, means, target_mean = _centred_problem(device, blocks(), n_rows)
+    noise = float(np.finfo(dtype).eps) * float(gram.diagonal().sum() + means[:n_rows].sum())
+    duals, solver = None, "kernel cholesky"
+    if min(alphas) > noise:
+        try:
+            duals = [
+                solve_gram(device, matrix, targets, alpha, 0) for matrix, alpha in each_alpha(gram, alphas)
+            ]
+        except np.linalg.LinAlgError:
+            gram = _centred_problem(device, blocks(), n_rows)[0]
+    if duals is None:
+        # There are no features to run QR on. Leave out the directions that hold only rounding.
+        (values, vectors), solver = device.xp.linalg.eigh(gram), "kernel eigh"
+        kept = values > max(noise / n_rows**0.5, -2 * float(values[0]))
+        values, vectors = values[kept, None], vectors[:, kept]
+        duals = [vectors @ (vectors.T @ targets / (values + alpha)) for alpha in alphas]
+    weights = []
+    for dual in duals:
+        slopes = device.xp.concat([dual - dual.mean(0), extra.T @ dual])
+        weights.append(device.xp.concat([(target_mean - means @ slopes)[None], slopes]))
+    return Solution(weights, solver)
+
+
+def whitening(device: Device, landmark_gram: Callable[[], Array], dtype: DType) -> Array:
+    """U such that `products @ inverse(U)` are features whose own products are Nystrom's approximation."""
+    # Landmarks that are nearly alike make their matrix singular. A shift at the size of its rounding
+    # only silences the directions that rounding fills.
+    for margin in (1, 1e3, 1e6):
+        gram = landmark_gram()
+        diagonal = device.array(np.arange(len(gram)))
+        gram[diagonal, diagonal] += (
+            margin * float(np.finfo(dtype).eps) * (float(gram.diagonal().sum()) or 1.0)
+        )
+        if (upper := device.cholesky(gram)) is not None:
+            return upper
+    raise ArithmeticError("The kernel between the landmarks is not positive definite.")
