@@ -98,7 +98,9 @@ def main():
 
     kernel = ek.RecurrentKernel(device=options.device, **SCALES)
     torch.testing.assert_close(kernel.gram(data[:500])[49:, 49:], plain_gram(data[:500]))
-    rows = [row("Kernel Gram matrix", timed(lambda: kernel.gram(data)), [timed(lambda: plain_gram(data))], 10)]
+    rows = [
+        row("Kernel Gram matrix", timed(lambda: kernel.gram(data)), [timed(lambda: plain_gram(data))], 10)
+    ]
     for n_units in options.sizes:
         reservoir = ek.Reservoir(n_units, device=options.device, **SCALES).fit(data)
         model = ek.Forecaster(reservoir, alpha=1e-2, standardize=False, input_weight=0.174, dtype="float32")

@@ -318,7 +318,11 @@ class Forecaster(BaseEstimator):
                 raise ValueError(
                     f"{series.name('y', number)} has {length} rows, but a score needs {first + horizon}."
                 )
-            cuts = end - length + np.unique(np.linspace(first, length - horizon, _SCORE_ORIGINS).round().astype(int))
+            cuts = (
+                end
+                - length
+                + np.unique(np.linspace(first, length - horizon, _SCORE_ORIGINS).round().astype(int))
+            )
             origin = self._origins_along(scaled, known, end - length, cuts)
             ahead = device.array(cuts[:, None] + np.arange(horizon))
             errors = (

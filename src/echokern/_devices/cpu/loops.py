@@ -1,5 +1,6 @@
 """The two fused time loops, for any cell: driven by inputs, and closed through a linear readout."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -7,11 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..base import Array, DType, LinearReadout, Loops
+from . import relay
 from .cells import CACHE_BYTES, Plan
 from .compiler import traced
 from .products import dot_products, padded_rows
+from .relay import Job
 from .simd import Memory, Tracer, Value, Variable
 from .threads import n_shares, n_threads, share, split
+
+_OUTPUTS_PER_PART = 4
+_MOST_HELPERS = 3
 
 
 def _scan(
@@ -44,6 +50,27 @@ def _scan(
                     xp.copy(members[lane], out[lane_starts[lane] + t].after(column), n_features)
 
 
+def _readout_parts(
+    xp: Tracer, weights: Memory, n_features: Value, states: Memory, sums: Memory
+) -> tuple[Value, Job]:
+    """The readout of a single state, in parts of a few outputs each."""
+
+    def job(part: Value) -> None:
+        first = part * _OUTPUTS_PER_PART
+        rows = weights.after(first)
+        rows = replace(rows, shape=(xp.clip(rows.shape[0], None, _OUTPUTS_PER_PART), rows.shape[1]))
+        out = replace(sums[0], pointer=sums[0][0].after(first).pointer)
+        dot_products(xp, rows, n_features, states, xp.index(1), out)
+
+    return (weights.shape[0] + (_OUTPUTS_PER_PART - 1)) // _OUTPUTS_PER_PART, job
+
+
+def _help(
+    xp: Tracer, board: Memory, weights: Memory, n_features: Value, states: Memory, sums: Memory
+) -> None:
+    relay.follow(xp, board, *_readout_parts(xp, weights, n_features, states, sums))
+
+
 def _closed_loop(
     xp: Tracer,
     activation: str,
@@ -57,6 +84,7 @@ def _closed_loop(
     rows: Memory,
     sums: Memory,
     work: Memory,
+    board: Memory,
 ) -> None:
     group, n_outputs = rows.shape[0], last.shape[1]
     for first in xp.range(0, states.shape[0], group):
@@ -68,7 +96,10 @@ def _closed_loop(
             for lane in xp.range(0, count):
                 xp.copy(known[first + lane][t], rows[lane].after(n_outputs), known.shape[2])
             cell.advance(xp, activation, members, rows, count, work)
-            dot_products(xp, readout.on_features, n_features, members, count, sums[0])
+            with xp.when(board.shape[0] > 0):
+                relay.lead(xp, board, *_readout_parts(xp, readout.on_features, n_features, states, sums))
+            with xp.when(board.shape[0].equals(0)):
+                dot_products(xp, readout.on_features, n_features, members, count, sums[0])
             dot_products(xp, readout.on_inputs, rows.shape[1], rows, count, sums[1])
             for lane in xp.range(0, count):
                 for at in xp.spans(n_outputs, 1):
@@ -128,12 +159,23 @@ class CompiledLoops(Loops):
         readout = readout._replace(on_features=_padded(readout.on_features))
         out = np.empty((n_starts, horizon, n_outputs), self._dtype)
 
-        def run(mine: slice) -> None:
+        def run(mine: slice, n_helpers: int = 0) -> None:
             rows, work = self._scratch(group, n_outputs + n_known)
-            sums = np.zeros((2, group, n_outputs), self._dtype)
-            arrays = _padded(states[mine]), last[mine], known[mine], out[mine]
-            loop(plan.cell, readout, *arrays, plan.n_features, rows, sums, work)
+            local, sums = _padded(states[mine]), np.zeros((2, group, n_outputs), self._dtype)
+            board = relay.new_board() if n_helpers else np.empty(0, np.int64)
+            arrays = local, last[mine], known[mine], out[mine], plan.n_features, rows, sums, work, board
+            helper = partial(
+                traced(_help, self._dtype), board, readout.on_features, plan.n_features, local, sums
+            )
+            share(
+                [partial(loop, plan.cell, readout, *arrays), *[helper] * n_helpers],
+                partial(relay.close, board),
+            )
 
         n = n_shares(n_starts, n_starts * horizon * (plan.cost + readout.on_features.size))
-        share([partial(run, mine) for mine in split(n_starts, n)])
+        if n_starts == 1 and horizon >= 32 and readout.on_features.nbytes > 2 * CACHE_BYTES:
+            # One core cannot fetch so large a readout as fast as it can multiply.
+            run(slice(None), min(n_threads() - 1, _MOST_HELPERS, (n_outputs - 1) // _OUTPUTS_PER_PART))
+        else:
+            share([partial(run, mine) for mine in split(n_starts, n)])
         return out

@@ -60,9 +60,12 @@ def split(n_items: int, n: int) -> list[slice]:
     return [slice(n_items * i // n, n_items * (i + 1) // n) for i in range(n)]
 
 
-def share(jobs: Sequence[Callable[[], None]]) -> None:
-    """Run the jobs at once."""
-    futures = [_pool().submit(job) for job in jobs[1:]]
-    jobs[0]()
+def share(jobs: Sequence[Callable[[], None]], release: Callable[[], None] = lambda: None) -> None:
+    """Run the jobs at once, the first on this thread. `release` tells the others that it has ended."""
+    try:
+        futures = [_pool().submit(job) for job in jobs[1:]]
+        jobs[0]()
+    finally:
+        release()
     for future in futures:
         future.result()

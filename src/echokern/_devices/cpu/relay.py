@@ -1,0 +1,60 @@
+"""Let idle cores help with one matrix product inside every step of a sequential loop.
+
+A step is too short to wake a thread, so helpers poll a board of three counters: tickets issued,
+taken and done. A ticket is a few rows of the product. The leader takes tickets too and never waits
+for a helper to turn up, so a helper that is late, or has no core, changes only the speed.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .products import aligned
+from .simd import Memory, Tracer, Value
+
+_ISSUED, _TAKEN, _DONE = 0, 8, 16  # on separate cache lines
+_CLOSED = -1
+
+Job = Callable[[Value], None]
+
+
+def new_board() -> NDArray[Any]:
+    return aligned((24,), np.int64)
+
+
+def close(board: NDArray[Any]) -> None:
+    board[_ISSUED : _ISSUED + 1] = _CLOSED
+
+
+def _read(xp: Tracer, board: Memory, counter: int) -> Value:
+    return Value(xp.builder, xp.builder.load_atomic(board.after(counter).pointer, "acquire", 8))
+
+
+def _add(xp: Tracer, board: Memory, counter: int, amount: Any) -> None:
+    xp.builder.atomic_rmw("add", board.after(counter).pointer, xp.index(amount).raw, "acq_rel")
+
+
+def _take_a_ticket(xp: Tracer, board: Memory, n_parts: Value, job: Job) -> None:
+    ticket = _read(xp, board, _TAKEN)
+    with xp.when(ticket < _read(xp, board, _ISSUED)):
+        swap = xp.builder.cmpxchg(
+            board.after(_TAKEN).pointer, ticket.raw, (ticket + 1).raw, "acq_rel", "acquire"
+        )
+        with xp.when(ticket.new(xp.builder.extract_value(swap, 1))):
+            job(ticket % n_parts)
+            _add(xp, board, _DONE, 1)
+
+
+def lead(xp: Tracer, board: Memory, n_parts: Value, job: Job) -> None:
+    """Return when `job` has been done for each part, by this thread or by helpers."""
+    _add(xp, board, _ISSUED, n_parts)
+    for _ in xp.loop_while(lambda: _read(xp, board, _DONE) < _read(xp, board, _ISSUED)):
+        _take_a_ticket(xp, board, n_parts, job)
+
+
+def follow(xp: Tracer, board: Memory, n_parts: Value, job: Job) -> None:
+    """Help the leader until the board is closed."""
+    for _ in xp.loop_while(lambda: _read(xp, board, _ISSUED) > _CLOSED):
+        _take_a_ticket(xp, board, n_parts, job)
