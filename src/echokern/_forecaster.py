@@ -187,6 +187,17 @@ class Forecaster(BaseEstimator):
         return TrainingSet(self._map, scaled, known, series.lengths, inputs, usable, input_weight, leads)
 
     @property
+    def regressor_(self) -> Any:
+        """The fitted `readout`, if one was given."""
+        return self.readout_.regressor  # type: ignore[union-attr]
+
+    @property
+    def n_parameters_(self) -> int:
+        """How many numbers the ridge readout fitted."""
+        on_features, on_inputs, intercept = self.readout_  # type: ignore[misc]
+        return on_features.size + intercept.size + len(intercept) * int(on_inputs.any(0).sum())
+
+    @property
     def _device_name(self) -> str:
         return self.features_.device if self.device == "cpu" else self.device
 

@@ -57,11 +57,14 @@ class RegressorReadout:
             if key.endswith("random_state") and value is None
         ]
         regressor.set_params(**dict.fromkeys(unseeded, seed))
-        if targets.shape[1] == 1:
-            targets = targets[:, 0]
-        elif not get_tags(regressor).target_tags.multi_output:
-            regressor = MultiOutputRegressor(regressor)
-        return cls(regressor.fit(design, targets), training.input_weight, training.inputs.shape[1])
+        try:
+            regressor.fit(design, targets[:, 0] if targets.shape[1] == 1 else targets)
+        except ValueError:
+            # Tags cannot settle this in advance: MLPRegressor fits many outputs and does not say so.
+            if targets.shape[1] == 1 or get_tags(regressor).target_tags.multi_output:
+                raise
+            regressor = MultiOutputRegressor(regressor).fit(design, targets)
+        return cls(regressor, training.input_weight, training.inputs.shape[1])
 
     def predict(self, features: Array, inputs: Array) -> Array:
         now = inputs[:, : self.n_inputs if self.input_weight else 0] * self.input_weight

@@ -1,0 +1,31 @@
+"""Run a study. It writes results.json, its figures and report.md, and resumes if it was interrupted."""
+
+import argparse
+import sys
+from importlib import import_module
+from pathlib import Path
+
+NAMES = ("convergence", "redraw", "stability", "kuramoto", "direct", "timing", "lorenz")
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser("python -m studies", description=__doc__)
+    parser.add_argument("name", choices=NAMES)
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--quick", action="store_true", help="a small version, whose verdicts mean little")
+    parser.add_argument("--device", default="cpu", help="where echokern computes: cpu or cuda")
+    options = parser.parse_args(arguments)
+
+    from .runner import run
+
+    try:
+        run(import_module(f"studies.{options.name}"), options.output, options.quick, options.device)
+    except KeyboardInterrupt:
+        print("Interrupted. The same command resumes from here.", file=sys.stderr)
+        sys.exit(130)
+    except (OSError, ValueError, MemoryError) as error:
+        parser.exit(2, f"Error: {error}\n")
+
+
+if __name__ == "__main__":
+    main()
