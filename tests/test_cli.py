@@ -1,6 +1,7 @@
 import io
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,3 +83,82 @@ def test_a_mistake_gives_one_message_and_overwrites_nothing(cli, words, message)
     assert printed.err.count("Error:") == 1
     assert message in printed.err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def daily(n_rows=410):
+    days = pd.date_range("2020", periods=n_rows, name="day")
+    push = np.sin(np.arange(n_rows) ** 2.0)
+    return pd.DataFrame({"level": WAVE[:n_rows] + push, "push": push}, days)
+
+
+def test_trailing_rows_with_inputs_are_the_future(cli):
+    frame = daily()
+    frame.assign(level=frame.level[:400]).to_csv("in.csv")
+    forecast = table(cli("forecast in.csv --inputs push --method delays").out)
+    assert list(forecast.index) == list(frame.index[400:].strftime("%Y-%m-%d"))
+    assert_allclose(forecast["level"], frame.level[400:], atol=0.01)
+    assert "10 future rows" in cli("forecast in.csv --inputs push --horizon 11", status=2).err
+
+
+def test_fit_then_forecast_and_update(cli):
+    frame = daily().assign(level=WAVE)[["level"]]
+    for name, rows in {"old": frame[:300], "all": frame[:400], "new": frame[300:303]}.items():
+        rows.to_csv(f"{name}.csv")
+    cli("fit old.csv --output m.ekm --keep-learning")
+    assert (
+        cli("forecast --model m.ekm --horizon 5 --plot m.png").out == cli("forecast old.csv --horizon 5").out
+    )
+
+    def starts_at(row, file=""):
+        forecast = table(cli(f"forecast --model m.ekm --horizon 5 {file}").out)
+        assert forecast.index[0] == str(frame.index[row].date())
+        assert_allclose(forecast["level"], WAVE[row : row + 5], atol=0.01)
+
+    starts_at(400, "all.csv")
+    starts_at(303, "new.csv")
+    cli("update m.ekm new.csv")
+    starts_at(303)
+    assert "97 rows were new" in cli("update m.ekm all.csv --learn").err
+    assert "0 rows were new" in cli("update m.ekm all.csv").err
+    starts_at(400)
+
+
+def test_a_saved_model_takes_its_future_inputs_from_a_file(cli):
+    frame = daily()
+    frame[:400].to_csv("past.csv")
+    frame[400:].assign(level=np.nan)[["push", "level"]].to_csv("future.csv")
+    cli("fit past.csv --inputs push --method delays --output m.ekm")
+    assert_allclose(
+        table(cli("forecast --model m.ekm future.csv").out)["level"], frame.level[400:], atol=0.01
+    )
+    assert "push" in cli("forecast --model m.ekm --horizon 3", status=2).err
+    assert "--keep-learning" in cli("update m.ekm past.csv --learn", status=2).err
+    assert "overwritten" in cli("fit past.csv --output past.csv", status=2).err
+    assert "not an echokern model" in cli("forecast --model past.csv --horizon 3", status=2).err
+
+
+def test_a_model_fitted_on_arrays_serves_the_command_line(cli):
+    ek.Forecaster().fit(WAVE[:300]).save("m.ekm")
+    assert_allclose(
+        table(cli("forecast --model m.ekm wave.csv --horizon 10").out)["y1"], WAVE[400:], atol=0.01
+    )
+
+
+def test_column_names_stay_text(cli):
+    names = ["=1+1", "$x_1$", "[red]", r"$\oops$"]
+    pd.DataFrame(dict.fromkeys(names, WAVE)).to_csv("in.csv", index=False)
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        printed = cli("forecast in.csv --horizon 3 --output out.csv --plot out.svg")
+    assert Path("out.csv").read_text().startswith("step,'=1+1,$x_1$,[red],")
+    assert list(ek.read_table("out.csv").columns) == names
+    assert all(f">{name}</text>" in Path("out.svg").read_text() for name in names)
+    assert "'=1+1', '$x_1$', '[red]'" in printed.err
+
+
+def test_a_noisy_file_gets_a_steady_forecast(cli, rng):
+    hours = np.arange(3100)
+    counts = 100 * np.maximum(np.sin(hours * np.pi / 12), 0.05) ** 2
+    pd.DataFrame({"count": rng.poisson(counts * rng.uniform(0.6, 1.4, 3100))[:3000]}).to_csv(
+        "in.csv", index=False
+    )
+    assert ek.metrics.rmse(counts[3000:], table(cli("forecast in.csv --horizon 100").out)["count"]) < 10

@@ -249,8 +249,10 @@ def test_lorenz_stays_valid_for_18_lyapunov_times(lorenz, device):
 
 def test_score_counts_the_digits_of_rolling_forecasts(lorenz):
     model, y = ek.Forecaster(ek.Reservoir(200), washout=10).fit(lorenz[:2000]), lorenz[2000:2062]
-    errors = [model.forecast(20, history=y[:cut]) - y[cut : cut + 20] for cut in range(11, 43)]
-    assert_allclose(model.score(y), -np.log10(np.linalg.norm(errors, axis=2) / y.var(0).sum() ** 0.5).mean())
+    unit = lorenz[:2000].std(0)
+    errors = [(model.forecast(20, history=y[:cut]) - y[cut : cut + 20]) / unit for cut in range(11, 43)]
+    spread = (y / unit).var(0).sum() ** 0.5
+    assert_allclose(model.score(y), -np.log10(np.linalg.norm(errors, axis=2) / spread).mean())
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import datasets, metrics, plot, theory
     from ._delays import Delays
+    from ._files.models import load
+    from ._files.reading import read_table
     from ._forecaster import Forecaster
     from ._kernel import RecurrentKernel
     from ._maths.feature_map import DivergenceError
@@ -18,7 +20,9 @@ __all__ = [
     "RecurrentKernel",
     "Reservoir",
     "datasets",
+    "load",
     "metrics",
+    "read_table",
     "plot",
     "theory",
 ]
@@ -30,6 +34,8 @@ _HOMES = {
     "Forecaster": "._forecaster",
     "RecurrentKernel": "._kernel",
     "Reservoir": "._reservoir",
+    "load": "._files.models",
+    "read_table": "._files.reading",
 }
 
 

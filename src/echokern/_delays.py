@@ -33,7 +33,7 @@ class Delays(SeriesTransformer):
            [3., 2., 9., 6., 4.]])
     """
 
-    _map_type = DelayMap
+    _map_type, _spec_type = DelayMap, DelaySpec
 
     def __init__(self, lags: int = 5, *, degree: int = 1, spacing: int = 1, device: str = "cpu") -> None:
         self.lags = lags

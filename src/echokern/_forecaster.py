@@ -3,48 +3,38 @@
 import copy
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from . import _settings as settings
 from ._devices import get_device
-from ._devices.base import Array, LinearReadout, to_host
-from ._labels import Layout
-from ._maths.closed_loop import closed_loop, direct
-from ._maths.drive import drive
-from ._maths.feature_map import DivergenceError, FeatureMap
-from ._maths.training import TrainingSet, step_inputs, usable_steps
-from ._readouts import RegressorReadout, fit_ridge, placed
+from ._devices.base import LinearReadout, to_host
+from ._learning import Archive, Learned, Recipe, Sums, learn
+from ._maths.feature_map import DivergenceError
+from ._maths.predictor import Origin, Predictor
+from ._maths.training import Rows
+from ._readouts import RegressorReadout, placed
 from ._reservoir import Reservoir
-from ._scaling import Scaling, mean_and_spread
-from ._series import Series, read_known, read_series, refuse_channels_as_series
-from ._transformer import Inputs, SeriesTransformer
-
-# A forecast has blown up when it is this many times larger than anything that the model has read.
-_BLOW_UP = 1e3
-_SCORE_HORIZON, _SCORE_ORIGINS = 20, 32
+from ._saveable import Saveable
+from ._scaling import mean_and_spread
+from ._schema import Given, Layout, Schema, read_given
+from ._series import is_list_of_series, refuse_channels_as_series, refuse_transposed, require_rows
+from ._transformer import SeriesTransformer
 
 
-@dataclass(frozen=True, eq=False)
-class Origin:
-    """Where forecasts start: the newest rows, scaled, and the states that are about to read them."""
-
-    states: Array
-    last: Array
-    reach: float  # the largest scaled value read so far
-
-
-class Forecaster(BaseEstimator):
+class Forecaster(Saveable, BaseEstimator):
     """Learn to predict a series' next row, then feed the predictions back to forecast.
 
     The step that predicts `y[t]` reads `y[t - 1]` and the known inputs `X[t]`. Its prediction is a
     linear function of `[features, input_weight * input]`, fitted by ridge regression. For T rows
     and F features that costs O(T F^2) time and O(F^2) memory, with T and F swapped if T < F.
+
+    NaN marks a gap, as does a row that is absent from a pandas index. Gaps keep their place in time
+    and are never learned from. Labelled data gives labelled forecasts, with columns matched by name.
 
     Parameters
     ----------
@@ -68,6 +58,8 @@ class Forecaster(BaseEstimator):
     ----------
     features_ : the fitted feature map.
     washout_ : the washout that was used.
+    columns_, input_columns_ : the names of the columns of `y` and `X`, or None.
+    end_ : the label of the newest row read, or None.
     solver_ : "cholesky", "qr", "dual cholesky", "dual qr", "kernel cholesky", "kernel eigh"
         or "readout".
 
@@ -79,9 +71,14 @@ class Forecaster(BaseEstimator):
     True
     """
 
+    layout_: Layout
+    memory_: Sums | Archive | None
     origin_: Origin | None
+    reach_: float
+    recipe_: Recipe
+    schema_: Schema
+    features_: SeriesTransformer
     readout_: LinearReadout | RegressorReadout
-    solver_: str
 
     def __init__(
         self,
@@ -125,36 +122,6 @@ class Forecaster(BaseEstimator):
         alphas = [settings.number("alpha", alpha) for alpha in alphas]
         if not alphas or (len(alphas) > 1 and self.readout is not None):
             raise ValueError("alphas needs at least one value, and only one if a readout replaces ridge.")
-        model = copy.copy(self)
-        rng = settings.generator(self.random_state, "noise")
-        training = model._prepare(y, X, rng)
-        readouts: Sequence[Any]
-        if self.readout is None:
-            readouts, model.solver_ = fit_ridge(training, alphas)
-        else:
-            readouts = [RegressorReadout.fit(self.readout, training, int(rng.integers(2**31)))]
-            model.solver_ = "readout"
-
-        model.origin_ = None
-        if len(training.lengths) == 1:
-            # Forecasts start from the data as it is, without the training noise.
-            origin = model._origin(
-                training.y, training.known, training.lengths, None if self.noise else training.last
-            )
-            model.origin_ = Origin(to_host(origin.states), to_host(origin.last), origin.reach)
-        path = [copy.copy(model) for _ in alphas]
-        for fitted, alpha, readout in zip(path, alphas, readouts, strict=True):
-            fitted.alpha, fitted.readout_ = alpha, readout
-        return path
-
-    def _prepare(self, y: ArrayLike, X: ArrayLike | None, rng: np.random.Generator) -> TrainingSet:
-        """Check the settings and the data, and fit everything but the readout."""
-        input_weight, noise = (
-            settings.number("input_weight", self.input_weight),
-            settings.number("noise", self.noise),
-        )
-        self.leads_ = _leads(self.strategy, self.horizon)
-        self.dtype_ = settings.precision(self.dtype)
         features = Reservoir() if self.features is None else self.features
         if not isinstance(features, SeriesTransformer):
             raise ValueError(f"features must be a feature map such as ek.Reservoir(), not {features!r}.")
@@ -163,109 +130,110 @@ class Forecaster(BaseEstimator):
                 "A readout cannot be learned on weights that change at each step; set redraw=False."
             )
 
-        series = read_series(y, "y")
-        refuse_channels_as_series(series, "y")
-        _refuse_transposed(series)
-        values, known = to_host(series.values), to_host(read_known(X, "X", series, "y"))
-        self.scaling_ = Scaling.of(values, self.standardize)
-        self.known_scaling_ = Scaling.of(known, self.standardize)
-        self.layout_ = Layout.of(series)
-        self.features_ = clone(features)
-        device = get_device(self._device_name)
-        self.washout_ = max(_washout(self.washout, series), features._min_history)
-        _require_rows(series, self.washout_, self.leads_ or 1)
-        scaled = self.scaling_.apply(device, values, self.dtype_)
-        known = self.known_scaling_.apply(device, known, self.dtype_)
-        self.reach_ = _reach(scaled, known)
-        inputs = step_inputs(device, scaled, known, series.lengths)
-        if noise:
-            size = noise * mean_and_spread(values)[1] / self.scaling_.scale
-            inputs[:, : series.width] += device.array(size * rng.standard_normal((len(inputs), series.width)))
-        leads = self.leads_ or 1
-        usable = usable_steps(series.lengths, self.washout_, leads, settings.whole("stride", self.stride))
-        self.features_._fit(Inputs(inputs, series.lengths - 1, usable, self._device_name))
-        return TrainingSet(self._map, scaled, known, series.lengths, inputs, usable, input_weight, leads)
+        given = read_given(y, X, ("y", "X"), None)
+        refuse_channels_as_series(given.series, "y")
+        refuse_transposed(given.series)
+        model = copy.copy(self)
+        model.features_, model.layout_, model.reach_ = features, given.layout, 0.0
+        model.schema_ = Schema.of(y, X, given, self.standardize)
+        model.recipe_ = model._recipe(given)
+        model._require_a_step(given)
+        rows = model._scaled(given)
+        learned = learn(model.recipe_, features, model._device, rows, alphas, self.readout)
+        path = [copy.copy(model) for _ in alphas]
+        for number, fitted in enumerate(path):
+            fitted.alpha = alphas[number]
+            fitted._adopt(learned, number, rows if len(rows.lengths) == 1 else None)
+        return path
 
-    @property
-    def regressor_(self) -> Any:
-        """The fitted `readout`, if one was given."""
-        return self.readout_.regressor  # type: ignore[union-attr]
-
-    @property
-    def n_parameters_(self) -> int:
-        """How many numbers the ridge readout fitted."""
-        on_features, on_inputs, intercept = self.readout_  # type: ignore[misc]
-        return on_features.size + intercept.size + len(intercept) * int(on_inputs.any(0).sum())
-
-    @property
-    def _device_name(self) -> str:
-        return self.features_.device if self.device == "cpu" else self.device
-
-    @property
-    def _map(self) -> FeatureMap:
-        return self.features_._map(self._device_name, self.dtype_)
-
-    def _origin(self, y: Array, known: Array, lengths: NDArray[Any], states: Array = None) -> Origin:
-        features = self._map
-        if states is None:
-            inputs = step_inputs(features.device, y, known, lengths)
-            states = drive(features, inputs, lengths - 1, features.rest(len(lengths)))
-        return Origin(
-            states, y[features.device.array(np.cumsum(lengths) - 1)], max(self.reach_, _reach(y, known))
+    def _recipe(self, given: Given) -> Recipe:
+        leads, noise = None, settings.number("noise", self.noise) / self.schema_.scaling.scale
+        if settings.choice("strategy", self.strategy, ("recursive", "direct")) == "direct":
+            if self.horizon is None:
+                raise ValueError('strategy="direct" needs the horizon up front: Forecaster(..., horizon=H).')
+            leads = settings.whole("horizon", self.horizon)
+        automatic = min(100, int(given.series.lengths.min()) // 10)
+        washout = automatic if self.washout == "auto" else settings.whole("washout", self.washout, 0)
+        return Recipe(
+            max(washout, self.features_._min_history),
+            settings.number("input_weight", self.input_weight),
+            leads,
+            settings.whole("stride", self.stride),
+            noise * mean_and_spread(to_host(given.series.values))[1] if self.noise else noise,
+            int(settings.generator(self.random_state, "noise").integers(2**63)),
+            settings.precision(self.dtype).name,
         )
 
-    def _read(
-        self, y: ArrayLike, X: ArrayLike | None, name: str, known_name: str
-    ) -> tuple[Series, Array, Array]:
-        """Series that this model can read, with their scaled values and known inputs."""
-        series, device = read_series(y, name, len(self.scaling_.scale)), self._map.device
-        known = read_known(X, known_name, series, name, len(self.known_scaling_.scale))
-        for number in np.flatnonzero(series.lengths <= self.features_._min_history)[:1]:
+    def _require_a_step(self, given: Given) -> None:
+        leads = self.recipe_.leads or 1
+        reason = f"a washout of {self.washout_}" + f" with {leads} leads" * (leads > 1)
+        require_rows(given.series, "y", self.washout_ + leads + 1, reason)
+
+    def _adopt(self, learned: Learned, number: int, rows: Rows | None, start: Origin | None = None) -> None:
+        """Take on a readout, and move the origin to the end of `rows`: the data as it is, without noise."""
+        self.features_, self.readout_, self.solver_ = (
+            learned.features,
+            learned.readouts[number],
+            learned.solver,
+        )
+        self.memory_, self.reach_, self.origin_ = learned.memory, max(self.reach_, learned.reach), None
+        if rows and learned.last_state is not None:
+            self.origin_ = Origin(learned.last_state, rows.y[-1:] * 1.0, self.reach_).on_host()
+        elif rows:
+            self.origin_ = self._predictor.read(rows, start).on_host()
+
+    def update(self, y: ArrayLike, X: ArrayLike | None = None) -> Self:
+        """Move the forecast's origin past new rows, without learning from them.
+
+        The cost depends on the new rows alone. Labelled rows are placed by their index, so any that
+        were skipped count as gaps.
+        """
+        given, rows = self._read_next(y, X)
+        if not (self.origin_ and given.layout.single):
             raise ValueError(
-                f"{series.name(name, number)} has {series.lengths[number]} rows, "
-                f"but the delay line needs {self.features_._min_history + 1}."
+                "update continues one series, on a model fitted on one. Otherwise, use a history."
             )
-        scaled = self.scaling_.apply(device, series.values, self.dtype_)
-        return series, scaled, self.known_scaling_.apply(device, known, self.dtype_)
+        origin, layout = (
+            self._predictor.read(rows, self.origin_),
+            self.layout_.moved(len(rows.y), given.clock),
+        )
+        self.memory_ = self.memory_ and self.memory_.passing(rows, self.recipe_)
+        self.origin_, self.layout_ = origin.on_host(), layout
+        return self
 
-    def _future_inputs(self, X: ArrayLike | None, n_starts: int, horizon: int) -> Array:
-        device, width = self._map.device, len(self.known_scaling_.scale)
-        known = device.zeros((n_starts, horizon, width), self.dtype_)
-        if (X is None) == bool(width):
-            fitted = (
-                f"with {width} known inputs, so X needs their next {horizon} rows"
-                if width
-                else "without known inputs, so X must be None"
-            )
-            raise ValueError(f"This model was fitted {fitted}.")
-        if X is not None:
-            given = read_series(X, "X", width)
-            if len(given.lengths) not in (1, n_starts):
-                raise ValueError(f"X holds {len(given.lengths)} series, but there are {n_starts} histories.")
-            for number in np.flatnonzero(given.lengths != horizon)[:1]:
-                raise ValueError(
-                    f"{given.name('X', number)} has {given.lengths[number]} rows, "
-                    f"but the forecast needs exactly {horizon}: one for each future step."
-                )
-            known[...] = self.known_scaling_.apply(device, given.values, self.dtype_).reshape(
-                -1, horizon, width
-            )
-        return known
+    def partial_fit(self, y: ArrayLike, X: ArrayLike | None = None) -> Self:
+        """Learn from new rows too, as one fit on all rows would with the first fit's scaling and washout.
 
-    def _run(self, origin: Origin, known: Array, horizon: int) -> tuple[Array, NDArray[Any]]:
-        """Scaled forecasts, NaN from where they blow up, and the step at which each does, or `horizon`."""
-        features, device = self._map, self._map.device
-        readout = placed(self.readout_, features)
-        loop = direct if self.leads_ else closed_loop
-        out = loop(features, readout, device.array(origin.states), device.array(origin.last), known)[
-            :, :horizon
-        ]
-        limit = _BLOW_UP * max(origin.reach, _reach(known))
-        steps = np.full(len(out), horizon)
-        if not (out.max() <= limit and out.min() >= -limit):
-            sound = np.logical_and.accumulate(to_host((abs(out) <= limit).all(2)), axis=1)
-            out[device.array(~sound)], steps = np.nan, sound.sum(1)
-        return out, steps
+        One series continues the one that the model was fitted on, and moves its origin. Otherwise
+        the series are new ones, and later forecasts need a history.
+        """
+        if not hasattr(self, "readout_"):
+            return self.fit(y, X)
+        if self.memory_ is None:
+            raise ValueError(
+                "This model was saved without what further learning needs. Fit it again and save it with "
+                "keep_learning=True, or use update, which moves its origin without learning."
+            )
+        (given, rows), model = self._read_next(y, X), copy.copy(self)
+        start, alphas = self.origin_ if given.layout.single else None, [settings.number("alpha", self.alpha)]
+        if start:
+            model.layout_ = self.layout_.moved(len(rows.y), given.clock)
+        else:
+            self._require_a_step(given)
+        if isinstance(self.memory_, Sums):
+            learned = learn(
+                self.recipe_, self.features_, self._device, rows, alphas, None, self.memory_, start
+            )
+            model._adopt(learned, 0, rows if start else None, start)
+        else:
+            rows = self.memory_.with_rows(rows, bool(start))
+            learned = learn(self.recipe_, self.features_, self._device, rows, alphas, self.readout)
+            array, newest = get_device(self._device).array, rows.tail(int(rows.lengths[-1]))
+            model._adopt(
+                learned, 0, Rows(array(newest.y), array(newest.known), newest.lengths) if start else None
+            )
+        self.__dict__.update(model.__dict__)
+        return self
 
     def forecast(
         self,
@@ -284,12 +252,13 @@ class Forecaster(BaseEstimator):
         with one warning. The model is not changed.
         """
         check_is_fitted(self)
-        horizon = settings.whole("horizon", horizon)
-        if self.leads_ and horizon > self.leads_:
-            raise ValueError(f"This direct model has {self.leads_} leads. Refit with horizon={horizon}.")
+        horizon, leads, predictor = settings.whole("horizon", horizon), self.recipe_.leads, self._predictor
+        if leads and horizon > leads:
+            raise ValueError(f"This direct model has {leads} leads. Refit with horizon={horizon}.")
         if history is not None:
-            series, scaled, known = self._read(history, history_X, "history", "history_X")
-            origin, layout = self._origin(scaled, known, series.lengths), Layout.of(series)
+            given = read_given(history, history_X, ("history", "history_X"), self.schema_)
+            require_rows(given.series, "history", self.features_._min_history + 1, "the delay line")
+            origin, layout = predictor.read(self._scaled(given)), given.layout
         elif history_X is not None:
             raise ValueError("history_X was given without a history.")
         elif self.origin_ is None:
@@ -297,8 +266,11 @@ class Forecaster(BaseEstimator):
         else:
             origin, layout = self.origin_, self.layout_
 
-        known = self._future_inputs(X, len(origin.last), self.leads_ or horizon)
-        scaled, steps = self._run(origin, known, horizon)
+        device, n_starts = predictor.features.device, len(origin.last)
+        size = 24 * n_starts * horizon * self.features_.n_features_in_
+        device.require(size, f"A forecast of {horizon:,} steps", "Use a shorter horizon or fewer histories.")
+        known = self.schema_.future(X, layout, (n_starts, leads or horizon), device, self.recipe_.dtype)
+        scaled, steps = predictor.run(origin, known, horizon)
         if (failed := np.flatnonzero(steps < horizon)).size:
             advice = "A larger alpha, some noise or input_weight=0 usually steadies the loop."
             if layout.single:
@@ -309,90 +281,67 @@ class Forecaster(BaseEstimator):
                 RuntimeWarning,
                 stacklevel=2,
             )
-        return layout.restore(self.scaling_.undo(self._map.device, scaled, layout.dtype))
+        return layout.restore(self.schema_.scaling.undo(device, scaled, layout.dtype))
 
     def score(self, y: ArrayLike, X: ArrayLike | None = None) -> float:
         """Closed-loop skill on series that the model has not seen, in digits: higher is better.
 
         It is the mean of `-log10(error / spread)` over forecasts of up to 20 steps from up to 32
-        origins in each series. 0 is about as good as the series' mean, and a blow-up counts as -3.
+        origins in each series, in the model's scaling. 0 is about as good as the series' mean, and a
+        blow-up counts as -3.
         """
         check_is_fitted(self)
-        series, scaled, known = self._read(y, X, "y", "X")
-        device, digits = self._map.device, []
-        for number, (end, length) in enumerate(
-            zip(series.ends.tolist(), series.lengths.tolist(), strict=True)
-        ):
-            first = max(min(self.washout_, length // 2), self.features_._min_history) + 1
-            horizon = self.leads_ or min(_SCORE_HORIZON, max(1, (length - first) // 2))
-            if first + horizon > length:
-                raise ValueError(
-                    f"{series.name('y', number)} has {length} rows, but a score needs {first + horizon}."
-                )
-            cuts = (
-                end
-                - length
-                + np.unique(np.linspace(first, length - horizon, _SCORE_ORIGINS).round().astype(int))
-            )
-            origin = self._origins_along(scaled, known, end - length, cuts)
-            ahead = device.array(cuts[:, None] + np.arange(horizon))
-            errors = (
-                to_host(((self._run(origin, known[ahead], horizon)[0] - scaled[ahead]) ** 2).sum(2)) ** 0.5
-            )
-            spread = np.linalg.norm(mean_and_spread(to_host(scaled[end - length : end]))[1]) or 1.0
-            digits.append(
-                -np.log10(np.clip(np.nan_to_num(errors / spread, nan=_BLOW_UP), 1e-16, _BLOW_UP)).ravel()
-            )
-        return float(np.concatenate(digits).mean())
-
-    def _origins_along(self, y: Array, known: Array, start: int, cuts: NDArray[Any]) -> Origin:
-        """The origins before the rows `cuts` of the series that begins at row `start`, in one pass."""
-        features, states = self._map, [self._map.rest(1)]
-        for begin, end in zip([start, *(cuts[:-1] - 1)], cuts, strict=True):
-            lengths = np.array([end - begin])
-            inputs = step_inputs(features.device, y[begin:end], known[begin:end], lengths)
-            states.append(drive(features, inputs, lengths - 1, states[-1]))
-        last = y[features.device.array(cuts - 1)]
-        return Origin(features.device.xp.concat(states[1:]), last, max(self.reach_, _reach(y, known)))
-
-
-def _reach(*arrays: Array) -> float:
-    return max((max(float(a.max()), -float(a.min())) for a in arrays if 0 not in a.shape), default=0.0)
-
-
-def _leads(strategy: str, horizon: int | None) -> int | None:
-    if settings.choice("strategy", strategy, ("recursive", "direct")) == "recursive":
-        return None
-    if horizon is None:
-        raise ValueError('strategy="direct" needs the horizon up front: Forecaster(..., horizon=H).')
-    return settings.whole("horizon", horizon)
-
-
-def _washout(washout: int | str, series: Series) -> int:
-    return (
-        min(100, int(series.lengths.min()) // 10)
-        if washout == "auto"
-        else settings.whole("washout", washout, 0)
-    )
-
-
-def _transpose_hint(series: Series) -> str:
-    rows = series.lengths.max()
-    hint = f" Time runs along the first axis: if these are {rows} channels, transpose them (y.T)."
-    return hint if series.width > rows else ""
-
-
-def _refuse_transposed(series: Series) -> None:
-    rows, width = series.values.shape
-    if rows < min(20, width):
-        raise ValueError(f"y has {rows} rows, too few to fit {width} columns.{_transpose_hint(series)}")
-
-
-def _require_rows(series: Series, washout: int, leads: int) -> None:
-    needed = washout + leads + 1
-    for number in np.flatnonzero(series.lengths < needed)[:1]:
-        uses = f"a washout of {washout}" + (f" and {leads} leads" if leads > 1 else "")
-        raise ValueError(
-            f"{series.name('y', number)} has {series.lengths[number]} rows, "
-            f"but at least {needed} are needed with {uses}.{_transpose_hint(series)}"
+        rows, predictor = self._scaled(read_given(y, X, ("y", "X"), self.schema_)), self._predictor
+        parts = (rows.part(end - length, end) for end, length in zip(rows.ends, rows.lengths, strict=True))
+        return float(
+            np.concatenate([predictor.digits(part, self.features_._min_history) for part in parts]).mean()
         )
+
+    def _read_next(self, y: Any, X: Any) -> tuple[Given, Rows]:
+        check_is_fitted(self)
+        y, X = ([value] if np.isscalar(value) else value for value in (y, X))
+        follows = bool(self.origin_) and not is_list_of_series(y) and (self.layout_.clock or True)
+        given = read_given(y, X, ("y", "X"), self.schema_, follows)
+        refuse_channels_as_series(given.series, "y")
+        return given, self._scaled(given)
+
+    def _scaled(self, given: Given) -> Rows:
+        return self.schema_.scaled(given, get_device(self._device), self.recipe_.dtype)
+
+    @property
+    def _device(self) -> str:
+        return self.features_.device if self.device == "cpu" else self.device
+
+    @property
+    def _predictor(self) -> Predictor:
+        features = self.features_._map(self._device, np.dtype(self.recipe_.dtype))
+        return Predictor(
+            features, placed(self.readout_, features), self.recipe_.leads, self.washout_, self.reach_
+        )
+
+    @property
+    def washout_(self) -> int:
+        return self.recipe_.washout
+
+    @property
+    def columns_(self) -> list[Any] | None:
+        return self.schema_.names
+
+    @property
+    def input_columns_(self) -> list[Any] | None:
+        return self.schema_.known_names
+
+    @property
+    def end_(self) -> Any:
+        return self.layout_.clock and self.layout_.clock.origin[0]
+
+    @property
+    def regressor_(self) -> Any:
+        """The fitted `readout`, if one was given."""
+        return self.readout_.regressor  # type: ignore[union-attr]
+
+    @property
+    def n_parameters_(self) -> int:
+        """How many numbers the ridge readout fitted."""
+        on_features, on_inputs, intercept = self.readout_  # type: ignore[misc]
+        return on_features.size + intercept.size + len(intercept) * int(on_inputs.any(0).sum())

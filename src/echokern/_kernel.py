@@ -51,7 +51,7 @@ class RecurrentKernel(SeriesTransformer):
            [0.48, 1.  ]])
     """
 
-    _map_type = KernelMap
+    _map_type, _spec_type = KernelMap, KernelSpec
 
     def __init__(
         self,

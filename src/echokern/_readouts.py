@@ -15,23 +15,24 @@ from ._devices.base import Array, LinearReadout, to_host
 from ._maths.closed_loop import Readout
 from ._maths.feature_map import FeatureMap
 from ._maths.kernel_ridge import kernel_ridge
-from ._maths.ridge import ridge
+from ._maths.ridge import Summary, ridge
 from ._maths.training import TrainingSet
 
 
-def fit_ridge(training: TrainingSet, alphas: Sequence[float]) -> tuple[list[LinearReadout], str]:
-    """A readout for each alpha, on the host, and the name of the solver that made them."""
+def fit_ridge(
+    training: TrainingSet, alphas: Sequence[float], earlier: Summary | None
+) -> tuple[list[LinearReadout], str, Summary | None]:
+    """A readout for each alpha, on the host, the name of the solver that made them, and its summary."""
     features, n_rows = training.features, int(training.usable.sum())
     if features.exact:
         blocks = partial(training.blocks, whitened=False)
         solution = kernel_ridge(features.device, blocks, n_rows, alphas, features.dtype)
     else:
-        solution = ridge(features.device, training.blocks, n_rows, training.width, alphas)
+        solution = ridge(features.device, training.blocks, n_rows, training.width, alphas, earlier)
     readouts = [training.linear_readout(weights, not features.exact) for weights in solution.weights]
     features.release()
-    return [
-        LinearReadout(*(to_host(part).copy() for part in readout)) for readout in readouts
-    ], solution.solver
+    on_host = [LinearReadout(*(to_host(part).copy() for part in readout)) for readout in readouts]
+    return on_host, solution.solver, solution.summary
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class Reservoir(SeriesTransformer):
     (200, 50)
     """
 
-    _map_type = ReservoirMap
+    _map_type, _spec_type = ReservoirMap, ReservoirSpec
     spec_: ReservoirSpec
 
     def __init__(

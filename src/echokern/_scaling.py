@@ -10,13 +10,15 @@ from ._devices.base import Array, Device
 
 
 def mean_and_spread(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each column's mean and standard deviation. A constant column gets its value and exactly 0."""
+    """Each column's mean and standard deviation, without NaNs. A constant one gets its value and 0."""
     columns = np.array(values.T, float, order="C")  # NumPy reduces narrow rows slowly
-    first = columns[:, 0].copy()
+    gaps = np.isnan(columns)
+    first = columns[np.arange(len(columns)), gaps.argmin(1)]
     columns -= first[:, None]
-    size = np.maximum(abs(columns).max(1), np.finfo(float).tiny)
+    size = np.maximum(np.fmax.reduce(abs(columns), 1), np.finfo(float).tiny)
     columns /= size[:, None]  # so that squares neither overflow nor vanish
-    return first + columns.mean(1) * size, columns.std(1) * size
+    mean, std = (np.nanmean, np.nanstd) if gaps.any() else (np.mean, np.std)
+    return first + mean(columns, 1) * size, std(columns, 1) * size
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,8 @@ class Scaling:
         return device.array(scaled, dtype)
 
     def undo(self, device: Device, scaled: Array, dtype: Any) -> Array:
-        values = scaled * device.array(self.scale)
-        values += device.array(self.offset)
+        """Back to the data's units and precision. `scaled` may be overwritten."""
+        values = device.array(scaled, dtype) if scaled.itemsize < np.dtype(dtype).itemsize else scaled
+        values *= device.array(self.scale, values.dtype)
+        values += device.array(self.offset, values.dtype)
         return device.array(values, dtype)

@@ -91,7 +91,7 @@ def numbers(data: Any, name: str) -> Array:
     raise ValueError(f"{name} holds {array.dtype}, not real numbers.")
 
 
-def _is_list_of_series(data: Any) -> bool:
+def is_list_of_series(data: Any) -> bool:
     return isinstance(data, list | tuple) and len(data) > 0 and all(getattr(item, "ndim", 0) for item in data)
 
 
@@ -115,11 +115,14 @@ def _table(array: Array, name: str, width: int | None) -> Array:
     return array
 
 
-def _check_finite(series: Series, name: str) -> None:
+def _check_finite(series: Series, name: str, gaps: bool) -> None:
     values = series.values
     if math.isfinite(values.min()) and math.isfinite(values.max()):
         return
-    row, column = np.argwhere(~np.isfinite(to_host(values)))[0].tolist()
+    wrong = np.isinf(to_host(values)) if gaps else ~np.isfinite(to_host(values))
+    if not wrong.any():
+        return
+    row, column = np.argwhere(wrong)[0].tolist()
     number = int(np.searchsorted(series.ends, row, side="right"))
     item = series.items[number] if series.items else None
     label = f" ({item.columns[column]!r})" if isinstance(item, pd.DataFrame) else ""
@@ -129,9 +132,9 @@ def _check_finite(series: Series, name: str) -> None:
     )
 
 
-def read_series(data: Any, name: str, width: int | None = None) -> Series:
-    """Validate one series or several. `width`, once a model is fitted, is the number of columns."""
-    if _is_list_of_series(data):
+def read_series(data: Any, name: str, width: int | None = None, gaps: bool = False) -> Series:
+    """Validate one series or several. `width` is the fitted number of columns, and `gaps` allows NaN."""
+    if is_list_of_series(data):
         tables: list[Array] = []
         for number, item in enumerate(data):
             label = f"{name}[{number}]"
@@ -148,7 +151,7 @@ def read_series(data: Any, name: str, width: int | None = None) -> Series:
     else:
         table = _table(array, name, width)
         series = Series(table, np.array([len(table)]), "one", array.ndim == 1 and table.shape[1] == 1, [data])
-    _check_finite(series, name)
+    _check_finite(series, name, gaps)
     return series
 
 
@@ -156,7 +159,7 @@ def read_sequences(data: Any, name: str, width: int | None = None) -> Series:
     """Validate a set of sequences. Unlike a series, (n, T) is n sequences here, and so are nested lists."""
     if isinstance(data, list | tuple) and all(isinstance(item, list | tuple) for item in data):
         data = [numbers(item, f"{name}[{number}]") for number, item in enumerate(data)]
-    if not _is_list_of_series(data) and (array := numbers(data, name)).ndim == 2:
+    if not is_list_of_series(data) and (array := numbers(data, name)).ndim == 2:
         data = array[:, :, None]
     return read_series(data, name, width)
 
@@ -179,7 +182,7 @@ def read_known(X: Any, name: str, series: Series, series_name: str, width: int |
         return np.empty((len(series.values), 0))
     if width == 0:
         raise ValueError(f"This model was fitted without known inputs, so {name} must be None.")
-    known = read_series(X, name, width)
+    known = read_series(X, name, width, gaps=True)
     if len(known.lengths) != len(series.lengths):
         raise ValueError(
             f"{name} holds {len(known.lengths)} series, but {series_name} holds {len(series.lengths)}."
@@ -190,3 +193,23 @@ def read_known(X: Any, name: str, series: Series, series_name: str, width: int |
             f"but {series.name(series_name, number)} has {series.lengths[number]}."
         )
     return known.values
+
+
+def _transpose_hint(series: Series) -> str:
+    rows = series.lengths.max()
+    hint = f" Time runs along the first axis: if these are {rows} channels, transpose them (y.T)."
+    return hint if series.width > rows else ""
+
+
+def refuse_transposed(series: Series) -> None:
+    rows, width = series.values.shape
+    if rows < min(20, width):
+        raise ValueError(f"y has {rows} rows, too few to fit {width} columns.{_transpose_hint(series)}")
+
+
+def require_rows(series: Series, name: str, needed: int, reason: str) -> None:
+    for number in np.flatnonzero(series.lengths < needed)[:1]:
+        raise ValueError(
+            f"{series.name(name, number)} has {series.lengths[number]} rows, "
+            f"but {reason} needs {needed}.{_transpose_hint(series)}"
+        )

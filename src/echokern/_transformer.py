@@ -14,6 +14,7 @@ from ._devices.base import Array, DType
 from ._devices.specs import Spec
 from ._maths.drive import check_bounded, drive
 from ._maths.feature_map import FeatureMap
+from ._saveable import Saveable
 from ._series import Series, numbers, read_series
 
 
@@ -37,9 +38,10 @@ class Inputs(NamedTuple):
         return int(self.values.shape[1])
 
 
-class SeriesTransformer(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class SeriesTransformer(Saveable, TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     device: str
     _map_type: Callable[..., FeatureMap]
+    _spec_type: type[Spec]
 
     @abstractmethod
     def _specify(self, inputs: Inputs) -> Spec:

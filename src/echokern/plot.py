@@ -20,6 +20,8 @@ def _frame(series: Any, first_step: int = 0) -> pd.DataFrame:
     frame = pd.DataFrame(series)
     if not isinstance(series, pd.Series | pd.DataFrame):
         return frame.set_axis(pd.RangeIndex(first_step, first_step + len(frame), name="step"))
+    if frame.index.dtype.kind == "m":
+        return frame.set_axis(frame.index.total_seconds().rename("seconds"))
     return frame.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame
 
 
@@ -46,7 +48,8 @@ def forecast(history: ArrayLike, forecast: ArrayLike, ax: Axes | None = None) ->
         lines += ax.plot(past.index, past.iloc[:, number], color=f"C{number}", linewidth=1)
         style: dict[str, Any] = {"color": "C1"} if single else {"color": f"C{number}", "linestyle": "--"}
         ahead = ax.plot(future.index, future.iloc[:, number], marker="." if len(future) < 3 else "", **style)
-    ax.axvline(past.index[-1], color="0.7", linewidth=0.8)
+    for end in past.index[-1:]:
+        ax.axvline(end, color="0.7", linewidth=0.8)
     _label_time(ax, past.index)
     names = [_literal(name) for name in past.columns]
     ax.set_ylabel(names[0] if single and isinstance(past.columns[0], str) else "value")

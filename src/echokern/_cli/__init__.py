@@ -1,12 +1,16 @@
 """The command line's grammar. The work is imported late, so that `--help` answers at once."""
 
+import inspect
 import os
 import sys
+from collections.abc import Callable
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 
 app = typer.Typer(
     help="Forecast dynamical systems with reservoir computing.",
@@ -28,36 +32,123 @@ class Method(StrEnum):
     delays = "delays"
 
 
-Output = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="Write to this .csv, .tsv or .npy file, not to standard output."),
+_FILE = (
+    "A CSV, TSV, text, .gz, .npy, .xlsx or .parquet file with a row for each step, or - for standard input."
+)
+File = Annotated[Path, Argument(help=_FILE)]
+Output = Annotated[Path | None, Option(metavar="FILE", help="Write to this .csv, .tsv or .npy file instead.")]
+Seed = Annotated[int, Option(min=0, help="The seed of everything random.")]
+Device = Annotated[str, Option(help="Where to compute: cpu, cuda or cuda:N.")]
+ChosenMethod = Annotated[Method | None, Option(help="The model.  [default: reservoir]")]
+
+# The arguments of `echokern.read_table`: name, type, placeholder and help.
+_READING = [
+    ("columns", str, "A,B", "The columns to forecast, by name or number. By default, all that are signals."),
+    ("inputs", str, "C,D", "Known inputs. Last rows that have only these are the future."),
+    ("time", str, "COLUMN", "The time column, or DATE,HOUR, or YEAR,MONTH,DAY, or none."),
+    ("date_format", str, "FORMAT", "How dates are written, such as %d/%m/%Y."),
+    ("time_zone", str, "ZONE", "The zone of local times, such as Europe/Paris."),
+    ("resample", str, "STEP", "Put the rows on a grid with this step, such as 0.5, 10min or 1D."),
+    ("skip_rows", int, "N", "Ignore the first N lines."),
+    ("skip_footer", int, "N", "Ignore the last N lines."),
+    ("empty_rows", str, "gaps|skip", "What an empty row means where there is no time column."),
+    ("decimal", str, ".|,", "The decimal mark."),
+    ("encoding", str, "NAME", "The text encoding, if it is not Unicode or Windows-1252."),
 ]
-Seed = Annotated[int, typer.Option(min=0, help="The seed of everything random.")]
+
+
+def _reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reader's options. Those that were used arrive in its `reading` argument."""
+
+    @wraps(command)
+    def with_options(**arguments: Any) -> None:
+        reading = {name: arguments.pop(name) for name, *_ in _READING}
+        command(**arguments, reading={name: value for name, value in reading.items() if value is not None})
+
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "reading"]
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=Option(None, metavar=placeholder, help=text),
+            annotation=kind | None,
+        )
+        for name, kind, placeholder, text in _READING
+    ]
+    with_options.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {each.name: each.annotation for each in own + added}
+    return with_options
 
 
 @app.command()
+@_reads_a_file
 def forecast(
-    file: Annotated[Path, typer.Argument(help="A CSV or .npy file, with a row for each time step.")],
-    horizon: Annotated[int, typer.Option(min=1, help="How many steps to forecast.")],
-    method: Annotated[Method, typer.Option(help="The model.")] = Method.reservoir,
-    seed: Seed = 0,
-    device: Annotated[str, typer.Option(help="Where to compute: cpu, cuda or cuda:N.")] = "cpu",
-    output: Output = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw to this .png, .svg or .pdf file.")
+    file: Annotated[Path | None, Argument(help=_FILE)] = None,
+    horizon: Annotated[
+        int | None, Option(min=1, help="How many steps; by default, the file's future rows.")
     ] = None,
+    model: Annotated[
+        Path | None, Option(metavar="FILE", help="Use this saved model instead of fitting one.")
+    ] = None,
+    method: ChosenMethod = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    output: Output = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw to this .png, .svg or .pdf file.")] = None,
+    *,
+    reading: dict[str, Any],
 ) -> None:
-    """Fit a model to FILE, and print the rows that come next as CSV."""
+    """Print the rows that come after FILE, or after a saved model's data, as CSV."""
+    if file is None and model is None:
+        raise ValueError("Give a FILE to forecast, or a saved model with --model.")
+    if model and method:
+        raise ValueError("--method chooses a model to fit, so it cannot go with --model.")
     from . import commands
 
-    commands.forecast(file, horizon, method, seed, device, output, plot)
+    commands.forecast(file, reading, horizon, model, commands.Fitting(method, seed, device), output, plot)
+
+
+@app.command()
+@_reads_a_file
+def fit(
+    file: File,
+    output: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
+    method: ChosenMethod = None,
+    keep_learning: Annotated[
+        bool, Option("--keep-learning", help="Save what `update --learn` needs.")
+    ] = False,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Fit a model to FILE, and save it."""
+    from . import commands
+
+    commands.fit(file, reading, commands.Fitting(method, seed, device), output, keep_learning)
+
+
+@app.command()
+@_reads_a_file
+def update(
+    model: Annotated[Path, Argument(help="A saved model, which is replaced.")],
+    file: File,
+    learn: Annotated[bool, Option("--learn", help="Learn from the new rows too.")] = False,
+    device: Device = "cpu",
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Move a saved model past the new rows in FILE."""
+    from . import commands
+
+    commands.update(model, file, reading, learn, device)
 
 
 @app.command()
 def simulate(
-    system: Annotated[System, typer.Argument(help="The system.")],
-    steps: Annotated[int, typer.Option(min=1, help="How many rows to make.")] = 2000,
-    dt: Annotated[float | None, typer.Option(help="The time between rows: by default 0.02 and 0.25.")] = None,
+    system: Annotated[System, Argument(help="The system.")],
+    steps: Annotated[int, Option(min=1, help="How many rows to make.")] = 2000,
+    dt: Annotated[float | None, Option(help="The time between rows: by default 0.02 and 0.25.")] = None,
     seed: Seed = 0,
     output: Output = None,
 ) -> None:
@@ -71,7 +162,8 @@ def main() -> None:
     try:
         app(prog_name="echokern")
     except (ValueError, ArithmeticError, OSError, MemoryError) as error:
-        named = isinstance(error, OSError) and error.filename
-        message = f"{os.fsdecode(error.filename)}: {error.strerror}." if named else error  # type: ignore[union-attr]
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{os.fsdecode(error.filename)}: {error.strerror}."
         print(f"Error: {message}", file=sys.stderr)
         sys.exit(2)

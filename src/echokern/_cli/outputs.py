@@ -14,8 +14,10 @@ _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _MOST_PANELS = 8
 
 
-def _same(a: Path, b: Path) -> bool:
-    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
+def refuse_overwriting(paths: list[Path]) -> None:
+    for a, b in combinations(paths, 2):
+        if a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve():
+            raise ValueError(f"{b} is named twice, and would be overwritten. Choose another name.")
 
 
 class Outputs(ExitStack):
@@ -26,9 +28,7 @@ class Outputs(ExitStack):
                 raise ValueError(
                     f"{option} cannot write {path.name}; use {', '.join(filter(None, suffixes))}."
                 )
-        for first, second in combinations([*inputs, *filter(None, (table, picture))], 2):
-            if _same(first, second):
-                raise ValueError(f"{second} is named twice, and would be overwritten. Choose another name.")
+        refuse_overwriting([*inputs, *filter(None, (table, picture))])
         self._table, self._picture = table, picture
 
     def __enter__(self) -> Self:
@@ -60,7 +60,7 @@ class Outputs(ExitStack):
                 plot.forecast(data.iloc[:, number], future.iloc[:, number], ax=ax).label_outer()
         else:
             ax = plot.space_time(pd.concat([data.iloc[-len(future) :], future]), axes[0])
-            ax.axvline(data.index[-1], color="black")
+            ax.axvline(ax.collections[0].get_coordinates()[0, -1 - len(future), 0], color="black")
             ax.set_title("The data, and to the right of the line its forecast")
             figure.colorbar(ax.collections[0], label="value")
         figure.savefig(self._picture, dpi=120)

@@ -1,28 +1,156 @@
-"""Read a series from a file."""
+"""Read a series from a file, as people really save it."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .. import _settings as settings
+from .cells import to_numbers
+from .sampling import regular, resampled
+from .sources import Cells, read_cells
+from .times import find_time, is_counter, numbers_in, read_time
 
-def read_table(path: Path) -> pd.DataFrame:
-    """The file's columns, with a first column of dates or times as the index."""
-    if path.suffix == ".npy":
-        array = np.load(path, allow_pickle=False)
-        if array.ndim not in (1, 2):
-            raise ValueError(f"{path} has shape {array.shape}; a series is (T,) or (T, d).")
-        frame = pd.DataFrame(array)
-        return frame.set_axis([f"y{i}" for i in frame.columns], axis=1).rename_axis("step")
-    if not path.stat().st_size:
-        raise ValueError(f"{path} is empty.")
-    first = pd.read_csv(path, header=None, nrows=1)
-    headed = first.select_dtypes("number").empty
-    frame = pd.read_csv(path, header=0 if headed else None, skip_blank_lines=False).rename_axis("step")
-    if not headed:
-        frame.columns = [f"y{i}" for i in frame.columns]
-    if frame.shape[1] > 1 and frame.iloc[:, 0].dtype.kind == "O":
-        return frame.iloc[:, 1:].set_index(pd.to_datetime(frame.iloc[:, 0], format="ISO8601"))
-    if frame.shape[1] > 1 and frame.columns[0].lower() in ("time", "step", "date"):
-        return frame.set_index(frame.columns[0])
+Names = str | Sequence[str] | None
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:10])) + f" and {len(names) - 10} more" * (len(names) > 10)
+
+
+def _choose(cells: Cells, wanted: Names) -> list[int]:
+    """Columns by name, in any letter case, or by their number from 1. Text may list several with commas."""
+    titles, chosen = [cells.title(column) for column in range(len(cells.names))], []
+    if isinstance(wanted, str):
+        wanted = [wanted] if wanted in titles else [name.strip() for name in wanted.split(",")]
+    for name in map(str, wanted or []):
+        found = [column for column, title in enumerate(titles) if title == name]
+        found = found or [
+            column for column, title in enumerate(titles) if title.casefold() == name.casefold()
+        ]
+        found = found or [column for column in range(len(titles)) if str(column + 1) == name]
+        if len(found) != 1:
+            fault = "Several columns are" if found else "No column is"
+            raise ValueError(
+                f"{fault} named {name!r}. The columns are {_listed(titles)}; numbers from 1 work too."
+            )
+        chosen += found
+    return chosen
+
+
+def _drop_empty_rows(cells: Cells, timed: bool, empty_rows: str | None) -> None:
+    """Without times, only its position says when a row was measured, so an empty one may be a gap."""
+    frame = cells.frame
+    empty = frame.isna().to_numpy().all(1) if frame.iloc[:, -1].hasnans else np.zeros(0, bool)
+    if not empty.any():
+        return
+    blank = frame.index.isin(cells.blank)
+    double_spaced = 3 * blank.sum() >= len(frame)
+    if cells.one_column and blank.any() and not (empty_rows or double_spaced):
+        raise ValueError(
+            f"Line {cells.blank[0]} is empty, and in a file of one column that may be a missing value or only "
+            "spacing. Give --empty-rows gaps or --empty-rows skip."
+        )
+    dropped = empty if timed or empty_rows == "skip" else blank & (empty_rows is None)
+    cells.frame = frame[~dropped]
+
+
+def _signals(cells: Cells, taken: list[int]) -> list[int]:
+    """The columns that hold numbers and are not counters. A note names the others."""
+    signals, left_out = [], []
+    for column in (column for column in cells.frame if column not in taken):
+        values = cells.frame[column]
+        values = values.dropna() if values.hasnans else values
+        numeric = values.dtype.kind in "biuf" or (
+            values.dtype.kind == "O"
+            and to_numbers(values.iloc[:: 1 + len(values) // 1000], cells.decimal)[1].mean() < 0.5
+        )
+        if numeric and len(values) >= min(2, len(cells.frame)) and not (taken and is_counter(cells, column)):
+            signals.append(column)
+        elif len(values) or cells.names[column]:
+            left_out.append(cells.title(column))
+    if left_out:
+        cells.notes.append(f"Left out {_listed(left_out)}: not signals.")
+    return signals
+
+
+def _describe(frame: Any, n_signals: int, timing: str, notes: list[str]) -> str:
+    names, present = list(frame.columns), frame.iloc[:, :n_signals].notna().to_numpy().any(1)
+    n_rows = len(frame) - int(present[::-1].argmax()) if present.any() else 0
+    text = f"Read {n_rows:,} rows of {_listed(names[:n_signals])}, {timing}"
+    text += f", with the inputs {_listed(names[n_signals:])}." if names[n_signals:] else "."
+    if gaps := int(frame.iloc[:n_rows].isna().to_numpy().any(1).sum()):
+        text += f" {gaps:,} row{'s have gaps' if gaps > 1 else ' has a gap'}."
+    if n_rows < len(frame):
+        text += f" After them come {len(frame) - n_rows:,} with nothing to forecast from."
+    return " ".join([text, *notes])
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    columns: Names = None,
+    inputs: Names = None,
+    time: Names = None,
+    date_format: str | None = None,
+    time_zone: str | None = None,
+    resample: str | None = None,
+    skip_rows: int = 0,
+    skip_footer: int = 0,
+    empty_rows: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read a text, gzip, `.npy`, `.xlsx` or Parquet file, or "-" for standard input, as the command line does.
+
+    The result has a regular time index, oldest first, with NaN in the gaps. Its columns are the
+    signals, then the `inputs`. `attrs["summary"]` says what was understood, `attrs["inputs"]` names the
+    inputs, and `attrs["timed"]` is whether the index came from the file. Each argument is the
+    command line's option of that name. What is ambiguous raises a ValueError that names the option.
+    """
+    for name, value, options in (
+        ("empty_rows", empty_rows, ("gaps", "skip")),
+        ("decimal", decimal, (".", ",")),
+    ):
+        if value is not None:
+            settings.choice(name, value, options)
+    skipped = settings.whole("skip_rows", skip_rows, 0), settings.whole("skip_footer", skip_footer, 0)
+    try:
+        cells = read_cells(Path(path), *skipped, decimal, encoding)
+        if cells.frame.empty:
+            raise ValueError("It holds no rows of numbers.")
+        signals, known = _choose(cells, columns), _choose(cells, inputs)
+        times = _choose(cells, None if time == "none" else time)
+        if time is None:
+            times = find_time(cells, [column for column in cells.frame if column not in signals + known])
+        _drop_empty_rows(cells, bool(times), empty_rows)
+        signals = signals or _signals(cells, times + known)
+        titles = [cells.title(column) for column in signals + known]
+        if not signals:
+            raise ValueError("It has no column of numbers to forecast. Choose one with --columns.")
+        if repeated := [title for title in set(titles) if titles.count(title) > 1]:
+            raise ValueError(f"The column name {repeated[0]!r} is used twice. Choose columns with --columns.")
+
+        values = {
+            title: numbers_in(cells, column).to_numpy()
+            for title, column in zip(titles, signals + known, strict=True)
+        }
+        frame, timing = pd.DataFrame(values, copy=False).rename_axis("step"), "in the order of the file"
+        if times:
+            frame.index = read_time(cells, times, date_format, time_zone)
+            lines = cells.frame.index
+            if resample:
+                frame = resampled(frame, resample)
+                lines = np.zeros(len(frame), int)
+            frame, step = regular(frame, lines, cells.unit)
+            timing = f"{'resampled to' if resample else 'with'} a step of {step} in {frame.index.name!r}"
+        elif resample or time_zone or date_format:
+            raise ValueError("No time column was found. Name it with --time.")
+    except ValueError as error:
+        raise ValueError(f"{'Standard input' if str(path) == '-' else os.fspath(path)}: {error}") from None
+    summary = _describe(frame, len(signals), timing, cells.notes)
+    frame.attrs.update(summary=summary, inputs=titles[len(signals) :], timed=bool(times))
     return frame

@@ -125,21 +125,27 @@ def block_rows(features: FeatureMap, width: int, lengths: NDArray[Any]) -> int:
 
 
 def stream(
-    features: FeatureMap, inputs: Array, lengths: NDArray[Any], buffer: Array, column: int, last: Array = None
+    features: FeatureMap,
+    inputs: Array,
+    lengths: NDArray[Any],
+    buffer: Array,
+    column: int,
+    start: Array = None,
+    last: Array = None,
 ) -> Iterator[tuple[int, Array]]:
     """Drive all series from rest, a buffer at a time. Yield the first row's number and the filled rows.
 
-    If given, `last` receives the final state of each series.
+    If given, `start` is the first series' state instead, and `last` receives the final state of each series.
     """
     ends = np.cumsum(lengths)
-    limit = features.limit(features.rest(1), inputs)
-    carried = features.rest(1)
+    carried = features.rest(1) if start is None else start
+    limit = features.limit(carried, inputs)
     for begin in range(0, len(inputs), len(buffer)):
         end = min(begin + len(buffer), len(inputs))
         present = slice(np.searchsorted(ends, begin, side="right"), np.searchsorted(ends, end) + 1)
         starts = ends[present] - lengths[present]
         states, block = features.rest(len(starts)), buffer[: end - begin]
-        if starts[0] < begin:
+        if starts[0] < begin or not begin:
             states[:1] = carried
         parts = np.minimum(ends[present], end) - np.maximum(starts, begin)
         states = drive(features, inputs[begin:end], parts, states, block, column)

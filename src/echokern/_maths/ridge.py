@@ -5,21 +5,35 @@ ones. Everything is in float64, and one pass over the rows serves any number of 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._devices.base import Array, Device
+from .._devices.base import Array, Device, to_host
 
 Blocks = Iterable[tuple[Array, Array]]  # (design, targets); a block's memory may be reused for the next
 
 _EPS = float(np.finfo(float).eps)
 
 
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Rows reduced to a square: their Gram matrix and its right-hand side, or their QR factor and its."""
+
+    is_factor: bool
+    matrix: Array
+    right: Array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Summary, (self.is_factor, to_host(self.matrix), to_host(self.right))
+
+
 class Solution(NamedTuple):
     weights: list[Array]  # for each alpha, (1 + n_features, n_targets), with the intercept first
     solver: str
+    summary: Summary | None = None  # lets more rows be added; the dual has none
 
 
 def cholesky_is_accurate(alpha: float, trace: float) -> bool:
@@ -77,14 +91,26 @@ def _factorise(device: Device, blocks: Blocks, width: int) -> tuple[Array, Array
     return upper, projected
 
 
-def _primal_qr(device: Device, blocks: Blocks, width: int, alphas: Sequence[float]) -> list[Array]:
+def _as_rows(device: Device, summary: Summary) -> tuple[Array, Array]:
+    """A few rows that pose the same least-squares problem as all those summarised."""
+    matrix, right = device.array(summary.matrix), device.array(summary.right)
+    if summary.is_factor:
+        return matrix, right
+    values, vectors = device.xp.linalg.eigh(matrix)
+    kept = values > _EPS * values[-1]
+    roots, rows = values[kept, None] ** 0.5, vectors[:, kept].T
+    return roots * rows, rows @ right / roots
+
+
+def _primal_qr(device: Device, blocks: Blocks, width: int, alphas: Sequence[float]) -> Solution:
     # With the ones first, the rest of the factor belongs to the centred problem.
     upper, projected = _factorise(device, blocks, width)
     scale = _trace(device, upper) ** 0.5
-    return [
+    weights = [
         device.xp.concat([(projected[:1] - upper[:1, 1:] @ slopes) / upper[0, 0], slopes])
         for slopes in _solve_factor(device, upper[1:, 1:], projected[1:], alphas, scale)
     ]
+    return Solution(weights, "qr", Summary(True, upper, projected))
 
 
 def _dual(device: Device, blocks: Blocks, n_rows: int, width: int, alphas: Sequence[float]) -> Solution:
@@ -113,26 +139,39 @@ def _dual(device: Device, blocks: Blocks, n_rows: int, width: int, alphas: Seque
 
 
 def ridge(
-    device: Device, blocks: Callable[[], Blocks], n_rows: int, width: int, alphas: Sequence[float]
+    device: Device,
+    blocks: Callable[[], Blocks],
+    n_rows: int,
+    width: int,
+    alphas: Sequence[float],
+    earlier: Summary | None = None,
 ) -> Solution:
-    """Solve for each alpha. `blocks()` yields `n_rows` rows in all, of `width` columns with the ones."""
-    # The dual holds all the rows. Otherwise it is the Gram matrix, or with QR a few triangles.
+    """Solve for each alpha, on the `earlier` rows and on `n_rows` more from `blocks()`.
+
+    `width` counts the design's columns, the ones included.
+    """
+    dual = n_rows < width and not earlier
+    # The dual holds all the rows. Otherwise it is the Gram matrix and its factor.
     device.require(
-        8 * (n_rows * (width + n_rows) if n_rows < width else 2 * width**2),
+        8 * (n_rows * (width + n_rows) if dual else 2 * width**2),
         f"A fit of {width - 1:,} features to {n_rows:,} rows",
         "Use fewer units or features.",
     )
-    if n_rows < width:
+    if dual:
         return _dual(device, blocks(), n_rows, width, alphas)
-    rest = iter(blocks())
-    first = next(rest)
-    stream: Blocks = chain([first], rest)
-    if cholesky_is_accurate(min(alphas), _trace(device, first[0]) * n_rows / len(first[0])):
-        gram, cross = device.moments(stream, width, first[1].shape[1])
+    stream = blocks()
+    if earlier:
+        promising, n_targets = not earlier.is_factor, earlier.right.shape[1]
+    else:
+        first = next(stream := iter(stream))
+        stream, n_targets = chain([first], stream), first[1].shape[1]
+        promising = cholesky_is_accurate(min(alphas), _trace(device, first[0]) * n_rows / len(first[0]))
+    if promising:
+        gram, cross = device.moments(stream, width, n_targets)
+        if earlier:
+            gram, cross = gram + device.array(earlier.matrix), cross + device.array(earlier.right)
         if cholesky_is_accurate(min(alphas), float(gram.diagonal().sum())):
-            weights = [
-                solve_gram(device, matrix, cross, alpha, 1) for matrix, alpha in each_alpha(gram, alphas)
-            ]
-            return Solution(weights, "cholesky")
-        stream = blocks()  # the first block was not typical of the rest
-    return Solution(_primal_qr(device, stream, width, alphas), "qr")
+            weights = [solve_gram(device, gram * 1.0, cross, alpha, 1) for alpha in alphas]
+            return Solution(weights, "cholesky", Summary(False, gram, cross))
+        stream = blocks()  # the rows turned out larger than they began
+    return _primal_qr(device, chain([_as_rows(device, earlier)] if earlier else [], stream), width, alphas)

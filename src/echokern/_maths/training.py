@@ -2,14 +2,49 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._devices.base import Array, Device, LinearReadout
+from .._devices.base import Array, Device, LinearReadout, to_host
 from .drive import block_rows, stream
 from .feature_map import FeatureMap
+
+
+class Rows(NamedTuple):
+    """Scaled series end to end, with their known inputs."""
+
+    y: Array
+    known: Array
+    lengths: NDArray[Any]
+
+    @property
+    def ends(self) -> NDArray[Any]:
+        return np.cumsum(self.lengths)
+
+    def part(self, begin: int, end: int) -> "Rows":
+        return Rows(self.y[begin:end], self.known[begin:end], np.array([end - begin]))
+
+    def tail(self, count: int) -> "Rows":
+        return self.part(max(0, len(self.y) - count), len(self.y))
+
+    def on_host(self) -> "Rows":
+        return Rows(to_host(self.y), to_host(self.known), self.lengths)
+
+    def after(self, device: Device, last: Array) -> "Rows":
+        """One series, with the row that came before it put in front. No step reads that row's known inputs."""
+        y, known = [device.array(last), self.y], [self.known[:1], self.known]
+        return Rows(device.xp.concat(y), device.xp.concat(known), self.lengths + 1)
+
+    def joined(self, other: "Rows", same_series: bool) -> "Rows":
+        """On the host. With `same_series`, the other's first series continues our last."""
+        ends = np.concatenate([self.ends[: -1 if same_series else None], len(self.y) + other.ends])
+        return Rows(
+            np.concatenate([self.y, other.y]),
+            np.concatenate([self.known, other.known]),
+            np.diff(ends, prepend=0),
+        )
 
 
 def later_rows(lengths: NDArray[Any]) -> NDArray[Any]:
@@ -17,12 +52,12 @@ def later_rows(lengths: NDArray[Any]) -> NDArray[Any]:
     return np.delete(np.arange(lengths.sum()), np.cumsum(lengths) - lengths)
 
 
-def step_inputs(device: Device, y: Array, known: Array, lengths: NDArray[Any]) -> Array:
+def step_inputs(device: Device, rows: Rows) -> Array:
     """What the step that predicts `y[t]` reads: `y[t - 1]`, then `known[t]`."""
-    if len(lengths) == 1:
-        return device.xp.concat([y[:-1], known[1:]], axis=1)
-    rows = device.array(later_rows(lengths))
-    return device.xp.concat([y[rows - 1], known[rows]], axis=1)
+    if len(rows.lengths) == 1:
+        return device.xp.concat([rows.y[:-1], rows.known[1:]], axis=1)
+    predicted = device.array(later_rows(rows.lengths))
+    return device.xp.concat([rows.y[predicted - 1], rows.known[predicted]], axis=1)
 
 
 def usable_steps(lengths: NDArray[Any], washout: int, leads: int, stride: int) -> NDArray[Any]:
@@ -42,13 +77,12 @@ class TrainingSet:
     """
 
     features: FeatureMap
-    y: Array
-    known: Array
-    lengths: NDArray[Any]
+    rows: Rows  # without gaps
     inputs: Array  # from `step_inputs`, perhaps with noise
     usable: NDArray[Any]  # the steps to learn from
     input_weight: float
     leads: int
+    start: Array = None  # the state that a single series starts from, if not rest
     last: Array = None  # once the blocks of a single series have been read, its state before its last row
 
     @property
@@ -56,7 +90,7 @@ class TrainingSet:
         """The columns at which the design's features, its input and the whole row end."""
         features = 1 + self.features.n_features
         inputs = features + (self.inputs.shape[1] if self.input_weight else 0)
-        return features, inputs, inputs + (self.leads - 1) * self.known.shape[1]
+        return features, inputs, inputs + (self.leads - 1) * self.rows.known.shape[1]
 
     @property
     def width(self) -> int:
@@ -64,12 +98,12 @@ class TrainingSet:
 
     def blocks(self, whitened: bool = True) -> Iterator[tuple[Array, Array]]:
         device, (features_end, inputs_end, width) = self.features.device, self._edges
-        steps, predicted = self.lengths - 1, later_rows(self.lengths)
+        steps, predicted = self.rows.lengths - 1, later_rows(self.rows.lengths)
         buffer = device.empty(
-            (block_rows(self.features, width + self.leads * self.y.shape[1], steps), width), float
+            (block_rows(self.features, width + self.leads * self.rows.y.shape[1], steps), width), float
         )
         self.last = self.features.rest(1) if len(steps) == 1 else None
-        for begin, design in stream(self.features, self.inputs, steps, buffer, 1, self.last):
+        for begin, design in stream(self.features, self.inputs, steps, buffer, 1, self.start, self.last):
             kept = np.flatnonzero(self.usable[begin : begin + len(design)])
             if not len(kept):
                 continue
@@ -82,8 +116,8 @@ class TrainingSet:
             if whitened and self.features.whitens:
                 design[:, 1:features_end] = self.features.whiten(design[:, 1:features_end])
             ahead = device.array(predicted[begin + kept, None] + np.arange(self.leads))
-            design[:, inputs_end:] = self.known[ahead[:, 1:]].reshape(len(kept), width - inputs_end)
-            yield design, device.array(self.y[ahead].reshape(len(kept), -1), float)
+            design[:, inputs_end:] = self.rows.known[ahead[:, 1:]].reshape(len(kept), width - inputs_end)
+            yield design, device.array(self.rows.y[ahead].reshape(len(kept), -1), float)
 
     def linear_readout(self, weights: Array, whitened: bool) -> LinearReadout:
         """Split ridge weights by what they multiply. `on_inputs` covers the later known inputs too."""

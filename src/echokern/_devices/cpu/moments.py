@@ -56,5 +56,5 @@ def moments(blocks: Iterable[tuple[Array, Array]], width: int, n_targets: int) -
                 for i, part in enumerate(split(len(rows), n))
             ]
         )
-    total: Array = sum(out[:both, :width] for _, out in shares)
+    total = sum((out[:both, :width] for _, out in shares), np.zeros((both, width)))
     return total[:width], total[width:].T

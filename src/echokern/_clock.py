@@ -1,0 +1,243 @@
+"""Find the regular grid behind a pandas index, so that gaps show and forecasts continue it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+_JITTER = 0.2  # how far from a whole number of steps two neighbouring times may be
+_MOST_ABSENT = 0.9
+
+
+class TimeError(ValueError):
+    """Times that do not lie on a grid. `row` is the position of the first at fault."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+def integer_dates(values: NDArray[Any], months_too: bool = False) -> Any:
+    """Whole numbers such as 19580329, or with `months_too` 195803, as dates. Otherwise None."""
+    for form, digits in (
+        ("%Y%m%d", 8),
+        ("%Y%m%d%H", 10),
+        ("%Y%m%d%H%M", 12),
+        ("%Y%m%d%H%M%S", 14),
+        ("%Y%m", 6),
+    ):
+        years = np.array([values.min(), values.max()]) / 10 ** (digits - 4)
+        if (digits > 6 or months_too) and years[0] >= 1700 and years[1] < 2200 and not (values % 1).any():
+            try:
+                dates = pd.DatetimeIndex(pd.to_datetime(values.astype(np.int64).astype(str), format=form))
+            except ValueError:
+                return None
+            return dates.to_period("M") if digits == 6 else dates
+    return None
+
+
+def as_times(index: Any) -> Any:
+    """The index as numbers, dates, periods or durations, or None if its labels are not times."""
+    if isinstance(index, pd.PeriodIndex | pd.RangeIndex) or index.dtype.kind in "mM":
+        return index
+    if index.dtype.kind in "iuf":
+        values = index.to_numpy(float if index.dtype.kind == "f" or index.hasnans else np.int64)
+        dates = integer_dates(values)
+        return pd.Index(values, name=index.name) if dates is None else dates.rename(index.name)
+    if index.inferred_type in ("string", "date", "datetime"):
+        try:
+            return pd.to_datetime(index, format="ISO8601")
+        except ValueError:
+            return None
+    return None
+
+
+def _tick(index: Any) -> str:
+    return "ns" if index.unit == "ns" else "us"
+
+
+def _measure(index: Any, unit: str, origin: Any) -> NDArray[Any]:
+    """How many of `unit` lie between `origin`, an index of one label, and each label."""
+    if unit == "number":
+        return np.asarray(index - origin[0])
+    if unit == "period":
+        return index.asi8 - origin.asi8
+    if unit == "time":
+        return np.asarray((index - origin[0]) / pd.Timedelta(1, _tick(origin)))
+    index, origin = (
+        (index.tz_convert(origin.tz) if origin.tz else index).tz_localize(None),
+        origin.tz_localize(None),
+    )
+    if unit == "day":  # on the wall clock, where a day is not always 24 hours
+        return np.asarray((index - origin[0]) / pd.Timedelta(days=1))
+    if unit == "weekday":
+        days = np.busday_count(origin.to_numpy("M8[D]"), index.to_numpy("M8[D]"))
+        return days + np.where(index.day_of_week > 4, 0.5, 0)
+    return np.asarray(12 * (index.year - origin[0].year) + index.month - origin[0].month, np.int64)
+
+
+def _unit(index: Any) -> str:
+    if not isinstance(index, pd.DatetimeIndex):
+        return (
+            "period" if isinstance(index, pd.PeriodIndex) else "time" if index.dtype.kind == "m" else "number"
+        )
+    days = np.diff(index.asi8) * (np.timedelta64(1, index.unit) / np.timedelta64(1, "D"))
+    if not len(days) or days.min() < 0.9:
+        return "time"
+    if days.min() > 27.9:
+        if index.is_month_end.all():
+            return "month end"
+        if len(set(index.day)) == 1 or (np.round(days) % np.round(days.min())).any():
+            return "month" if np.diff(_measure(index, "month", index[:1])).all() else "day"
+    working = days.min() < 1.1 and days.sum() > 13 and index.day_of_week.max() < 5
+    return "weekday" if working or index.freqstr == "B" else "day"
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """A grid of times: `step` of `unit` apart, with position 0 at `origin`, an index of one label."""
+
+    origin: Any
+    unit: str
+    step: float
+
+    @classmethod
+    def of_steps(cls, n_rows: int, name: Any = None) -> "Clock":
+        return cls(pd.Index([n_rows - 1], name=name), "number", 1)
+
+    @classmethod
+    def ending(cls, index: Any) -> "Clock":
+        """The grid of an increasing index, with its origin at the last label."""
+        unit, origin = _unit(index), index[-1:]
+        if isinstance(index, pd.RangeIndex):
+            return cls(origin, unit, index.step)
+        gaps = np.diff(_measure(index, unit, origin))
+        if not len(gaps):
+            return cls(origin, unit, 1)
+        step = gaps.min()
+        if gaps.dtype.kind == "f" or (gaps % step).any():
+            # The commonest short gap, then the mean over the whole length, which averages out rounding.
+            short = np.quantile(gaps, 0.25, method="lower") if gaps.max() > 1.001 * step else step
+            step = gaps.sum() / np.round(gaps / gaps[abs(gaps - short) <= 1.5 * _JITTER * short].mean()).sum()
+            step = round(step) if unit not in ("number", "day") else float(f"{step:.13g}")
+        return cls(origin, unit, step.item() if isinstance(step, np.generic) else step)
+
+    @property
+    def counts_rows(self) -> bool:
+        return self.unit == "number" and self.step == 1 and self.origin.dtype.kind == "i"
+
+    def understands(self, index: Any) -> bool:
+        ours = self.origin
+        if "period" in (self.unit, _unit(index[:0])):
+            return bool(index.dtype == ours.dtype)
+        if ours.dtype.kind == "M":
+            return bool(index.dtype.kind == "M" and (index.tz is None) == (ours.tz is None))
+        return (index.dtype.kind == "m") == (ours.dtype.kind == "m") and index.dtype.kind != "M"
+
+    def at(self, origin: Any) -> "Clock":
+        return replace(self, origin=origin)
+
+    def positions(self, index: Any) -> NDArray[Any]:
+        """Where the labels of an increasing index lie on the grid."""
+        gaps = np.diff(_measure(index, self.unit, self.origin) / self.step, prepend=0)
+        counts = np.round(gaps)
+        wrong = abs(gaps - counts) > _JITTER
+        wrong[1:] |= counts[1:] < 1
+        wrong[0] &= counts[0] >= 0  # the origin of a long index is its far end, where jitter has added up
+        if wrong.any():
+            row = int(wrong.argmax())
+            before = index[row - 1] if row else self.origin[0]
+            raise TimeError(
+                f"The sampling is uneven: the usual step is {self}, but {before} is followed by {index[row]}.",
+                row,
+            )
+        if counts[0] < 0 and index[-1] == self.origin[0]:
+            counts[0] = -counts[1:].sum()
+        positions = np.cumsum(counts)
+        if len(index) > 2 and counts[1:].min() > 1:
+            raise TimeError(f"No two rows are one step of {self} apart.", 1)
+        if positions[-1] - min(positions[0], 0) > 1000 + len(index) / (1 - _MOST_ABSENT):
+            row = int(counts.argmax())
+            raise TimeError(
+                f"With a step of {self}, over {_MOST_ABSENT:.0%} of the rows are absent, "
+                f"most of them before {index[row]}.",
+                row,
+            )
+        return positions.astype(np.int64)
+
+    def labels(self, first: int, count: int) -> Any:
+        """The labels of `count` positions from `first` on."""
+        origin, offsets = self.origin, np.arange(first, first + count) * self.step
+        if self.unit == "number":
+            labels = origin[0] + offsets
+            if labels.dtype.kind == "f":  # 0.3, not 0.30000000000000004
+                labels = np.round(labels, 12 - int(np.log10(max(abs(labels).max(), self.step))) + 2)
+        elif self.unit == "period":
+            labels = pd.PeriodIndex.from_ordinals(origin.asi8 + offsets, freq=origin.freq)
+        elif self.unit == "time":
+            labels = origin.repeat(count) + offsets.astype(f"m8[{_tick(origin)}]")
+        else:
+            labels = pd.DatetimeIndex(self._on_the_wall(origin.tz_localize(None)[0], offsets))
+            labels = labels.tz_localize(
+                origin.tz, ambiguous=np.ones(count, bool), nonexistent="shift_forward"
+            )
+        labels = pd.Index(labels, name=origin.name)
+        if isinstance(labels, pd.DatetimeIndex):
+            coarse = labels.as_unit(origin.unit)
+            return pd.DatetimeIndex(coarse if (coarse == labels).all() else labels, freq="infer")
+        return labels
+
+    def _on_the_wall(self, start: Any, offsets: NDArray[Any]) -> NDArray[Any]:
+        day, time_of_day = start.to_datetime64().astype("M8[D]"), (start - start.normalize()).to_timedelta64()
+        if self.unit == "day":
+            return day + time_of_day + np.round(offsets * 86400).astype("m8[s]")
+        if self.unit == "weekday":
+            return np.busday_offset(day, offsets, roll="backward") + time_of_day
+        months = day.astype("M8[M]") + offsets
+        ends = (months + 1).astype("M8[D]") - 1
+        days = (
+            ends if self.unit == "month end" else np.minimum(months.astype("M8[D]") + (start.day - 1), ends)
+        )
+        return days + time_of_day
+
+    def __str__(self) -> str:
+        if self.unit == "time":
+            length = pd.Timedelta(self.step, _tick(self.origin)).total_seconds()
+            size, name = next(
+                pair for pair in ((3600, "h"), (60, "min"), (1, "s")) if pair[0] == 1 or not length % pair[0]
+            )
+            return f"{length / size:g} {name}"
+        if self.unit == "number":
+            return f"{self.step:g}"
+        code = self.origin.freqstr if self.unit == "period" else ""
+        name = {"M": "month", "Q": "quarter", "Y": "year", "D": "day"}.get(
+            code.split("-")[0], code
+        ) or self.unit
+        return f"{self.step:g} {name.removesuffix(' end')}{'s' * (self.step != 1)}"
+
+
+def in_order(index: Any) -> slice:
+    """The slice that puts the oldest row first. Times must all run one way."""
+    if index.hasnans:
+        row = int(index.isna().argmax())
+        raise TimeError("A time is missing.", row)
+    way = -1 if index[-1] < index[0] else 1
+    values = index.asi8 if index.dtype.kind not in "iuf" else index.to_numpy()
+    wrong = np.diff(values) * way <= 0
+    if wrong.any():
+        row = int(wrong.argmax()) + 1
+        repeated = (values[:row] == values[row]).any()
+        fault = "is repeated" if repeated else f"is out of order, after {index[row - 1]}"
+        raise TimeError(f"The time {index[row]} {fault}.", row)
+    return slice(None, None, way)
+
+
+def spread(values: NDArray[Any], positions: NDArray[Any]) -> NDArray[Any]:
+    """Rows at these positions from 0 on, with NaN in between."""
+    if positions[-1] == len(values) - 1:
+        return values
+    full = np.full((positions[-1] + 1, *values.shape[1:]), np.nan, values.dtype)
+    full[positions] = values
+    return full

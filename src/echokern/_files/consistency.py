@@ -1,0 +1,151 @@
+"""Check that a loaded model's parts fit together.
+
+The compiled loops do not check bounds, so no size or index from a file reaches them unchecked.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _settings as settings
+from .._devices import specs
+from .._devices.activations import ACTIVATIONS
+from .._forecaster import Forecaster
+from .._learning import Archive, Sums
+from .._maths.kernel import memory_of
+from .._maths.training import Rows
+from .._maths.weights import transform_size
+from .._transformer import SeriesTransformer
+
+
+def _expect(condition: Any, what: str) -> None:
+    if not condition:
+        raise ValueError(f"{what} does not fit the rest")
+
+
+def _floats(what: str, *pairs: tuple[Any, tuple[int, ...]], gaps: bool = False) -> None:
+    for array, shape in pairs:
+        _expect(array.shape == shape and array.dtype in (np.float32, np.float64), what)
+        _expect(not np.isinf(array).any() if gaps else np.isfinite(array).all(), what)
+
+
+def _indices(what: str, array: Any, n_axes: int, stop: int) -> None:
+    _expect(array.ndim == n_axes and array.dtype.kind == "i" and array.size, what)
+    _expect(array.min() >= 0 and array.max() < stop, what)
+
+
+def _lengths(what: str, lengths: Any, n_rows: int) -> None:
+    _indices(what, lengths, 1, n_rows + 1)
+    _expect(lengths.dtype == np.int64 and lengths.sum() == n_rows and lengths.min() > 0, what)
+
+
+def _reservoir(spec: specs.ReservoirSpec, width: int) -> tuple[int, int]:
+    weights, n_units, n_sums = spec.weights, settings.whole("n_units", spec.n_units), len(spec.bias)
+    _expect(
+        n_sums * len(ACTIVATIONS[str(spec.activation)].parts) == n_units and spec.n_inputs == width, "n_units"
+    )
+    settings.number("leak", spec.leak, positive=True, most=1)
+    _floats("the bias", (spec.bias, (n_sums,)))
+    if isinstance(weights, specs.SparseWeights):
+        _indices("a link", weights.sources, 2, n_units)
+        _floats("a weight", (weights.values, (n_sums, weights.sources.shape[1])))
+        _expect(len(weights.sources) == n_sums, "a link")
+    else:
+        settings.number("radius", weights.radius)
+    if isinstance(weights, specs.HadamardWeights):
+        _expect(
+            weights.signs.shape == (3, transform_size(n_units, width)) and (abs(weights.signs) == 1).all(),
+            "a sign",
+        )
+        _floats("a weight", (weights.input_gains, (width,)))
+    else:
+        _floats("a weight", (weights.input_matrix, (n_sums, width)))
+    if isinstance(weights, specs.DenseWeights):
+        _floats("a weight", (weights.matrix, (n_sums, n_units)))
+    return n_units, n_units
+
+
+def _kernel(spec: specs.KernelSpec, width: int) -> tuple[int, int]:
+    rule, n_units = spec.recursion, len(spec.units)
+    for name in ("radius", "input_scale", "bias_scale"):
+        settings.number(name, getattr(rule, name))
+    leak = settings.number("leak", rule.leak, positive=True, most=1)
+    _expect(
+        rule.activation in ACTIVATIONS and settings.whole("window", rule.window, 0) == memory_of(leak),
+        "the recursion",
+    )
+    _floats("a unit", (spec.units, (n_units, width)))
+    _lengths("a length", spec.lengths, n_units)
+    _indices("a landmark", spec.landmarks, 1, n_units)
+    return len(spec.landmarks), len(spec.landmarks) + n_units + 2 + rule.window * (3 + width)
+
+
+def _sizes(features: SeriesTransformer) -> tuple[int, int]:
+    """The numbers of features and of state entries."""
+    spec, width = features.spec_, settings.whole("n_features_in_", features.n_features_in_)
+    _expect(isinstance(spec, features._spec_type), "the feature map")
+    if isinstance(spec, specs.ReservoirSpec):
+        return _reservoir(spec, width)
+    if isinstance(spec, specs.KernelSpec):
+        return _kernel(spec, width)
+    window = settings.whole("span", spec.span) * settings.whole("n_inputs", spec.n_inputs)
+    _indices("a factor", spec.factors, 2, window + 1)
+    _expect(spec.n_inputs == width and spec.factors[:, 0].max() == window - 1, "the delay line")
+    return len(spec.factors), len(spec.factors) + window
+
+
+def _rows(rows: Rows, widths: tuple[int, int], dtype: Any) -> None:
+    _floats(
+        "a kept row", (rows.y, (len(rows.y), widths[0])), (rows.known, (len(rows.y), widths[1])), gaps=True
+    )
+    _expect(rows.y.dtype == rows.known.dtype == dtype, "a kept row")
+    _lengths("a length", rows.lengths, len(rows.y))
+
+
+def _forecaster(model: Any) -> None:
+    schema, recipe, origin, memory = model.schema_, model.recipe_, model.origin_, model.memory_
+    (n_features, state_size), dtype = _sizes(model.features_), settings.precision(recipe.dtype)
+    widths = n_columns, n_known = len(schema.scaling.scale), len(schema.known_scaling.scale)
+    _expect(n_columns and sum(widths) == model.features_.n_features_in_, "the number of columns")
+    for scaling, names, width in zip(
+        (schema.scaling, schema.known_scaling), (schema.names, schema.known_names), widths, strict=True
+    ):
+        _floats("the scaling", (scaling.offset, (width,)), (scaling.scale, (width,)))
+        _expect((scaling.scale > 0).all() and (names is None or len(names) == width), "the scaling")
+    leads = 1 if recipe.leads is None else settings.whole("leads", recipe.leads)
+    settings.whole("washout", recipe.washout, 0)
+    settings.number("reach", model.reach_)
+    settings.precision(model.layout_.dtype)
+    shapes = (
+        (leads * n_columns, n_features),
+        (leads * n_columns, n_columns + leads * n_known),
+        (leads * n_columns,),
+    )
+    _floats("the readout", *zip(model.readout_, shapes, strict=True), (recipe.noise, (n_columns,)))
+    if origin is not None:
+        _floats("the origin", (origin.states, (1, state_size)), (origin.last, (1, n_columns)))
+        _expect(origin.states.dtype == origin.last.dtype == dtype and origin.reach >= 0, "the origin")
+    if model.layout_.clock is not None:
+        _expect(
+            len(model.layout_.names) == n_columns and model.layout_.clock.labels(1, 2).is_unique, "the clock"
+        )
+    if isinstance(memory, Sums):
+        width = 1 + n_features + sum(widths) * bool(recipe.input_weight)
+        _floats(
+            "the sums", (memory.summary.matrix, (width, width)), (memory.summary.right, (width, n_columns))
+        )
+        if memory.noisy_state is not None:
+            _expect(
+                memory.noisy_state.shape == (1, state_size) and memory.noisy_state.dtype == dtype, "the sums"
+            )
+    elif isinstance(memory, Archive):
+        for rows in filter(None, (memory.rows, memory.recent)):
+            _rows(rows, widths, dtype)
+    else:
+        _expect(memory is None, "the memory")
+
+
+def check_model(model: Any) -> None:
+    _expect(isinstance(model, Forecaster | SeriesTransformer), "the kind of model")
+    if any(name.endswith("_") for name in vars(model)):
+        _forecaster(model) if isinstance(model, Forecaster) else _sizes(model)

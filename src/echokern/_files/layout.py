@@ -1,0 +1,168 @@
+"""Find the table in a text file: its separator, its header, and its first and last rows."""
+
+import csv
+import re
+import shlex
+from collections import Counter
+from typing import NamedTuple
+
+from .cells import MISSING, is_numeric_in_look, is_value
+
+SPACES = " "  # any run of white space
+_SEPARATORS = ("\t", ";", "|", ",", SPACES)
+_TIME_NAME = re.compile(
+    r"(unnamed: 0|index|step|sample|t|time|times|ds|date|dates|datetime|date.time|timestamp|epoch|period"
+    r"|year|month|week|day|hour|seconds?|elapsed|elapsed.time)([ _]?[(\[].*|[ _](s|ms|us|ns|sec|min|h|utc))?",
+    re.IGNORECASE,
+)
+# Spreadsheet errors start with a hash too, and are bad cells rather than comments.
+COMMENT = r"[ \t]*#(?!N/A|[A-Z/0]+[!?])"
+
+
+class Layout(NamedTuple):
+    separator: str
+    width: int
+    first: int  # the number of lines above the data
+    header: int | None
+    names: list[str]
+    valued: list[bool]  # which columns hold numbers or times
+    sample: list[str]  # cells of those columns
+
+
+def is_time_name(name: str) -> bool:
+    return _TIME_NAME.fullmatch(name) is not None
+
+
+def split(line: str, separator: str) -> list[str]:
+    try:
+        if separator == SPACES:
+            return shlex.split(line) if '"' in line else line.split()
+        return [
+            cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        ]
+    except (ValueError, csv.Error):
+        return [line]
+
+
+def _commonest(counts: list[int]) -> int:
+    return max(Counter(counts).items(), key=lambda pair: pair[::-1])[0]
+
+
+def _separator(lines: list[str], above: list[str], decimal: str | None) -> str:
+    """The separator that leaves the most characters inside valid cells."""
+    best, score = ";", 0  # a single column, which may have decimal commas
+    for separator in _SEPARATORS:
+        rows = [split(line, separator) for line in lines]
+        covered = sum(len(cell) for row in rows for cell in row if is_value(cell))
+        if _commonest([len(row) for row in rows]) > 1 and covered > score:
+            best, score = separator, covered
+    if not all(is_value(line.strip()) for line in lines) or not score:
+        return best
+    # Each line is also one valid cell, as in `12,5`, `1,234.5` or `31 Jan 2024`. The header decides.
+    if above or best != ",":
+        return best if not above or len(split(above[-1], best)) > 1 else ";"
+    if decimal == "," or any(re.fullmatch(r"-?\d+(,0\d+)?", line.strip()) for line in lines):
+        return ";"
+    if decimal is None and all(re.fullmatch(r"-?\d+,\d+", line.strip()) for line in lines):
+        raise ValueError(
+            f"{lines[0].strip()!r} may be two columns, or one with a decimal comma. Give --decimal . or --decimal ,"
+        )
+    return best
+
+
+def _is_words(row: list[str], valued: list[bool]) -> bool:
+    cells = [cell for cell, wanted in zip(row, valued, strict=False) if wanted and cell not in MISSING]
+    return not any(map(is_value, cells)) and not all(map(is_numeric_in_look, cells))
+
+
+def _header(rows: dict[int, list[str]], first: int, valued: list[bool]) -> tuple[int | None, int]:
+    """The line of the header, and that of the first data row, which spoilt rows above `first` move up."""
+    width, candidates, spoilt = len(valued), [], []
+    for number in (number for number in reversed(rows) if number < first):
+        row = rows[number]
+        unnamed_index = len(row) == width - 1 > 0 and number == first - 1 and len(set(row)) == len(row)
+        if (len(row) < width and not unnamed_index) or any(row[width + 1 :]):
+            break
+        if _is_words(row, valued):
+            candidates += [number] * (2 * sum(map(bool, row)) >= width)
+        elif candidates:
+            break
+        else:
+            spoilt.append(number)
+        if len(candidates) == 3 or (candidates and number - 1 not in rows):
+            break
+    top = rows[spoilt[-1]] if spoilt and not candidates else None
+    if top and not (is_numeric_in_look(top[0]) and any(map(is_value, top))):
+        candidates.append(spoilt.pop())  # names that are numbers, such as years or wavelengths
+
+    def merit(number: int) -> tuple[bool, int, int]:
+        """Beside a title, group names or units, the real names are the most telling and the most varied."""
+        names = {name for name in rows[number] if name and name[0] not in "(["}
+        return any(map(is_time_name, names)), len(names), number
+
+    return max(candidates, key=merit, default=None), min(spoilt, default=first)
+
+
+def find_layout(lines: list[str], decimal: str | None) -> Layout:
+    """From the first lines of a file."""
+    comments = {number for number, line in enumerate(lines) if re.match(COMMENT, line)}
+    live = {
+        number: line for number, line in enumerate(lines) if number not in comments and re.search(r"\w", line)
+    }
+    numeric = [number for number, line in live.items() if is_numeric_in_look(line)]
+    numeric = numeric or [number for number, line in live.items() if re.search(r"\d", line)]
+    if not numeric:
+        raise ValueError("It holds no rows of numbers.")
+    typical = [live[number] for number in numeric[len(numeric) // 4 :]]
+    typical = typical[:: 1 + sum(map(len, typical)) // 8000]
+    separator = _separator(typical, [line for number, line in live.items() if number < numeric[0]], decimal)
+
+    sample = [split(line, separator) for line in typical]
+    width = _commonest([len(row) for row in sample])
+    columns = [
+        [row[i] for row in sample if len(row) == width and row[i] not in MISSING] for i in range(width)
+    ]
+    valued = [2 * sum(map(is_value, cells)) > len(cells) for cells in columns]
+    if not any(valued):
+        raise ValueError(f"It has no column of numbers: a typical line is {typical[0][:60]!r}.")
+
+    rows: dict[int, list[str]] = {}
+    for first, line in live.items():
+        rows[first] = row = split(line, separator)
+        cells = [cell for cell, wanted in zip(row, valued, strict=False) if wanted and cell not in MISSING]
+        if len(row) >= width and all(map(is_value, cells)) and (cells or MISSING.issuperset(row)):
+            break
+    else:
+        first = numeric[0]
+    header, start = _header(rows, first, valued)
+    names = rows[header] if header is not None else []
+    counting = [str(i) for i in range(width)]
+    if (
+        header is None
+        and width > 1
+        and rows[first] in (counting, ["", *counting[:-1]])
+        and "." in typical[-1]
+    ):
+        header, start, names = first, first + 1, rows[first]  # pandas' default names
+    elif header is None and start - 1 in comments:  # as numpy.savetxt writes a header
+        commented = split(lines[start - 1].strip().lstrip("#"), separator)
+        header, names = (start - 1, commented) if len(commented) == width else (None, [])
+    names = [""] * (width - len(names)) + names
+    cells = [cell for column, wanted in zip(columns, valued, strict=True) if wanted for cell in column]
+    return Layout(separator, len(names), start, header, names, valued, cells)
+
+
+def count_footer(lines: list[str], layout: Layout) -> int:
+    """How many of a file's last lines are not data: notes, totals, rules and empty rows."""
+    first_valued, count = layout.valued.index(True), 0
+    for line in reversed(lines):
+        row = split(line, layout.separator)
+        label = row[first_valued] if first_valued < len(row) else "?"
+        if (
+            re.search(r"\w", line)
+            and not re.match(COMMENT, line)
+            and (label in MISSING or is_numeric_in_look(label))
+        ):
+            break
+        count += 1
+    return count

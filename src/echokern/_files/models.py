@@ -1,0 +1,196 @@
+"""Model files: a zip archive of `model.json` and the `.npy` arrays that it refers to.
+
+The names in `_TYPES`, and the fields of those types, are the format. Changing one needs a new
+`VERSION` and a migration of older trees; `tests/models` keeps files of every version.
+"""
+
+import dataclasses
+import json
+import math
+import os
+import zipfile
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from .._clock import Clock
+from .._delays import Delays
+from .._devices import specs
+from .._devices.base import LinearReadout, is_tensor, to_host
+from .._forecaster import Forecaster
+from .._kernel import RecurrentKernel
+from .._learning import Archive, Recipe, Sums
+from .._maths.predictor import Origin
+from .._maths.ridge import Summary
+from .._maths.training import Rows
+from .._reservoir import Reservoir
+from .._scaling import Scaling
+from .._schema import Layout, Schema
+from .._transformer import Scratch, SeriesTransformer
+from .atomic import replacing
+from .consistency import check_model
+
+FORMAT, VERSION = "echokern model", 1
+_TYPES: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        *(Forecaster, Reservoir, RecurrentKernel, Delays),
+        *(specs.ReservoirSpec, specs.HadamardWeights, specs.DenseWeights, specs.SparseWeights),
+        *(specs.KernelSpec, specs.Recursion, specs.DelaySpec),
+        *(Recipe, Schema, Scaling, Layout, Clock, Origin, LinearReadout, Sums, Summary, Archive, Rows),
+    )
+}
+
+
+class _Encoder:
+    def __init__(self, keep_learning: bool) -> None:
+        self.arrays: list[Any] = []
+        self._keep_learning = keep_learning
+
+    def _each(self, items: dict[str, Any], where: str) -> dict[str, Any]:
+        return {name: self.encode(value, f"{where}.{name}") for name, value in items.items()}
+
+    def _estimator(self, model: Any, where: str) -> dict[str, Any]:
+        fitted = {name: value for name, value in vars(model).items() if name.endswith("_")}
+        if "memory_" in fitted and not self._keep_learning:
+            fitted["memory_"] = None
+        settings = model.get_params(deep=False)
+        if "dtype" in settings:
+            settings["dtype"] = np.dtype(settings["dtype"]).name
+        return {"settings": self._each(settings, where), "fitted": self._each(fitted, where)}
+
+    def encode(self, value: Any, where: str) -> Any:
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, np.integer | np.floating | np.bool_):
+            return value.item()
+        if isinstance(value, np.ndarray) or is_tensor(value):
+            self.arrays.append(to_host(value))
+            return {"type": "array", "file": f"{len(self.arrays) - 1}.npy"}
+        if isinstance(value, pd.Index):  # a clock's origin
+            label = value[0].item() if isinstance(value[0], np.generic) else value[0]
+            text = label if isinstance(label, int | float) else str(label)
+            return {
+                "type": "index",
+                "label": text,
+                "dtype": _dtype_name(value),
+                "name": self.encode(value.name, where),
+            }
+        name = type(value).__name__
+        if _TYPES.get(name) is type(value):
+            if isinstance(value, BaseEstimator):
+                return {"type": name, **self._estimator(value, where)}
+            if isinstance(value, tuple):
+                return {"type": name, "fields": self._each(value._asdict(), where)}  # type: ignore[attr-defined]
+            saved = (field.name for field in dataclasses.fields(value) if field.metadata.get("saved", True))
+            return {
+                "type": name,
+                "fields": self._each({field: getattr(value, field) for field in saved}, where),
+            }
+        if type(value) in (list, tuple):
+            return {"type": name, "items": [self.encode(item, where) for item in value]}
+        if type(value) is dict:
+            return {"type": name, "fields": self._each(value, where)}
+        raise ValueError(
+            f"Cannot save {where}, which is {value!r}: a model file holds only arrays, plain values and "
+            "echokern's own parts, so that loading it runs no code. Use pickle or joblib for this model."
+        )
+
+
+def _dtype_name(index: Any) -> str:
+    try:
+        pd.api.types.pandas_dtype(str(index.dtype))
+    except TypeError:
+        raise ValueError(
+            f"Cannot save the time zone {index.tz!r}. Give the index a named one, such as 'UTC'."
+        ) from None
+    return str(index.dtype)
+
+
+def save(model: Any, path: str | os.PathLike[str], keep_learning: bool) -> None:
+    encoder = _Encoder(keep_learning)
+    tree = {"format": FORMAT, "version": VERSION, "model": encoder.encode(model, type(model).__name__)}
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(tree, indent=1))
+        for number, array in enumerate(encoder.arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
+
+
+class _Decoder:
+    def __init__(self, archive: zipfile.ZipFile, size: int, device: str) -> None:
+        self._archive, self._unread, self._device = archive, size, device
+
+    def member(self, name: str) -> Any:
+        """Open a member, if the file is large enough to hold it beside those already read."""
+        info = self._archive.getinfo(name)
+        self._unread -= info.file_size
+        if self._unread < 0:
+            raise ValueError(f"{name} claims {info.file_size:,} bytes, more than the file holds")
+        return self._archive.open(info)
+
+    def _array(self, name: str) -> Any:
+        with self.member(name) as member:
+            np.lib.format.read_magic(member)
+            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+            held = self._archive.getinfo(name).file_size - member.tell()
+            if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != held:
+                raise ValueError(f"{name} claims {shape} of {dtype}, but holds {held:,} bytes")
+            member.seek(0)
+            array = np.lib.format.read_array(member, allow_pickle=False)  # reading to the end checks the CRC
+        return array.astype(dtype.newbyteorder("="), copy=False)
+
+    def _each(self, items: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.decode(value) for name, value in items.items()}
+
+    def decode(self, node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        kind = node["type"]
+        if kind == "array":
+            return self._array(node["file"])
+        if kind == "index":
+            return pd.Index([node["label"]], node["dtype"], name=self.decode(node["name"]))
+        if kind in ("list", "tuple"):
+            return (list if kind == "list" else tuple)(map(self.decode, node["items"]))
+        if "fields" in node:
+            return (dict if kind == "dict" else _TYPES[kind])(**self._each(node["fields"]))
+        model = _TYPES[kind](**self._each(node["settings"]) | {"device": self._device})
+        vars(model).update(
+            {name: value for name, value in self._each(node["fitted"]).items() if name.endswith("_")}
+        )
+        if isinstance(model, SeriesTransformer):
+            model._maps = Scratch()
+        return model
+
+
+class _NewerError(ValueError):
+    pass
+
+
+def load(path: str | os.PathLike[str], device: str = "cpu") -> Any:
+    """Open a model that `save` wrote, to run on `device`. Nothing in the file is run or unpickled."""
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                decoder = _Decoder(archive, os.fstat(file.fileno()).st_size, device)
+                with decoder.member("model.json") as member:
+                    tree = json.load(member)
+                if tree["format"] != FORMAT or tree["version"] < 1:
+                    raise ValueError(f"its format is {tree['format']!r}, version {tree['version']}")
+                if tree["version"] > VERSION:
+                    raise _NewerError(
+                        f"{os.fspath(path)} has format version {tree['version']}, from a newer echokern. "
+                        f"This one reads up to version {VERSION}; upgrade it."
+                    )
+                model = decoder.decode(tree["model"])
+            check_model(model)
+        except _NewerError:
+            raise
+        except Exception as error:  # damage can surface as almost any error, from zip, JSON or NumPy
+            raise ValueError(
+                f"{os.fspath(path)} is not an echokern model, or is damaged ({error})."
+            ) from error
+    return model

@@ -1,0 +1,74 @@
+"""Put a table's rows on a regular grid of times."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._clock import Clock, TimeError, in_order, spread
+
+
+def regular(frame: Any, lines: Any, unit: str) -> tuple[Any, str]:
+    """The rows oldest first, with NaN for those that are absent, and the step between them in words."""
+    try:
+        order = in_order(frame.index)
+        frame, lines = frame.iloc[order], lines[order]
+        clock = Clock.ending(frame.index)
+        positions = clock.positions(frame.index)
+    except TimeError as error:
+        remedy = "Give --resample STEP to put the rows on a grid, or --time none to go by their order."
+        if "repeated" in str(error):
+            remedy = (
+                "If another column has the hour, give --time DATE,HOUR; for a clock change, --time-zone; "
+                "to average repeats, --resample STEP."
+            )
+        raise ValueError(f"{unit.capitalize()} {lines[error.row]}: {error} {remedy}") from None
+    count = positions[-1] - positions[0] + 1
+    if count > len(frame):
+        values = spread(frame.to_numpy(), positions - positions[0])
+        frame = pd.DataFrame(values, clock.labels(positions[0], count), frame.columns)
+    return frame, str(clock) + " (newest first in the file)" * (order.step == -1)
+
+
+def _grid(index: Any, step: str) -> Any:
+    try:
+        if index.dtype.kind in "iuf":
+            size = float(step)
+            if not size > 0:
+                raise ValueError("it must be above 0")
+            count = (index[-1] - index[0]) / size + 1e-9
+        else:
+            offset = pd.tseries.frequencies.to_offset(step)
+            count = (index[-1] - index[0]) / ((index[0] + 2 * offset) - (index[0] + offset))
+        if not 1 <= count <= 1000 + 10 * len(index):
+            raise ValueError(f"it would make {count:,.0f} rows from {len(index):,}")
+        if index.dtype.kind in "iuf":
+            return pd.Index(index[0] + (int(size) if size % 1 == 0 else size) * np.arange(int(count) + 1))
+        return pd.Series(0, index).resample(offset, closed="left", label="left").size().index
+    except (ValueError, ZeroDivisionError) as error:
+        raise ValueError(
+            f"--resample {step} cannot be used ({error}). Give a step such as 0.5, 10min, 1h, 1D or 1MS."
+        ) from None
+
+
+def resampled(frame: Any, step: str) -> Any:
+    """Means over each step where it spans several rows. Otherwise straight lines between rows, except across gaps."""
+    frame = frame.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame
+    frame = frame.groupby(level=0).mean()
+    grid = _grid(frame.index, step).rename(frame.index.name)
+    times, points = (
+        np.asarray(index - grid[0], float if grid.dtype.kind in "iuf" else "m8[us]").astype(float)
+        for index in (frame.index, grid)
+    )
+    usual, size = np.median(np.diff(times)), np.median(np.diff(points))
+    if size >= 2 * usual:
+        bins = np.searchsorted(points, times + 1e-9 * size, side="right") - 1
+        return frame.groupby(bins).mean().reindex(range(len(grid))).set_axis(grid)
+    columns = []
+    for values in frame.to_numpy().T:
+        present = times[~np.isnan(values)]
+        after = np.searchsorted(present, points).clip(0, len(present) - 1)
+        before = (np.searchsorted(present, points, side="right") - 1).clip(0)
+        line = np.interp(points, present, values[~np.isnan(values)], np.nan, np.nan)
+        columns.append(np.where(present[after] - present[before] <= 3 * max(size, usual), line, np.nan))
+    return pd.DataFrame(np.column_stack(columns), grid, frame.columns)

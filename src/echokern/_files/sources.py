@@ -1,0 +1,201 @@
+"""Open a file of any supported kind as a table of cells that remembers where each came from."""
+
+import gzip
+import io
+import re
+import sys
+import warnings
+import zlib
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from bs4.dammit import UnicodeDammit
+
+from .cells import MISSING, MONTHS, decimal_mark
+from .layout import COMMENT, SPACES, Layout, count_footer, find_layout, split
+
+_SAMPLE_BYTES = 1 << 18
+_ENCODINGS = ["utf-8", "cp1252"]  # in this order, where no byte-order mark says otherwise
+
+
+@dataclass
+class Cells:
+    frame: Any  # its columns are 0, 1, ..., and its index is the line of each row
+    names: list[str]  # empty for a column that has none
+    decimal: str = "."
+    unit: str = "row"
+    notes: list[str] = field(default_factory=list)
+    blank: Any = ()  # lines with nothing at all on them
+    one_column: bool = False
+
+    def title(self, column: int) -> str:
+        return self.names[column] or (f"y{column + 1}" if len(self.names) > 1 else "y")
+
+    def fault(self, line: int, column: int, what: str) -> ValueError:
+        return ValueError(
+            f"{self.unit.capitalize()} {line}, column {column + 1} ({self.title(column)!r}): {what}"
+        )
+
+
+def _clean_name(name: Any) -> str:
+    """Without control characters, or the apostrophe that guards a formula-like name."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]|^'(?=\s*[=+@-])", "", str(name)).strip()
+
+
+def _head(data: bytes) -> list[str]:
+    lines = data[: max(_SAMPLE_BYTES, 8 * data.find(b"\n"))].splitlines()
+    whole = lines if len(data) <= _SAMPLE_BYTES else lines[:-1]
+    return [line.decode() for line in whole[:1000]]
+
+
+def _trim(data: bytes, above: int, below: int) -> bytes:
+    begin, end = 0, len(data) - data.endswith(b"\n")
+    for _ in range(min(above, len(data))):
+        begin = data.find(b"\n", begin) + 1 or len(data)
+    for _ in range(min(below, len(data))):
+        end = max(data.rfind(b"\n", 0, end), 0)
+    return data[begin : end + 1 if end else 0]
+
+
+def _parse(body: bytes, layout: Layout, decimal: str, first_line: int) -> tuple[Any, Any]:
+    """The cells, indexed by line, and the lines that are blank."""
+    comments = (
+        [n for n, line in enumerate(body.split(b"\n")) if re.match(COMMENT.encode(), line)]
+        if b"#" in body
+        else []
+    )
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            frame = pd.read_csv(
+                io.BytesIO(body),
+                sep=r"\s+" if layout.separator == SPACES else layout.separator,
+                names=range(layout.width),
+                index_col=False,
+                decimal=decimal,
+                na_values=MISSING,
+                skiprows=comments or None,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+            )
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        found = re.search(r"line (\d+)|row (\d+)", str(error))
+        line = first_line + (int(found[1]) - 1 if found and found[1] else int(found[2]) if found else 0)
+        fault = (
+            "opens a quote that never closes"
+            if "EOF" in str(error)
+            else f"has more than {layout.width} fields"
+        )
+        raise ValueError(f"Line {line} {fault}.") from None
+    frame.index = first_line + np.delete(np.arange(len(frame) + len(comments)), comments)
+
+    short, blank = frame.index[frame.iloc[:, -1].isna()], []
+    lines = body.split(b"\n") if len(short) else []
+    for line in short:
+        text = lines[line - first_line].decode()
+        if not text.strip():
+            blank.append(line)
+        elif layout.separator == SPACES and len(split(text, SPACES)) < layout.width:
+            raise ValueError(
+                f"Line {line} has fewer than {layout.width} fields, and spaces cannot show which is missing. "
+                "Write NaN for a gap, or leave the last lines out with --skip-footer."
+            )
+    return frame, blank
+
+
+def _read_text(data: bytes, skip_rows: int, skip_footer: int, decimal: str | None) -> Cells:
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    data = _trim(data, skip_rows, skip_footer) if skip_rows or skip_footer else data
+    head = _head(data)
+    layout = find_layout(head, decimal)
+    if len({name.lower()[:3] for name in layout.names} & set(MONTHS)) == 12:
+        raise ValueError(
+            "Its columns are the twelve months, so this is one monthly series laid out as a grid, not twelve "
+            "signals. Reshape it to one row for each month."
+        )
+    tail = data[-_SAMPLE_BYTES:].decode(errors="ignore").removesuffix("\n").split("\n")
+    footer = count_footer(tail, layout)
+    decimal = decimal or decimal_mark(layout.sample, layout.separator)
+    frame, blank = _parse(_trim(data, layout.first, footer), layout, decimal, skip_rows + layout.first + 1)
+
+    cells = Cells(
+        frame,
+        list(map(_clean_name, layout.names)),
+        decimal,
+        "line",
+        blank=blank,
+        one_column=layout.width == 1,
+    )
+    above = [line for number, line in enumerate(head[: layout.first]) if number != layout.header]
+    for lines, side in ((above, "above"), (tail[len(tail) - footer :], "below")):
+        if count := sum(bool(re.search(r"\w", line)) for line in lines):
+            cells.notes.append(f"Skipped {count} line{'s' * (count > 1)} of text {side} the data.")
+    return cells
+
+
+def _need(package: str, kind: str) -> None:
+    if not find_spec(package):
+        raise ValueError(f"Reading {kind} files needs the package {package}: pip install {package}")
+
+
+def _read_binary(path: Path, suffix: str) -> Any:
+    path.open("rb").close()  # an absent file gets the system's own message
+    if suffix != ".npy":
+        _need(*{".xlsx": ("openpyxl", "Excel"), ".parquet": ("pyarrow", "Parquet")}[suffix])
+    try:
+        if suffix == ".xlsx":
+            return pd.read_excel(path, header=None, dtype=object, engine="openpyxl", keep_default_na=False)
+        # Mapping a .npy file checks the size that its header claims without taking any memory.
+        return (
+            pd.read_parquet(path)
+            if suffix == ".parquet"
+            else np.load(path, mmap_mode="r", allow_pickle=False)
+        )
+    except Exception as error:  # each library has errors of its own for a damaged file
+        raise ValueError(
+            f"It is not a sound {suffix} file of numbers ({str(error).split('. ')[0]})."
+        ) from None
+
+
+def _from_frame(frame: Any, names: list[Any], skip_rows: int, skip_footer: int) -> Cells:
+    frame = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(range(1, len(frame) + 1))
+    return Cells(frame.iloc[skip_rows : len(frame) - skip_footer], list(map(_clean_name, names)))
+
+
+def read_cells(
+    path: Path, skip_rows: int, skip_footer: int, decimal: str | None, encoding: str | None
+) -> Cells:
+    suffix = path.suffix.lower()
+    if suffix == ".npy":
+        array = _read_binary(path, suffix)
+        if getattr(array, "ndim", 0) not in (1, 2) or array.dtype.kind not in "biuf":
+            raise ValueError("A .npy file must hold real numbers, shaped (T,) or (T, d).")
+        frame = pd.DataFrame(np.array(array, float))
+        return _from_frame(frame, [""] * frame.shape[1], skip_rows, skip_footer)
+    if suffix == ".parquet":
+        frame = _read_binary(path, suffix)
+        frame = frame.reset_index(drop=isinstance(frame.index, pd.RangeIndex), allow_duplicates=True)
+        return _from_frame(frame, list(frame.columns), skip_rows, skip_footer)
+    if suffix == ".xlsx":  # a sheet has titles and footers just as text does
+        sheet = _read_binary(path, suffix).replace(r"[\r\n]+", " ", regex=True)
+        text = sheet.to_csv(sep=";", header=False, index=False, lineterminator="\n")
+        return _read_text(text.encode(), skip_rows, skip_footer, decimal or ".")
+
+    data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = gzip.decompress(data)
+        except (EOFError, OSError, zlib.error) as error:
+            raise ValueError(f"It is not a sound gzip file ({error}).") from None
+    if not data.strip():
+        raise ValueError("It is empty.")
+    text = UnicodeDammit(data, [encoding] if encoding else [], user_encodings=_ENCODINGS).unicode_markup
+    if text is None or "\0" in text[:_SAMPLE_BYTES]:
+        raise ValueError("It is not text. Give --encoding, or name it .xlsx, .parquet or .npy if it is one.")
+    return _read_text(text.encode(), skip_rows, skip_footer, decimal)

@@ -1,0 +1,228 @@
+"""Recognise a table's time columns, and turn them into an index."""
+
+import re
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from .._clock import integer_dates
+from .cells import CLOCK, TIME, as_text, to_numbers
+from .layout import is_time_name
+from .sources import Cells
+
+_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S%z")
+_OFFSET = r"(?<=\d) ?(?:Z|[-+]\d\d:?\d\d)$"
+
+
+def _sample(column: Any) -> Any:
+    return column.iloc[:: 1 + len(column) // 200].dropna()
+
+
+def _mostly(column: Any, pattern: re.Pattern[str]) -> bool:
+    if column.dtype.kind in "biuf":
+        return False
+    cells = [str(cell).strip() for cell in _sample(column)]
+    return 2 * sum(pattern.fullmatch(cell) is not None for cell in cells) > len(cells)
+
+
+def _recent(dates: Any) -> Any:
+    """Two-digit years, put in the past: measurements are not from the far future."""
+    return dates.where(dates.year <= pd.Timestamp.now().year + 10, dates - pd.DateOffset(years=100))
+
+
+def _as_dates(values: Any, name: str) -> Any:
+    """Whole numbers as dates, or None. Short ones, such as 580329, must also run one way across months."""
+    dates = integer_dates(values, months_too=bool(re.search("date|month", name, re.IGNORECASE)))
+    if dates is None and 100 < values.min() < values.max() - 1000 < 990_232 and not (values % 1).any():
+        with suppress(ValueError):
+            short = _recent(
+                pd.to_datetime(np.char.zfill(values.astype(np.int64).astype(str), 6), format="%y%m%d")
+            )
+            ordered = short.is_monotonic_increasing or short.is_monotonic_decreasing
+            return short if ordered and len(values) > 40 and short.day.nunique() > 1 else None
+    return dates
+
+
+def is_counter(cells: Cells, column: int) -> bool:
+    """Whether a numeric column runs one way, and holds dates, is named like a time, or leads in even steps."""
+    name, named, present = cells.names[column], is_time_name(cells.names[column]), cells.frame[column]
+    if len(cells.names) == 1:
+        return False
+    if not (named or column == 0):
+        head = present.iloc[:2000].dropna()
+        if head.empty or head.dtype.kind not in "iuf" or _as_dates(head.to_numpy(), name) is None:
+            return False
+    numbers, bad = to_numbers(present, cells.decimal)
+    values = numbers.to_numpy()[(numbers.notna() & ~bad).to_numpy()]
+    if 2 * len(values) <= len(cells.frame) or len(values) < 2:
+        return False
+    if named and re.match("time|date", name, re.IGNORECASE):
+        return True
+    dates = _as_dates(values, name)
+    values = values if dates is None else dates.asi8
+    steps = np.diff(values) * np.sign(values[-1] - values[0])
+    if named or dates is not None:
+        return bool((steps >= 0).mean() > 0.99 and steps.any())
+    return bool((steps >= 0).all() and (abs(steps - np.median(steps)) < 0.2 * np.median(steps)).mean() >= 0.8)
+
+
+def find_time(cells: Cells, candidates: list[int]) -> list[int]:
+    """A column of dates, with the time of day if that is beside it; or else a counter; or nothing."""
+    timed = [c for c in candidates if cells.frame[c].dtype.kind in "mM" or _mostly(cells.frame[c], TIME)]
+    clocks = [column for column in timed if _mostly(cells.frame[column], CLOCK)]
+    if dates := [column for column in timed if column not in clocks]:
+        return dates[:1] + clocks[:1] * (not re.search(r"\d:\d", str(_sample(cells.frame[dates[0]]).iloc[0])))
+    counters = [column for column in candidates if is_counter(cells, column)]
+    counters.sort(key=lambda column: not re.match("t|date", cells.names[column], re.IGNORECASE))
+    if (
+        clocks
+        and counters
+        and integer_dates(to_numbers(_sample(cells.frame[counters[0]]), cells.decimal)[0].to_numpy())
+        is not None
+    ):
+        return [counters[0], clocks[0]]
+    return (clocks or counters)[:1]
+
+
+def _formats(example: str) -> list[str]:
+    """The formats that a date might be in. Day and month may swap; dots put the day first by custom."""
+    if re.match(r"\d{4}-\d\d-\d\d|\d{8}", example):
+        return ["ISO8601"]
+    if found := re.fullmatch(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(,? +)?(.*)", example):
+        year = "%Y" if len(found[2]) == 4 else "%y"
+        orders = [("%d", "%m", year)] + [("%m", "%d", year), (year, "%m", "%d")][: 2 * (found[1] != ".")]
+        return [
+            found[1].join(order) + (found[3] or "") + clock
+            for order in orders
+            for clock in (_CLOCKS if found[4] else [""])
+        ]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about which comes first, day or month
+        guess = guess_datetime_format(example)
+    forms = [guess, guess.replace("%B", "%b"), guess.replace("%b", "%B")] if guess else []
+    return [*forms, "%d-%b-%y", "%b-%y", "%b %Y", "%b-%Y", "%m/%Y", "%Y/%m"]
+
+
+def _parse_dates(cells: Cells, column: int, text: Any, date_format: str | None) -> Any:
+    example = next((cell for cell in text.iloc[:200] if TIME.fullmatch(cell)), text.iloc[0])
+    if not date_format and re.fullmatch(r"\d{4}[- ]?[qQ]\d", example):
+        return pd.PeriodIndex(text.str.replace(" ", ""), freq="Q")
+    forms, readings = [date_format] if date_format else _formats(example), {}
+    aware = bool(re.search(r"\d:\d", example) and re.search(_OFFSET, example))
+    for form in dict.fromkeys(forms):
+        with suppress(ValueError):
+            readings[form] = pd.DatetimeIndex(pd.to_datetime(text, format=form, utc=aware))
+    if not readings:
+        failed = min(
+            (pd.to_datetime(text, format=form, utc=True, errors="coerce").isna() for form in forms), key=sum
+        )
+        line = failed.idxmax()
+        raise cells.fault(
+            line, column, f"{text[line]!r} is not a date like the others. Fix it, or give --date-format."
+        )
+    (form, dates), *others = readings.items()
+    if any(not other.equals(dates) for _, other in others):
+        options = " or ".join(f"--date-format {each!r}" for each in readings)
+        raise cells.fault(
+            text.index[0],
+            column,
+            f"in dates such as {example!r}, the day or the month may be first. Give {options}.",
+        )
+    if aware:
+        dates = dates.tz_convert(pd.to_datetime(text.iloc[dates.argmax()], format=form).tzinfo)
+        if len(dates) > 1 and abs(np.diff(dates.tz_localize(None))).min() > np.timedelta64(22, "h"):
+            # Daily rows keep to the local clock, whatever its offset.
+            return _parse_dates(
+                cells,
+                column,
+                text.str.replace(_OFFSET, "", regex=True),
+                date_format and form.removesuffix("%z"),
+            )
+    dates = _recent(dates) if "%y" in form else dates
+    if form != "ISO8601" and not re.search("%[djHUWV]", form):
+        return dates.to_period("M" if re.search("%[mbB]", form) else "Y")
+    return dates
+
+
+def numbers_in(cells: Cells, column: int) -> Any:
+    """A column as floats, or an error at its first bad cell."""
+    numbers, bad = to_numbers(cells.frame[column], cells.decimal)
+    if bad.any():
+        line, more = bad.idxmax(), f" So are {bad.sum() - 1} more in this column." * int(bad.sum() > 1)
+        raise cells.fault(line, column, f"{str(cells.frame[column][line])!r} is not a finite number.{more}")
+    return numbers
+
+
+def _one_column(cells: Cells, column: int, date_format: str | None) -> Any:
+    values = cells.frame[column]
+    if values.dtype.kind in "mM" or isinstance(values.dtype, pd.PeriodDtype):
+        return pd.Index(values)
+    if _mostly(values, CLOCK) and not date_format:
+        clocks = pd.to_datetime("2000-01-01 " + as_text(values), format="mixed", errors="coerce")
+        if clocks.isna().any():
+            raise cells.fault(
+                line := clocks.isna().idxmax(), column, f"{values[line]!r} is not a time of day."
+            )
+        return pd.Index(clocks - pd.Timestamp("2000-01-01"))
+    if values.dtype.kind in "iuf" and date_format:  # its leading zeros were lost
+        digits = len(pd.Timestamp("2000-11-11 11:11:11").strftime(date_format))
+        return _parse_dates(
+            cells, column, values.map(lambda value: f"{value:.14g}".zfill(digits)), date_format
+        )
+    if date_format or _mostly(values, TIME):
+        padded = any(not isinstance(cell, str) or cell != cell.strip() for cell in _sample(values))
+        return _parse_dates(cells, column, as_text(values) if padded else values, date_format)
+    numbers = values.to_numpy() if values.dtype.kind == "i" else numbers_in(cells, column).to_numpy()
+    dates = _as_dates(numbers, cells.names[column])
+    if dates is not None:
+        return dates
+    return pd.Index(
+        numbers if (numbers % 1).any() or abs(numbers).max() > 2**62 else numbers.astype(np.int64)
+    )
+
+
+def read_time(cells: Cells, columns: list[int], date_format: str | None, time_zone: str | None) -> Any:
+    """From one column; from a date and an hour or time of day; or from a year, month, day and so on."""
+    for column in columns:
+        if (empty := cells.frame[column].isna()).any():
+            raise cells.fault(
+                empty.idxmax(), column, "the time is missing. If this is a totals row, give --skip-footer."
+            )
+    index = _one_column(cells, columns[0], date_format)
+    if len(columns) == 2 and isinstance(index, pd.DatetimeIndex):
+        rest = _one_column(cells, columns[1], None)
+        index = index + (rest if rest.dtype.kind == "m" else pd.to_timedelta(rest, "h"))
+    elif len(columns) > 1:
+        units = ("year", "month", "day", "hour", "minute", "second")
+        parts = {"day": 1} | {
+            unit: numbers_in(cells, column) for unit, column in zip(units, columns, strict=False)
+        }
+        dates = pd.to_datetime(pd.DataFrame(parts), errors="coerce")
+        if dates.isna().any():
+            raise cells.fault(
+                dates.isna().idxmax(),
+                columns[0],
+                f"these are not a valid {', '.join(units[: len(columns)])}.",
+            )
+        index = pd.DatetimeIndex(dates).to_period("M") if len(columns) == 2 else pd.DatetimeIndex(dates)
+    if time_zone:
+        index = _in_zone(index, time_zone)
+    return index.rename(cells.names[columns[0]] or "time")
+
+
+def _in_zone(index: Any, time_zone: str) -> Any:
+    if not isinstance(index, pd.DatetimeIndex):
+        raise ValueError("--time-zone needs a time column of dates.")
+    way = -1 if index[-1] < index[0] else 1
+    try:
+        return (
+            index.tz_convert(time_zone)
+            if index.tz
+            else index[::way].tz_localize(time_zone, ambiguous="infer")[::way]
+        )
+    except Exception as error:  # which class it is depends on pandas' time zone library
+        raise ValueError(f"The times do not fit --time-zone {time_zone}: {error}") from None

@@ -1,0 +1,97 @@
+"""Line up pandas series: columns by name, and rows by time."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ._clock import Clock, TimeError, as_times, in_order, spread
+from ._series import is_labelled, numbers
+
+
+def names_of(data: Any) -> list[Any] | None:
+    if isinstance(data, pd.DataFrame):
+        return list(data.columns)
+    return [data.name] if isinstance(data, pd.Series) else None
+
+
+def by_name(data: Any, names: list[Any] | None, what: str) -> Any:
+    """`data` with the model's columns, in the model's order. What has no names stays as it is."""
+    if names is None or not is_labelled(data):
+        return data
+    if isinstance(data, pd.Series):
+        if (
+            not set(names) <= set(data.index[: 2 * len(names) + 100])
+            or data.index.dtype.kind in "iu"
+            and len(data) != len(names)
+        ):
+            if len(names) == 1 and None not in (data.name, names[0]) and data.name != names[0]:
+                raise ValueError(f"{what} is named {data.name!r}, but the model was fitted on {names[0]!r}.")
+            return data
+        data = data.to_frame().T  # one row, as `frame.iloc[t]` gives it
+    if list(data.columns) == names or names == [None]:
+        return data
+    if missing := [name for name in names if name not in data.columns]:
+        raise ValueError(f"{what} lacks the columns {missing}. It has {list(data.columns)}.")
+    if data.columns.has_duplicates or len(set(names)) < len(names):
+        raise ValueError(f"{what} cannot be matched by name, because some columns share one.")
+    return data[names]
+
+
+def _is_numbered(index: Any) -> bool:
+    """Whether it is only pandas' default numbering, which says nothing about time."""
+    return isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
+
+
+def rows_at(known: Any, times: Any, what: str) -> Any:
+    """The rows of the known inputs at these times, if both have times. Otherwise all its rows."""
+    theirs = as_times(known.index) if is_labelled(known) and times is not None else None
+    if theirs is None or theirs.equals(times):
+        return known
+    if theirs.dtype.kind == times.dtype.kind == "f":  # sums of a step differ in their last digits
+        size = 12 - int(np.log10(max(abs(times).max(), 1e-300)))
+        theirs, times = pd.Index(np.round(theirs, size)), pd.Index(np.round(times, size))
+    places = theirs.get_indexer(times) if theirs.is_unique else np.full(len(times), -1)
+    if (places >= 0).all():
+        return known.iloc[places]
+    if _is_numbered(theirs) or _is_numbered(times):
+        return known
+    raise ValueError(
+        f"{what} has no single row for {times[int(places.argmin())]}. To go by position, pass its values."
+    )
+
+
+def on_grid(
+    y: Any, known: Any, clock: Clock | None, follows: bool, what: str
+) -> tuple[Any, Any, Clock | None]:
+    """A series and its known inputs, oldest first and with NaN for absent rows, and the clock at their end.
+
+    `clock` is the model's, if it has one. With `follows`, these rows come after its origin.
+    """
+    times = as_times(y.index) if is_labelled(y) and len(y) else None
+    if times is None or (follows and (clock is None or _is_numbered(times))):
+        return y, known, None
+    if follows and clock and not clock.understands(times):
+        raise ValueError(f"{what} has an index of {times.dtype}, but the model's is {clock.origin.dtype}.")
+    known = rows_at(known, times, "X")
+    try:
+        order = in_order(times)
+        times = times[order]
+        if not follows:
+            usable = clock and not clock.counts_rows and not _is_numbered(times) and clock.understands(times)
+            clock = clock.at(times[-1:]) if clock and usable else Clock.ending(times)
+        assert clock is not None
+        positions = clock.positions(times)
+    except TimeError as error:
+        remedy = "Resample it, or pass its values to go by position."
+        raise ValueError(f"The index of {what} is not a regular grid. {error} {remedy}") from None
+    if follows and positions[0] < 1:
+        raise ValueError(
+            f"{what} starts at {times[0]}, but the model has already read up to {clock.origin[0]}."
+        )
+    positions -= 1 if follows else positions[0]
+    if order.step == 1 and positions[-1] == len(y) - 1:
+        return y, known, clock.at(times[-1:].rename(clock.origin.name))
+    if known is not None and len(known) == len(y):
+        known = spread(numbers(known, "X")[order], positions)
+    return spread(numbers(y, what)[order], positions), known, clock.at(times[-1:].rename(clock.origin.name))

@@ -1,0 +1,147 @@
+"""Fit a forecaster's readout on scaled series, and keep what further learning needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from ._devices import get_device
+from ._devices.base import Array, to_host
+from ._maths.gaps import bridged, clear_of_gaps, gap_rows, has_gaps
+from ._maths.predictor import Origin, reach_of
+from ._maths.ridge import Summary
+from ._maths.training import Rows, TrainingSet, later_rows, step_inputs, usable_steps
+from ._readouts import RegressorReadout, fit_ridge
+from ._transformer import Inputs, SeriesTransformer
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A forecaster's settings as they stood when it was fitted."""
+
+    washout: int
+    input_weight: float
+    leads: int | None  # for the direct strategy
+    stride: int
+    noise: NDArray[Any]  # its standard deviation in each scaled column
+    seed: int
+    dtype: str
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """The rows so far, reduced to a square matrix. More rows are simply added."""
+
+    summary: Summary
+    steps: int  # how far along its series the newest row is
+    noise_state: dict[str, Any]
+    noisy_state: Array  # the origin's state as the training noise left it, or None
+
+    def passing(self, rows: Rows, recipe: Recipe) -> "Sums":
+        """After rows that were read and not learned from."""
+        return replace(self, steps=self.steps + len(rows.y), noisy_state=None)
+
+
+@dataclass(frozen=True, eq=False)
+class Archive:
+    """The rows themselves, for the models that must start again: kernels, dual and direct fits, regressors."""
+
+    rows: Rows
+    recent: Rows | None = None  # if rows were read since and not learned from, enough of them for a washout
+
+    def passing(self, rows: Rows, recipe: Recipe) -> "Archive":
+        before = self.recent or self.rows.part(
+            len(self.rows.y) - int(self.rows.lengths[-1]), len(self.rows.y)
+        )
+        joined = before.tail(recipe.washout + 1).joined(rows.on_host(), same_series=True)
+        return replace(self, recent=joined.tail(recipe.washout + 1))
+
+    def with_rows(self, rows: Rows, follows: bool) -> Rows:
+        if follows and self.recent:
+            return self.rows.joined(self.recent.joined(rows.on_host(), same_series=True), same_series=False)
+        return self.rows.joined(rows.on_host(), same_series=follows)
+
+
+class Learned(NamedTuple):
+    features: SeriesTransformer
+    readouts: Sequence[Any]
+    solver: str
+    memory: Sums | Archive
+    reach: float
+    last_state: Array  # of a single series, before its last row; None if noise or gaps have touched it
+
+
+def _usable(rows: Rows, recipe: Recipe, washout: int, min_history: int) -> NDArray[Any]:
+    leads = recipe.leads or 1
+    usable = usable_steps(rows.lengths, washout, leads, recipe.stride)
+    if not (has_gaps(rows.y) or has_gaps(rows.known)):
+        return usable
+    predicted, no_y, no_known = later_rows(rows.lengths), gap_rows(rows.y), gap_rows(rows.known)
+    lacking = np.concatenate([[0], np.cumsum(no_y | no_known)])
+    unknown = lacking[np.minimum(predicted + leads, len(no_y))] > lacking[predicted]
+    unread = no_y[predicted - 1] | no_known[predicted]
+    return clear_of_gaps(usable, unread, unknown, rows.lengths - 1, min_history, recipe.washout)
+
+
+def learn(
+    recipe: Recipe,
+    features: SeriesTransformer,
+    device_name: str,
+    rows: Rows,
+    alphas: Sequence[float],
+    regressor: Any = None,
+    sums: Sums | None = None,
+    origin: Origin | None = None,
+) -> Learned:
+    """Fit from the start, or add to `sums` rows that are new series or that follow on from `origin`."""
+    device, rng = get_device(device_name), np.random.default_rng(recipe.seed)
+    given, rows = rows, Rows(device.array(rows.y), device.array(rows.known), rows.lengths)
+    done, start = 0, None
+    if sums:
+        rng.bit_generator.state = sums.noise_state
+    if sums and origin:
+        done, rows = sums.steps, rows.after(device, origin.last)
+        start = device.array(origin.states if sums.noisy_state is None else sums.noisy_state)
+
+    usable = _usable(rows, recipe, recipe.washout - done, features._min_history)
+    if not (sums or usable.any()):
+        raise ValueError("There is nothing to learn from: every step after the washout touches a gap.")
+    filled = Rows(
+        bridged(device, rows.y, rows.lengths), bridged(device, rows.known, rows.lengths), rows.lengths
+    )
+    inputs, noisy = step_inputs(device, filled), bool(recipe.noise.any())
+    if noisy:
+        inputs[:, : len(recipe.noise)] += device.array(
+            recipe.noise * rng.standard_normal((len(inputs), len(recipe.noise)))
+        )
+    if not sums:
+        features = clone(features)._fit(Inputs(inputs, rows.lengths - 1, usable, device_name))
+    feature_map = features._map(device_name, np.dtype(recipe.dtype))
+    training = TrainingSet(feature_map, filled, inputs, usable, recipe.input_weight, recipe.leads or 1, start)
+
+    readouts: Sequence[Any]
+    if regressor is None:
+        readouts, solver, summary = fit_ridge(training, alphas, sums and sums.summary)
+    else:
+        readouts, solver, summary = (
+            [RegressorReadout.fit(regressor, training, recipe.seed % 2**31)],
+            "readout",
+            None,
+        )
+    memory: Sums | Archive
+    if summary is None or recipe.leads or feature_map.whitens:
+        memory = Archive(given.on_host())
+    else:
+        memory = Sums(
+            summary,
+            done + len(inputs),
+            dict(rng.bit_generator.state),
+            to_host(training.last) if noisy else None,
+        )
+    clean = not (noisy or has_gaps(rows.y))
+    return Learned(
+        features, readouts, solver, memory, reach_of(filled.y, filled.known), training.last if clean else None
+    )

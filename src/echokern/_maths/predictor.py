@@ -1,0 +1,122 @@
+"""A fitted model on scaled arrays: read series, and run on from where they end."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._devices.base import Array, to_host
+from .closed_loop import Readout, closed_loop, direct
+from .drive import drive
+from .feature_map import FeatureMap
+from .gaps import bridged, gap_rows, has_gaps
+from .training import Rows, step_inputs
+
+# A forecast has blown up when it is this many times larger than anything that the model has read.
+_BLOW_UP = 1e3
+_REMEMBERED = 200  # gaps that end within this many rows of an origin are worth the model's own estimate
+_SCORE_HORIZON, _SCORE_ORIGINS = 20, 32
+
+
+def reach_of(*arrays: Array) -> float:
+    return max((max(float(a.max()), -float(a.min())) for a in arrays if 0 not in a.shape), default=0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where forecasts start: the newest rows, and the states that are about to read them."""
+
+    states: Array
+    last: Array
+    reach: float  # the largest value read so far
+
+    def on_host(self) -> "Origin":
+        return Origin(to_host(self.states), to_host(self.last), self.reach)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    features: FeatureMap
+    readout: Readout
+    leads: int | None  # for the direct strategy
+    washout: int
+    reach: float  # the largest value in the training data
+
+    def run(self, origin: Origin, known: Array, horizon: int) -> tuple[Array, NDArray[Any]]:
+        """Forecasts, NaN from where they blow up, and the step at which each does, or `horizon`."""
+        array, loop = self.features.device.array, direct if self.leads else closed_loop
+        out = loop(self.features, self.readout, array(origin.states), array(origin.last), known)[:, :horizon]
+        limit, steps = _BLOW_UP * max(origin.reach, reach_of(known)), np.full(len(out), horizon)
+        if not (out.max() <= limit and out.min() >= -limit):
+            sound = np.logical_and.accumulate(to_host((abs(out) <= limit).all(2)), axis=1)
+            out[array(~sound)], steps = np.nan, sound.sum(1)
+        return out, steps
+
+    def _move(self, rows: Rows, states: Array, reach: float) -> Origin:
+        """Read rows without gaps, from states that are about to read each series' first."""
+        device = self.features.device
+        states = drive(self.features, step_inputs(device, rows), rows.lengths - 1, states)
+        return Origin(states, rows.y[device.array(rows.ends - 1)], max(reach, reach_of(rows.y, rows.known)))
+
+    def read(self, rows: Rows, start: Origin | None = None) -> Origin:
+        """The origin at the end of each series. With `start`, one series that follows on from it."""
+        device = self.features.device
+        states, reach = self.features.rest(len(rows.lengths)), self.reach
+        if start:
+            rows, states, reach = rows.after(device, start.last), device.array(start.states), start.reach
+        known = bridged(device, rows.known, rows.lengths)
+        if not has_gaps(rows.y):
+            return self._move(rows._replace(known=known), states, reach)
+        parts = [
+            self._through_gaps(
+                Rows(rows.y, known, rows.lengths).part(end - length, end),
+                states[i : i + 1],
+                reach,
+                bool(start),
+            )
+            for i, (end, length) in enumerate(zip(rows.ends.tolist(), rows.lengths.tolist(), strict=True))
+        ]
+        joined = (device.xp.concat([getattr(part, name) for part in parts]) for name in ("states", "last"))
+        return Origin(next(joined), next(joined), max(part.reach for part in parts))
+
+    def _through_gaps(self, rows: Rows, states: Array, reach: float, warm: bool) -> Origin:
+        """Read one series, with the model's own predictions in the gaps that it will still remember."""
+        device, xp, missing = self.features.device, self.features.device.xp, gap_rows(rows.y)
+        filled, done = rows._replace(y=bridged(device, rows.y, rows.lengths)), 0
+        whole = np.flatnonzero(~missing)
+        recent = whole[whole <= len(missing) - _REMEMBERED].max(initial=0)
+        first = (
+            max(
+                recent, 0 if warm else whole[0] + min(self.washout, whole[-1] - whole[0]) if len(whole) else 0
+            )
+            + 1
+        )
+        for row in (first + np.flatnonzero(missing[first:])).tolist():
+            origin = self._move(filled.part(done, row), states, reach)
+            ahead = np.minimum(row + np.arange(self.leads or 1), len(missing) - 1)
+            guess = self.run(origin, rows.known[device.array(ahead)][None], 1)[0][0, 0]
+            filled.y[row] = xp.where(xp.isnan(rows.y[row]) & ~xp.isnan(guess), guess, filled.y[row])
+            states, done = origin.states, row - 1
+        return self._move(filled.part(done, len(missing)), states, reach)
+
+    def digits(self, rows: Rows, min_history: int) -> NDArray[Any]:
+        """`-log10(error / spread)` at each step of forecasts from origins along one series."""
+        device, length = self.features.device, len(rows.y)
+        first = max(min(self.washout, length // 2), min_history) + 1
+        horizon = self.leads or min(_SCORE_HORIZON, max(1, (length - first) // 2))
+        if first + horizon > length:
+            raise ValueError(f"A series has {length} rows, but a score needs {first + horizon}.")
+        rows = rows._replace(known=bridged(device, rows.known, rows.lengths))
+        cuts = np.unique(np.linspace(first, length - horizon, _SCORE_ORIGINS).round().astype(int))
+        origins: list[Origin] = []
+        for begin, end in zip([0, *cuts[:-1]], cuts, strict=True):
+            origins.append(self.read(rows.part(begin, end), origins[-1] if origins else None))
+        states, last = (
+            device.xp.concat([getattr(each, name) for each in origins]) for name in ("states", "last")
+        )
+        ahead = device.array(cuts[:, None] + np.arange(horizon))
+        forecasts = to_host(self.run(Origin(states, last, origins[-1].reach), rows.known[ahead], horizon)[0])
+        truth, spread = to_host(rows.y[ahead]), np.sqrt(np.nanvar(to_host(rows.y), 0).sum()) or 1.0
+        errors = np.linalg.norm(forecasts - truth, axis=2)[~np.isnan(truth).any(2)] / spread
+        return -np.log10(np.clip(np.nan_to_num(errors, nan=_BLOW_UP), 1e-16, _BLOW_UP))

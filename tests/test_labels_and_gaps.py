@@ -1,0 +1,128 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import echokern as ek
+
+T = np.arange(310)
+WAVES = np.column_stack([np.sin(0.3 * T), 5 + np.cos(0.17 * T)])
+INDEXES = {
+    "range": pd.RangeIndex(310),
+    "tens": pd.Index(10 * T + 7, name="n"),
+    "seconds": pd.Index(np.round(0.02 * T, 2)),
+    "hours across a clock change": pd.date_range(
+        "2024-10-14 12:00", periods=310, freq="h", tz="Europe/Paris"
+    ),
+    "days across a clock change": pd.date_range("2023-12-28", periods=310, freq="D", tz="Europe/Paris"),
+    "milliseconds": pd.date_range("2024", periods=310, freq="250ms"),
+    "working days": pd.date_range("2024", periods=310, freq="B"),
+    "weeks": pd.date_range("2024", periods=310, freq="W"),
+    "month starts": pd.date_range("1990", periods=310, freq="MS"),
+    "month ends": pd.date_range("1990", periods=310, freq="ME"),
+    "quarter ends": pd.date_range("1900", periods=310, freq="QE"),
+    "years": pd.date_range("1700", periods=310, freq="YS"),
+    "periods": pd.period_range("1990-01", periods=310, freq="M"),
+    "durations": pd.timedelta_range(0, periods=310, freq="15min"),
+}
+
+
+def exact(**others):
+    return ek.Forecaster(ek.Delays(2), alpha=0, **others)
+
+
+@pytest.fixture
+def frame():
+    return pd.DataFrame(WAVES, pd.date_range("2020", periods=310, name="day"), ["a", "b"])
+
+
+@pytest.mark.parametrize("name", INDEXES)
+def test_the_index_is_continued_whatever_rows_are_absent(name, tmp_path):
+    whole = pd.DataFrame(WAVES, INDEXES[name], ["a", "b"])
+    for past in (
+        whole.iloc[:300],
+        whole.iloc[np.delete(np.arange(300), [1, 50, 51, 52, 298])],
+        whole.iloc[299::-1],
+    ):
+        model = exact().fit(past)
+        model.save(tmp_path / "m")
+        for forecast in (
+            model.forecast(10),
+            model.forecast(10, history=past),
+            ek.load(tmp_path / "m").forecast(10),
+        ):
+            pd.testing.assert_frame_equal(forecast, whole.iloc[300:], check_freq=False, atol=1e-8)
+    model = (
+        exact()
+        .fit(whole.iloc[:280])
+        .update(whole.iloc[280:290])
+        .update(WAVES[290:295])
+        .update(whole.iloc[299:300])
+    )
+    pd.testing.assert_frame_equal(model.forecast(10), whole.iloc[300:], check_freq=False, atol=1e-8)
+
+
+def test_rounded_and_jittered_times_keep_their_step(rng):
+    for times in (np.round(np.arange(3000) / 60, 3), (np.arange(3000) + rng.uniform(-0.05, 0.05, 3000)) / 60):
+        forecast = exact().fit(pd.Series(np.sin(np.arange(3000)), times)).forecast(60)
+        assert_allclose(forecast.index, np.arange(3000, 3060) / 60, atol=1e-3)
+
+
+def test_an_index_that_is_not_a_grid_is_refused(frame, rng):
+    for index, message in [
+        (np.sort(rng.uniform(0, 1, 310)), "uneven"),
+        (np.r_[T[:200], T[:110]], "repeated"),
+        (frame.index[np.r_[0, 2, 1, 3:310]], "out of order"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            exact().fit(frame.set_axis(index))
+    with pytest.raises(ValueError, match="one step of 1 day"):
+        exact().fit(frame).forecast(1, history=frame.iloc[::7])
+
+
+def test_columns_are_matched_by_name(frame, rng):
+    known = pd.DataFrame(rng.normal(size=(310, 2)), frame.index, ["p", "q"])
+    y = frame.assign(a=frame.a + known.p)
+    model = ek.Forecaster(ek.Delays(3), alpha=0).fit(y.iloc[:300], known)
+    assert_allclose(model.forecast(10, known), y.iloc[300:], atol=1e-8)
+    shuffled = y.iloc[:300][["b", "a"]].assign(other="text")
+    forecast = model.forecast(10, known.iloc[300:, ::-1], history=shuffled, history_X=known[["q", "p"]])
+    pd.testing.assert_frame_equal(forecast, y.iloc[300:], atol=1e-8)
+    assert_allclose(
+        model.update(y.iloc[300][::-1], known.iloc[300]).forecast(9, known), y.iloc[301:], atol=1e-8
+    )
+    with pytest.raises(ValueError, match=r"lacks the columns \['b'\]"):
+        model.forecast(1, known, history=y[["a"]], history_X=known)
+    with pytest.raises(ValueError, match="no single row for 2020-10-28"):
+        model.forecast(5, known.iloc[:5])
+    both = exact().fit([frame.iloc[:150], frame.iloc[150:300, ::-1]])
+    assert_allclose(both.forecast(10, history=frame.iloc[:300]), frame.iloc[300:], atol=1e-8)
+
+
+@pytest.mark.parametrize("strategy", [{}, {"strategy": "direct", "horizon": 10}])
+@pytest.mark.parametrize("seed", range(5))
+def test_gaps_are_never_learned_from_and_do_not_shift_time(seed, strategy, device):
+    y, rng = WAVES[:300].copy(), np.random.default_rng(seed)
+    y[rng.integers(0, 300, 8), rng.integers(0, 2, 8)] = np.nan
+    y[:seed], y[100:130], y[300 - seed :] = np.nan, np.nan, np.nan
+    model = exact(device=device, **strategy).fit(y)
+    assert_allclose(model.forecast(10), WAVES[300:], atol=1e-7)
+    assert_allclose(model.forecast(10, history=[y, WAVES[:300]]), [WAVES[300:]] * 2, atol=1e-7)
+
+
+@pytest.mark.parametrize("features", [ek.Reservoir(300), ek.RecurrentKernel()])
+def test_a_few_gaps_cost_little(features, lorenz):
+    y = lorenz[:2000].copy()
+    y[[300, 301, 900, 1500, 1501, 1502, 1990, 1999]] = np.nan
+    assert_allclose(ek.Forecaster(features, alpha=1e-6).fit(y).forecast(20), lorenz[2000:2020], atol=0.5)
+
+
+def test_what_gaps_leave_no_way_to_do(rng):
+    with pytest.raises(ValueError, match="Column 1 of y has no values"):
+        exact().fit(WAVES * [1, np.nan])
+    with pytest.raises(ValueError, match="every step"):
+        exact().fit(np.where(T % 2, np.nan, T))
+    with pytest.raises(ValueError, match="NaN at row 1, column 0"):
+        exact().fit(WAVES, rng.normal(size=310)).forecast(2, [0, np.nan])
+    with pytest.raises(ValueError, match="NaN at row 1, column 0"):
+        ek.Reservoir().fit([0, np.nan])

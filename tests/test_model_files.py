@@ -1,0 +1,173 @@
+import io
+import json
+import pickle
+import re
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from saved_models import FOLDER, SETTINGS, X, Y, fitted, outcomes
+from sklearn.linear_model import Ridge
+
+import echokern as ek
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.ekm"
+
+
+def rewrite(path, change):
+    """Pass each member through `change(name, data)`, keeping the archive itself sound."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, change(name, data))
+
+
+@pytest.mark.parametrize(
+    "file", sorted(FOLDER.glob("*/*.ekm")), ids=lambda file: f"{file.parent.name}-{file.stem}"
+)
+def test_files_of_every_version_open_whole(file):
+    expected = json.loads((file.parent / "outcomes.json").read_text())[file.stem]
+    assert_allclose(outcomes(ek.load(file)), expected, atol=1e-8)
+
+
+def test_version_1_files_are_kept():
+    assert len(list(FOLDER.glob("version-1/*.ekm"))) == 6
+
+
+@pytest.mark.parametrize("dtype", ["float64", np.float32])
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_loaded_model_forecasts_and_learns_exactly_as_before(name, dtype, device, path):
+    model = fitted(name, dtype=dtype, device=device)
+    model.save(path, keep_learning=True)
+    assert_allclose(ek.load(path).forecast(4, X), model.forecast(4, X), atol=1e-3)
+    loaded = ek.load(path, device)
+    pd.testing.assert_frame_equal(loaded.forecast(4, X), model.forecast(4, X), check_exact=True)
+    assert_array_equal(outcomes(loaded), outcomes(model))
+
+
+def test_in_a_new_process(path, python, lorenz):
+    model = ek.Forecaster(ek.Reservoir(200, random_state=None)).fit(lorenz)
+    model.save(path)
+    assert (
+        json.loads(python(f"import echokern as ek; print(ek.load({str(path)!r}).forecast(9).tolist())"))
+        == model.forecast(9).tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    "model", [ek.Reservoir(9, redraw=True), ek.Reservoir(9), ek.RecurrentKernel(), ek.Delays(spacing=2)]
+)
+def test_feature_maps_fitted_or_not(model, path):
+    model.save(path)
+    assert ek.load(path).get_params() == model.get_params()
+    expected = model.fit_transform(Y)
+    model.save(path)
+    assert_array_equal(ek.load(path).transform(Y), expected)
+
+
+def test_a_model_is_small_unless_it_keeps_learning(path, lorenz):
+    ek.Forecaster().fit(lorenz).save(path)
+    assert path.stat().st_size < 60_000
+    with pytest.raises(ValueError, match="keep_learning=True"):
+        ek.load(path).partial_fit(lorenz)
+    assert ek.load(path).update(lorenz).forecast(1).shape == (1, 3)
+
+
+def test_foreign_parts_are_refused_and_the_old_file_survives(path):
+    path.write_text("precious")
+    for model, message in [
+        (ek.Forecaster(ek.Delays(), readout=Ridge()), "Forecaster.readout, which is Ridge"),
+        (ek.Forecaster(ek.Reservoir(5, activation=np.sin)), "features.activation"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(Y).save(path)
+    assert path.read_text() == "precious"
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_other(path, monkeypatch):
+    def full_disk(*arguments, **options):
+        raise OSError("No space left on device")
+
+    path.write_text("precious")
+    monkeypatch.setattr(np.lib.format, "write_array", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        fitted("dense").save(path)
+    assert [(file, file.read_text()) for file in path.parent.iterdir()] == [(path, "precious")]
+
+
+def test_foreign_and_newer_files(path):
+    arrays = io.BytesIO()
+    np.savez(arrays, x=[1])
+    for data in (b"", b"t,u\n0,1\n", pickle.dumps(fitted("dense")), arrays.getvalue()):
+        path.write_bytes(data)
+        with pytest.raises(ValueError, match="not an echokern model"):
+            ek.load(path)
+    fitted("dense").save(path)
+    rewrite(path, lambda name, data: data.replace(b'"version": 1', b'"version": 99'))
+    with pytest.raises(ValueError, match=r"version 99.*newer"):
+        ek.load(path)
+
+
+@pytest.mark.parametrize("header", [{"descr": "<f8", "shape": (10**12,)}, {"descr": "|O", "shape": (1,)}])
+def test_absurd_sizes_and_pickles_are_refused_unread(header, path):
+    forged = io.BytesIO()
+    np.lib.format.write_array_header_1_0(forged, header | {"fortran_order": False})
+    fitted("dense").save(path)
+    rewrite(path, lambda name, data: forged.getvalue() + bytes(8) if name == "0.npy" else data)
+    with pytest.raises(ValueError, match=r"0.npy claims"):
+        ek.load(path)
+
+
+def test_damaged_bytes_give_an_error_or_the_same_model(path, rng):
+    model = fitted("hadamard")
+    model.save(path)
+    sound, refused = path.read_bytes(), 0
+    for attempt in range(600):
+        data, place = bytearray(sound), rng.integers(len(sound))
+        data[place] ^= rng.integers(1, 256)
+        path.write_bytes(data if attempt % 6 else sound[:place])
+        try:
+            loaded = ek.load(path)
+        except ValueError:
+            refused += 1
+        else:
+            pd.testing.assert_frame_equal(loaded.forecast(4, X), model.forecast(4, X), check_exact=True)
+    assert refused > 450
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_sizes_that_do_not_fit_never_reach_the_compiled_loops(name, path):
+    def shorter(data):
+        out, array = io.BytesIO(), np.load(io.BytesIO(data))
+        np.save(out, array[:-1] if array.dtype.kind == "i" else array[..., :-1])
+        return out.getvalue()
+
+    fitted(name).save(path, keep_learning=True)
+    sound = path.read_bytes()
+    with zipfile.ZipFile(path) as archive:
+        arrays = [member for member in archive.namelist() if member.endswith(".npy")]
+    changes = [lambda member, data, one=one: shorter(data) if member == one else data for one in arrays]
+    changes.append(lambda member, data: re.sub(rb'"(n_units|span|window)": \d+', rb'"\1": 99999999999', data))
+    for change in changes:
+        path.write_bytes(sound)
+        rewrite(path, change)
+        with pytest.raises(ValueError, match="damaged"):
+            ek.load(path)
+
+
+def test_work_that_cannot_fit_in_memory_is_refused_at_once():
+    y = np.sin(np.arange(1_000_000.0))
+    for work, message in [
+        (lambda: ek.Forecaster(ek.Reservoir(500_000)).fit(y), r"needs 4,000.0 GB.*fewer units"),
+        (lambda: ek.Reservoir(2_000_000, weights="dense").fit(y), "GB.*Hadamard"),
+        (lambda: ek.Reservoir(500_000).fit_transform(y), "GB.*in parts"),
+        (lambda: ek.Forecaster(ek.Delays()).fit(y[:99]).forecast(10**12), "GB.*shorter horizon"),
+    ]:
+        with pytest.raises(MemoryError, match=message):
+            work()

@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import Ridge
+
+import echokern as ek
+
+CASES = {
+    "cholesky": {"features": ek.Reservoir(60)},
+    "qr": {"features": ek.Reservoir(30), "alpha": 1e-13},
+    "cholesky, then qr": {"features": ek.Reservoir(30), "alpha": 1e-10},
+    "dual, then not": {"features": ek.Reservoir(400)},
+    "stride": {"features": ek.Reservoir(30, weights="sparse"), "stride": 3},
+    "delays": {"features": ek.Delays(2, degree=2), "input_weight": 0},
+    "direct": {"features": ek.Reservoir(60), "strategy": "direct", "horizon": 5},
+    "kernel": {"features": ek.RecurrentKernel(leak_rate=0.9)},
+    "landmarks": {"features": ek.RecurrentKernel(landmarks=50)},
+    "regressor": {"features": ek.Reservoir(30), "readout": Ridge(0.01)},
+}
+
+
+@pytest.fixture(params=CASES)
+def model(request):
+    return ek.Forecaster(washout=20, standardize=False, **CASES[request.param])
+
+
+@pytest.fixture
+def data(lorenz, rng):
+    return lorenz[:1505] / 10, rng.normal(size=1505)
+
+
+def test_update_equals_a_history(model, data, device):
+    y, x = data
+    model.set_params(device=device).fit(y[:300], x[:300])
+    expected = model.forecast(5, x[400:405], history=y[:400], history_X=x[:400])
+    model.update(y[300:398], x[300:398]).update(y[398], x[398]).update(y[399:400], x[399:400])
+    assert_allclose(model.forecast(5, x[400:405]), expected, atol=1e-8)
+
+
+def test_partial_fit_equals_one_fit(model, data, device):
+    y, x = data
+    model.set_params(device=device)
+    for begin, end in [(0, 300), (300, 301), (301, 650), (650, 1500)]:
+        model.partial_fit(y[begin:end], x[begin:end])
+    parts, solver = model.forecast(5, x[1500:]), model.solver_
+    assert_allclose(parts, model.fit(y[:1500], x[:1500]).forecast(5, x[1500:]), atol=1e-6)
+    assert solver == model.solver_
+
+
+def test_the_noise_goes_on_where_it_stopped(model, lorenz):
+    y = np.tile(lorenz[:300] / 10, (2, 1))  # both halves have the spread of the whole
+    model.set_params(noise=0.05, standardize=True)
+    parts = model.fit(y[:300]).partial_fit(y[300:410]).partial_fit(y[410:]).forecast(5)
+    assert_allclose(parts, model.fit(y).forecast(5), atol=1e-7)
+
+
+def test_new_series_can_be_added(model, lorenz):
+    a, b, c = lorenz[:300] / 10, lorenz[500:700] / 10, lorenz[900:1000] / 10
+    parts = model.fit(a).partial_fit([b]).partial_fit(c).forecast(5, history=a)
+    assert_allclose(parts, model.fit([a, b, c]).forecast(5, history=a), atol=1e-6)
+
+
+@pytest.mark.parametrize("strategy", [{}, {"strategy": "direct", "horizon": 3}])
+def test_rows_passed_by_update_are_not_learned_from(strategy):
+    y = np.sin(0.3 * np.arange(203))
+    model = ek.Forecaster(ek.Delays(2), alpha=0, **strategy).fit(y[:60])
+    model.update(np.full(40, 9.0)).update(y[100:150]).partial_fit(y[150:200])
+    assert_allclose(model.forecast(3), y[200:], atol=1e-9)
+
+
+def test_update_reads_only_the_new_rows(lorenz, monkeypatch):
+    model, read = ek.Forecaster(ek.Reservoir(30)).fit(lorenz), []
+    real = ek._maths.predictor.drive
+    monkeypatch.setattr("echokern._maths.predictor.drive", lambda *a: read.append(len(a[1])) or real(*a))
+    model.update(lorenz[:7])
+    assert read == [7]
+
+
+def test_a_refused_update_changes_nothing():
+    y = pd.Series(np.sin(np.arange(100.0)), pd.date_range("2020", periods=100))
+    model = ek.Forecaster(ek.Reservoir(20)).fit(y)
+    before = model.forecast(3)
+    for method in (model.update, model.partial_fit):
+        for rows, message in [
+            (y.iloc[-5:], "already read up to"),
+            ([np.inf], "infinity"),
+            (np.ones((4, 2)), "2 columns"),
+        ]:
+            with pytest.raises(ValueError, match=message):
+                method(rows)
+    pd.testing.assert_series_equal(model.forecast(3), before)
+
+
+def test_the_models_of_a_path_move_apart(lorenz):
+    first, second = ek.Forecaster(ek.Reservoir(30)).fit_path(lorenz[:500], alphas=[1e-20, 1e-20])
+    expected = first.partial_fit(lorenz[500:600]).forecast(3)
+    assert_array_equal(second.partial_fit(lorenz[500:600]).forecast(3), expected)
