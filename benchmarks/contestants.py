@@ -14,9 +14,7 @@ def echokern(data, n_units):
     import echokern as ek
 
     def reservoir(weights):
-        return ek.Reservoir(n_units, weights=weights, spectral_radius=RADIUS, input_scale=INPUT_SCALE).fit(
-            data
-        )
+        return ek.Reservoir(n_units, weights=weights, spectral_radius=RADIUS, input_scale=INPUT_SCALE).fit(data)
 
     hadamard, sparse, single = reservoir("hadamard"), reservoir("sparse"), data.astype(np.float32)
     model = ek.Forecaster(hadamard, alpha=ALPHA, washout=WASHOUT, standardize=False, input_weight=0).fit(data)
@@ -35,9 +33,7 @@ def echokern(data, n_units):
 def reservoirpy(data, n_units):
     from reservoirpy.nodes import Reservoir, Ridge
 
-    reservoir = Reservoir(
-        n_units, sr=RADIUS, input_scaling=INPUT_SCALE, rc_connectivity=LINKS / n_units, seed=0
-    )
+    reservoir = Reservoir(n_units, sr=RADIUS, input_scaling=INPUT_SCALE, rc_connectivity=LINKS / n_units, seed=0)
     readout = Ridge(ALPHA)
     model = (reservoir >> readout).fit(data[:-1], data[1:], warmup=WASHOUT)
 

@@ -77,13 +77,9 @@ def lorenz_valid_time():
         reservoir = ek.Reservoir(
             500, activation="tanh", spectral_radius=0.01, input_scale=0.1, bias_scale=1.0, random_state=seed
         )
-        model = ek.Forecaster(reservoir, alpha=1e-24, washout=20).fit(
-            ek.datasets.lorenz63(2000, random_state=seed)
-        )
+        model = ek.Forecaster(reservoir, alpha=1e-24, washout=20).fit(ek.datasets.lorenz63(2000, random_state=seed))
         test = ek.datasets.lorenz63(20 * 2050, random_state=100 + seed).reshape(20, 2050, 3)
-        times.append(
-            ek.metrics.valid_prediction_time(test[:, 50:], model.forecast(2000, history=test[:, :50]))
-        )
+        times.append(ek.metrics.valid_prediction_time(test[:, 50:], model.forecast(2000, history=test[:, :50])))
     return np.mean(times) * 0.02 * ek.datasets.LYAPUNOV_EXPONENTS["lorenz63"]
 
 
@@ -95,16 +91,12 @@ def first_calls():
     )
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"NUMBA_CACHE_DIR": folder}
-        return [
-            float(subprocess.check_output([sys.executable, "-c", code], env=environment)) for _ in range(2)
-        ]
+        return [float(subprocess.check_output([sys.executable, "-c", code], env=environment)) for _ in range(2)]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--data", type=Path, metavar="DIR", help="a folder with santafe_laser.npy, to time as well"
-    )
+    parser.add_argument("--data", type=Path, metavar="DIR", help="a folder with santafe_laser.npy, to time as well")
     folder = parser.parse_args().data
 
     print(machine(*PEERS))
@@ -122,21 +114,9 @@ def main():
 
     (elapsed, peak), (cold, warm) = alone(million_rows), first_calls()
     rows = [
-        [
-            "Large fit over the bare `syrk` and Cholesky",
-            f"{fit / floor:.2f} ({seconds(floor)} bare)",
-            "at most 1.25",
-        ],
-        [
-            "Dense states, 3,996 units, beside a NumPy loop",
-            f"{plain / ours:.1f} times faster ({seconds(ours)})",
-            "4",
-        ],
-        [
-            "Fit on 1,000,000 rows, 1,024 units",
-            f"{peak / 1e9:.2f} GB at the peak, {seconds(elapsed)}",
-            "under 1 GB",
-        ],
+        ["Large fit over the bare `syrk` and Cholesky", f"{fit / floor:.2f} ({seconds(floor)} bare)", "at most 1.25"],
+        ["Dense states, 3,996 units, beside a NumPy loop", f"{plain / ours:.1f} times faster ({seconds(ours)})", "4"],
+        ["Fit on 1,000,000 rows, 1,024 units", f"{peak / 1e9:.2f} GB at the peak, {seconds(elapsed)}", "under 1 GB"],
         ["Lorenz-63 from 2,000 rows, valid time", f"{lorenz_valid_time():.1f} Lyapunov times", "18"],
         ["First fit and forecast: compiling / next process", f"{seconds(cold)} / {seconds(warm)}", ""],
     ]

@@ -98,9 +98,7 @@ def main():
 
     kernel = ek.RecurrentKernel(device=options.device, **SCALES)
     torch.testing.assert_close(kernel.gram(data[:500])[49:, 49:], plain_gram(data[:500]))
-    rows = [
-        row("Kernel Gram matrix", timed(lambda: kernel.gram(data)), [timed(lambda: plain_gram(data))], 10)
-    ]
+    rows = [row("Kernel Gram matrix", timed(lambda: kernel.gram(data)), [timed(lambda: plain_gram(data))], 10)]
     for n_units in options.sizes:
         reservoir = ek.Reservoir(n_units, device=options.device, **SCALES).fit(data)
         model = ek.Forecaster(reservoir, alpha=1e-2, standardize=False, input_weight=0.174, dtype="float32")
@@ -115,11 +113,7 @@ def main():
             [f"Whole fit, {n_units:,} units", seconds(fit), "", "", ""],
             row(f"Forecasts, {n_units:,} units", predict, [timed(each.predict, 1) for each in plain], 2),
         ]
-    print(
-        torch.cuda.get_device_name(place) if place.type == "cuda" else "CPU",
-        "with PyTorch",
-        torch.__version__,
-    )
+    print(torch.cuda.get_device_name(place) if place.type == "cuda" else "CPU", "with PyTorch", torch.__version__)
     print(table(["Work", "echokern", "Plain PyTorch", "Times faster", "Target"], rows))
 
 

@@ -64,13 +64,7 @@ def speed(data):
     rows = [
         ["Gram matrix, beside Algorithm 1", ours, plain, f"{plain / ours:.0f} times faster", "100"],
         ["Gram matrix, beside `X @ X.T`", ours, product, f"{ours / product:.2f} of its time", "at most 2"],
-        [
-            "Closed-loop step, beside recomputing the window",
-            step,
-            window,
-            f"{window / step:.0f} times faster",
-            "30",
-        ],
+        ["Closed-loop step, beside recomputing the window", step, window, f"{window / step:.0f} times faster", "30"],
     ]
     return [[title, seconds(a), seconds(b), *rest] for title, a, b, *rest in rows]
 
@@ -82,20 +76,13 @@ def long_series(data, stride):
     elapsed, forecasts = time.perf_counter() - start, model.forecast(400, history=test[:, :100])
     steps = ek.metrics.valid_prediction_time(test[:, 100:], forecasts).mean()
     valid = steps * 0.25 * ek.datasets.LYAPUNOV_EXPONENTS["kuramoto_sivashinsky"]
-    return (
-        f"{model.features_.n_landmarks_:,}",
-        seconds(elapsed),
-        f"{peak_memory() / 1e9:.1f} GB",
-        f"{valid:.2f}",
-    )
+    return (f"{model.features_.n_landmarks_:,}", seconds(elapsed), f"{peak_memory() / 1e9:.1f} GB", f"{valid:.2f}")
 
 
 def main():
     print(machine())
     data = ek.datasets.kuramoto_sivashinsky(90_000) / 10
-    print(
-        "\n" + table(["Work", "echokern", "NumPy", "Ratio", "Target"], alone(speed, data[:ROWS])), flush=True
-    )
+    print("\n" + table(["Work", "echokern", "NumPy", "Ratio", "Target"], alone(speed, data[:ROWS])), flush=True)
     rows = [
         ["Every row, with landmarks", *alone(long_series, data, 1)],
         ["Every tenth row, as in the paper", *alone(long_series, data, 10)],

@@ -29,14 +29,9 @@ def main():
         for title, (frame, index) in files.items():
             frame.to_csv(path := Path(folder, "clean.csv"), index=index)
             parsing = {"parse_dates": ["date"]} if frame.index.name == "date" else {}
-            ours, theirs = (
-                best_time(partial(ek.read_table, path)),
-                best_time(partial(pd.read_csv, path, **parsing)),
-            )
+            ours, theirs = (best_time(partial(ek.read_table, path)), best_time(partial(pd.read_csv, path, **parsing)))
             bare = (
-                f" ({ours / best_time(partial(pd.read_csv, path)):.2f} if it leaves dates as text)"
-                if parsing
-                else ""
+                f" ({ours / best_time(partial(pd.read_csv, path)):.2f} if it leaves dates as text)" if parsing else ""
             )
             rows.append([title, seconds(ours), seconds(theirs), f"{ours / theirs:.2f}{bare}"])
     print(

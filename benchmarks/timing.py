@@ -40,9 +40,7 @@ def peak_memory():
 def seconds(value):
     if value is None:
         return ""
-    unit, factor = next(
-        (u, f) for u, f in (("s", 1), ("ms", 1e3), ("µs", 1e6)) if value * f >= 1 or u == "µs"
-    )
+    unit, factor = next((u, f) for u, f in (("s", 1), ("ms", 1e3), ("µs", 1e6)) if value * f >= 1 or u == "µs")
     return f"{value * factor:.3g} {unit}"
 
 

@@ -49,10 +49,7 @@ def fit(function, low, high, top, bottom):
             right.append(scale * value)
         solution = list(mp.lu_solve(mp.matrix(rows), mp.matrix(right)))
         p, q = solution[: top + 1], [*solution[top + 1 :], mp.mpf(1)]
-        errors = [
-            abs(mp.polyval(p, t) / mp.polyval(q, t) / value - 1)
-            for t, value in zip(nodes, values, strict=True)
-        ]
+        errors = [abs(mp.polyval(p, t) / mp.polyval(q, t) / value - 1) for t, value in zip(nodes, values, strict=True)]
         if done >= 4:
             weights = [weight * error / max(errors) for weight, error in zip(weights, errors, strict=True)]
     return p, q, max(errors)

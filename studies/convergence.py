@@ -23,17 +23,13 @@ ACTIVATIONS, VARIANCES = ("relu", "erf", "fourier"), (0.25, 1, 4)
 
 def _mse(sizes, activation, variance, weights, n_units):
     model = limits.kernel(activation, variance, sizes.device)
-    return {
-        "mse": (limits.errors(model, sizes, sizes.lengths, n_units, weights=weights) ** 2).mean((0, 2, 3))
-    }
+    return {"mse": (limits.errors(model, sizes, sizes.lengths, n_units, weights=weights) ** 2).mean((0, 2, 3))}
 
 
 def _bound(sizes, activation, variance, n_units):
     model = limits.kernel(activation, variance, sizes.device)
     errors = abs(limits.errors(model, sizes, sizes.lengths, n_units, weights="dense", redraw=True))
-    shares = (
-        errors / np.array([ek.theory.error_bound(model, t, n_units) for t in sizes.lengths])[:, None, None]
-    )
+    shares = errors / np.array([ek.theory.error_bound(model, t, n_units) for t in sizes.lengths])[:, None, None]
     return {"checked": shares.size, "broken": (shares > 1).sum(), "largest_share": shares.max()}
 
 
@@ -44,10 +40,7 @@ def jobs(sizes):
             partial(_mse, sizes, *case),
         )
     for case in product(ACTIVATIONS[1:], VARIANCES, sizes.units[1:4:2]):
-        yield (
-            dict(zip(("activation", "variance", "n_units"), case, strict=True)),
-            partial(_bound, sizes, *case),
-        )
+        yield (dict(zip(("activation", "variance", "n_units"), case, strict=True)), partial(_bound, sizes, *case))
 
 
 def analyse(runs, sizes):
@@ -60,9 +53,7 @@ def analyse(runs, sizes):
     ratios, bounded = levels.hadamard / levels.dense, slopes.dense.drop("relu")
     relu = levels.dense["relu"].unstack()
     growth, calm = relu.iloc[:, -1] / relu.iloc[:, 0], slopes.dense["relu"].loc[[0.25, 1]]
-    noise = (
-        "The MSE is an average over few draws, so a slope or a ratio near the limit can fall on either side."
-    )
+    noise = "The MSE is an average over few draws, so a slope or a ratio near the limit can fall on either side."
     claims = [
         claim(
             "With erf and Fourier features, dense reservoirs converge as 1/N at every variance and length",
@@ -80,7 +71,8 @@ def analyse(runs, sizes):
         ),
         claim(
             "Hadamard weights are always as close to the kernel as dense ones, or closer",
-            f"Their MSE is {span(ratios)} times the dense one; it is lower in {(ratios < 1).sum()} of {len(ratios)} cases",
+            f"Their MSE is {span(ratios)} times the dense one; "
+            f"it is lower in {(ratios < 1).sum()} of {len(ratios)} cases",
             ratios.max() < 1.1,
             noise,
         ),

@@ -33,9 +33,7 @@ def _forecast(sizes, settings, model, n_units, draw):
     else:
         others = AS_THE_KERNEL if settings == "identical" else {}
         fitted = field.forecaster(model, n_units, draw, sizes.device, **others).fit(field.series(sizes.rows))
-    histories, truth = (
-        part[draw :: sizes.draws] for part in field.windows(sizes.draws * sizes.starts, sizes.horizon)
-    )
+    histories, truth = (part[draw :: sizes.draws] for part in field.windows(sizes.draws * sizes.starts, sizes.horizon))
     forecasts = fitted.forecast(sizes.horizon, history=histories)
     shown = draw == 0 and settings == "paper" and n_units in (0, sizes.units[-2])
     pictures = {"truth": field.thinned(truth[0]), "forecast": field.thinned(forecasts[0])} if shown else {}
@@ -44,10 +42,7 @@ def _forecast(sizes, settings, model, n_units, draw):
 
 def jobs(sizes):
     reservoirs = [*product(["dense"], sizes.units[:-1]), *product(["hadamard"], sizes.units)]
-    cases = [
-        ("paper", "kernel", 0),
-        *((settings, *each) for settings in ("paper", "identical") for each in reservoirs),
-    ]
+    cases = [("paper", "kernel", 0), *((settings, *each) for settings in ("paper", "identical") for each in reservoirs)]
     for case, draw in product(cases, range(sizes.draws)):
         labels = dict(zip(("settings", "model", "n_units"), case, strict=True))
         yield labels | {"draw": draw}, partial(_forecast, sizes, *case, draw)
@@ -98,23 +93,15 @@ def analyse(runs, sizes):
         claim("They do with identical settings and rows", *approaches("identical")),
     ]
     pictures = {run["model"]: run for run in runs if "forecast" in run}
-    pictures = {"truth": pictures["kernel"]["truth"]} | {
-        model: run["forecast"] for model, run in pictures.items()
-    }
+    pictures = {"truth": pictures["kernel"]["truth"]} | {model: run["forecast"] for model, run in pictures.items()}
     return {"claims": claims, "summary": summary.reset_index(), "pictures": pictures}
 
 
 def tables(results):
     summary = pd.DataFrame(results["summary"])
-    summary["cell"] = [
-        f"{a:.2f} ± {b:.2f}" for a, b in zip(summary.valid_time, summary.standard_error, strict=True)
-    ]
-    cells = summary.query("model != 'kernel'").pivot(
-        index=["settings", "model"], columns="n_units", values="cell"
-    )
-    return {
-        "Valid time by size, with its standard error:": frame_table(cells.fillna("").iloc[::-1].reset_index())
-    }
+    summary["cell"] = [f"{a:.2f} ± {b:.2f}" for a, b in zip(summary.valid_time, summary.standard_error, strict=True)]
+    cells = summary.query("model != 'kernel'").pivot(index=["settings", "model"], columns="n_units", values="cell")
+    return {"Valid time by size, with its standard error:": frame_table(cells.fillna("").iloc[::-1].reset_index())}
 
 
 def figures(results):

@@ -24,15 +24,7 @@ from .runner import claim, panels
 
 FULL = {"rows": [200, 500, 1000, 2000], "seeds": 8, "horizon": 2000, "origins": 1000}
 FULL |= {"gp_seconds": 180, "patience": 200, "epochs": 50_000}
-QUICK = {
-    "rows": [200, 300],
-    "seeds": 2,
-    "horizon": 200,
-    "origins": 20,
-    "gp_seconds": 20,
-    "patience": 5,
-    "epochs": 50,
-}
+QUICK = {"rows": [200, 300], "seeds": 2, "horizon": 200, "origins": 20, "gp_seconds": 20, "patience": 5, "epochs": 50}
 WINDOWS, HISTORY, BUDGET = 10, 100, 900
 LYAPUNOV_PER_STEP = 0.02 * ek.datasets.LYAPUNOV_EXPONENTS["lorenz63"]
 TRAIN_TIME = "train_wall_clock_sec"
@@ -107,14 +99,11 @@ def analyse(runs, sizes):
             "some model has a lower one-step error than another, and yet a shorter valid time",
             "This is the pair that comes closest; no pair shows both differences beyond doubt.",
         ),
-        claim(
-            "One seed of the grid takes at most 15 minutes",
-            f"The slowest took {slowest:.0f} s",
-            slowest <= BUDGET,
-        ),
+        claim("One seed of the grid takes at most 15 minutes", f"The slowest took {slowest:.0f} s", slowest <= BUDGET),
         claim(
             "No result is cut short",
-            f"{timeouts} time-outs, {capped} MLPs stopped by the limit on epochs, {unbroken} forecasts that never failed",
+            f"{timeouts} time-outs, {capped} MLPs stopped by the limit on epochs, "
+            f"{unbroken} forecasts that never failed",
             not (timeouts or unbroken or capped),
             "A forecast that never fails gives only a lower bound, and a time-out gives no forecast.",
         ),
@@ -132,12 +121,10 @@ def tables(results):
 
     def grid(metric, form):
         cells = [
-            [form.format(**means.loc[model, n][metric]).replace("nan", "time-out") for n in rows]
-            for model in MODELS
+            [form.format(**means.loc[model, n][metric]).replace("nan", "time-out") for n in rows] for model in MODELS
         ]
         return table(
-            ["Model", *(f"{n:,} rows" for n in rows)],
-            [[m, *row] for m, row in zip(MODELS, cells, strict=True)],
+            ["Model", *(f"{n:,} rows" for n in rows)], [[m, *row] for m, row in zip(MODELS, cells, strict=True)]
         )
 
     return {
@@ -152,24 +139,16 @@ def figures(results):
     means, rows = _means(results), results["sizes"]["rows"]
     figure, axes = panels(2, 2, width=5, height=3.7)
     valid_label = "valid time (Lyapunov times)"
-    shown = [
-        (VALID, LYAPUNOV_PER_STEP, valid_label),
-        (RMSE, 1, "one-step RMSE"),
-        (TRAIN_TIME, 1, "training time (s)"),
-    ]
+    shown = [(VALID, LYAPUNOV_PER_STEP, valid_label), (RMSE, 1, "one-step RMSE"), (TRAIN_TIME, 1, "training time (s)")]
     for number, model in enumerate(MODELS):
         style = {"color": f"C{number}", "marker": "o", "linestyle": "--" if model in OURS else "-"}
         for ax, (metric, factor, label) in zip(axes.flat, shown, strict=False):
             values = means.loc[model][metric] * factor
-            ax.errorbar(
-                rows, values["mean"], values["sem"] if metric == VALID else None, label=model, **style
-            )
+            ax.errorbar(rows, values["mean"], values["sem"] if metric == VALID else None, label=model, **style)
             ax.set(xscale="log", yscale="log", xlabel="training rows", ylabel=label)
             ax.set_xticks(rows, [f"{n:,}" for n in rows])
             ax.set_xticks([], minor=True)
-        axes[1, 1].loglog(
-            means.loc[model][RMSE, "mean"], means.loc[model][VALID, "mean"] * LYAPUNOV_PER_STEP, **style
-        )
+        axes[1, 1].loglog(means.loc[model][RMSE, "mean"], means.loc[model][VALID, "mean"] * LYAPUNOV_PER_STEP, **style)
     axes[1, 1].set(xlabel="one-step RMSE", ylabel=valid_label)
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=len(MODELS))
     figure.suptitle("Lorenz-63: means over the seeds")

@@ -38,10 +38,7 @@ def analyse(runs, sizes):
     noise = "The MSE is an average over few draws."
     claims = [
         claim(
-            "Reservoirs converge without redrawing",
-            f"Slopes {span(slopes[False])}",
-            slopes[False].max() < -0.75,
-            noise,
+            "Reservoirs converge without redrawing", f"Slopes {span(slopes[False])}", slopes[False].max() < -0.75, noise
         ),
         claim(
             "Redrawing does not change the speed much",
@@ -51,7 +48,8 @@ def analyse(runs, sizes):
         ),
         claim(
             "Hadamard weights are generally closer to the kernel",
-            f"Their MSE is {span(structured)} times the dense one; lower in {(structured < 1).sum()} of {len(structured)} cases",
+            f"Their MSE is {span(structured)} times the dense one; "
+            f"lower in {(structured < 1).sum()} of {len(structured)} cases",
             (structured < 1).mean() >= 0.75,
             noise,
         ),

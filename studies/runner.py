@@ -102,11 +102,7 @@ def run(study, folder: Path, quick, device):
     _write(folder / "results.json", json.dumps(results) + "\n")
 
     title, _, method = study.__doc__.partition("\n")
-    command = (
-        f"python -m studies {name} --output DIR"
-        + " --quick" * quick
-        + f" --device {device}" * (device != "cpu")
-    )
+    command = f"python -m studies {name} --output DIR" + " --quick" * quick + f" --device {device}" * (device != "cpu")
     rows = [
         [each["claim"], each["measured"], f"**{each['verdict'].capitalize()}.** {each['reason']}".strip()]
         for each in results["claims"]

@@ -21,19 +21,11 @@ VARIANCES = (0.49, 1, 2.25)
 
 
 def _curve(sizes, model, variance):
-    kernel = ek.RecurrentKernel(
-        spectral_radius=variance**0.5, input_scale=0.1, bias_scale=0, device=sizes.device
-    )
+    kernel = ek.RecurrentKernel(spectral_radius=variance**0.5, input_scale=0.1, bias_scale=0, device=sizes.device)
     data, curves = field.series(50 * sizes.steps), []
     for draw in range(sizes.draws):
-        starts = np.random.default_rng(draw).integers(
-            len(data) - sizes.steps, size=5 if model == "kernel" else 1
-        )
-        tested = (
-            kernel
-            if model == "kernel"
-            else kernel.to_reservoir(sizes.units, weights="dense", random_state=draw)
-        )
+        starts = np.random.default_rng(draw).integers(len(data) - sizes.steps, size=5 if model == "kernel" else 1)
+        tested = kernel if model == "kernel" else kernel.to_reservoir(sizes.units, weights="dense", random_state=draw)
         curves.append(ek.theory.stability(tested, data[starts[:, None] + np.arange(sizes.steps)], draw))
     return {"distance": np.mean(curves, axis=0)}
 
@@ -60,7 +52,8 @@ def analyse(runs, sizes):
         claim("They are chaotic for 2.25", f"It stays at {reservoir[2, -1]:.2f}", reservoir[2, -1] > 0.1),
         claim(
             "Kernels are more stable than reservoirs",
-            f"After {middle} steps: {last(kernel[:, : middle + 1])} for kernels, and {last(reservoir[:, : middle + 1])} "
+            f"After {middle} steps: {last(kernel[:, : middle + 1])} for kernels, "
+            f"and {last(reservoir[:, : middle + 1])} "
             f"for reservoirs. At 2.25 the kernel ends at {kernel[2, -1]:.1e}",
             (kernel[:, middle] < reservoir[:, middle]).all() and kernel[2, -1] < 1e-2,
         ),
@@ -77,9 +70,7 @@ def figures(results):
     for run in results["runs"]:
         ax, distance = axes[0, int(run["model"] == "kernel")], np.maximum(run["distance"], 1e-40)
         ax.semilogy(
-            field.LYAPUNOV_PER_STEP * np.arange(len(distance)),
-            distance,
-            label=rf"$\sigma_r^2$ = {run['variance']}",
+            field.LYAPUNOV_PER_STEP * np.arange(len(distance)), distance, label=rf"$\sigma_r^2$ = {run['variance']}"
         )
         ax.set(title=run["model"], xlabel=f"{field.TIME_LABEL}; 1 is 93 steps", ylim=(1e-25, 10))
     axes[0, 0].set_ylabel("squared distance, relative to the start")

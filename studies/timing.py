@@ -2,7 +2,8 @@
 
 10,000 Kuramoto-Sivashinsky rows and one draw, in float32 with ridge sums in float64, each case in a
 fresh process. Forward is the states, or the kernel's Gram matrix. Train is the whole fit less the
-forward pass. Predict is 600 closed-loop steps from 2,000 starts at once, or from fewer where stated.
+forward pass; for dense weights that includes the cost of cutting time into shorter pieces to stream
+it. Predict is 600 closed-loop steps from 2,000 starts at once, or from fewer where stated.
 The paper's figures are from an NVIDIA V100.
 """
 
@@ -48,9 +49,7 @@ def _case(data, model, n_units, starts, horizon, device):
         del forward, features
         forecaster = field.forecaster(model, n_units, 0, device, dtype="float32")
         times["train"] = max(_seconds(partial(forecaster.fit, data)) - times["forward"], 1e-4)
-        return times | {
-            "predict": _seconds(partial(forecaster.forecast, horizon, history=data[:starts, None]))
-        }
+        return times | {"predict": _seconds(partial(forecaster.forecast, horizon, history=data[:starts, None]))}
 
     stages(28, data[:300], 2, 2)  # loads the compiled loops
     before = peak_memory()
@@ -78,22 +77,13 @@ def jobs(sizes):
 
 def analyse(runs, sizes):
     runs = pd.DataFrame(runs)
-    papers = [
-        V100[model][number]
-        for model, number in zip(runs.model, runs.groupby("model").cumcount(), strict=True)
-    ]
-    runs[[f"v100_{stage}" for stage in STAGES]] = np.array(papers, float) * (
-        1 if sizes.units == UNITS else np.nan
-    )
+    papers = [V100[model][number] for model, number in zip(runs.model, runs.groupby("model").cumcount(), strict=True)]
+    runs[[f"v100_{stage}" for stage in STAGES]] = np.array(papers, float) * (1 if sizes.units == UNITS else np.nan)
     runs["predict_per_start"] = runs.predict / runs.starts
     runs["memory"] = np.maximum(runs.peak_bytes - runs.idle_bytes, 1)
     measures = ("forward", "train", "predict_per_start", "memory")
-    growth = runs.groupby("model").apply(
-        lambda case: pd.Series({m: slope(case["size"], case[m]) for m in measures})
-    )
-    dense, hadamard, kernel = (
-        runs[runs.model == name].reset_index() for name in ("dense", "hadamard", "kernel")
-    )
+    growth = runs.groupby("model").apply(lambda case: pd.Series({m: slope(case["size"], case[m]) for m in measures}))
+    dense, hadamard, kernel = (runs[runs.model == name].reset_index() for name in ("dense", "hadamard", "kernel"))
     ours = runs[runs.model != "dense"].dropna(subset="v100_forward")
 
     def beside_the_v100(text, stage, cases, why=""):
@@ -102,9 +92,7 @@ def analyse(runs, sizes):
         ratios = cases[f"v100_{stage}"] / cases[stage]
         if ratios.min() > 1:
             return claim(
-                text,
-                f"{span(ratios, '.1f') if len(ratios) > 1 else f'{ratios.max():.1f}'} times faster",
-                True,
+                text, f"{span(ratios, '.1f') if len(ratios) > 1 else f'{ratios.max():.1f}'} times faster", True
             )
         return claim(text, f"It takes {span(1 / ratios, '.1f')} times as long", False, why)
 
@@ -112,16 +100,11 @@ def analyse(runs, sizes):
     claims = [
         claim(
             "The forward pass grows as N² for dense weights, N log N for Hadamard, and n² for the kernel",
-            "Exponents "
-            + ", ".join(f"{growth.forward[name]:.2f}" for name in ("dense", "hadamard", "kernel")),
+            "Exponents " + ", ".join(f"{growth.forward[name]:.2f}" for name in ("dense", "hadamard", "kernel")),
             (abs(growth.forward - [2, 1.1, 2]) < 0.35).all(),
             "Fixed costs flatten the small sizes, and cache misses steepen the large ones.",
         ),
-        claim(
-            "Training grows no faster than N³, or n³",
-            f"Exponents {span(growth.train)}",
-            growth.train.max() < 3.2,
-        ),
+        claim("Training grows no faster than N³, or n³", f"Exponents {span(growth.train)}", growth.train.max() < 3.2),
         claim(
             "Prediction grows as N² for dense weights, N log N for Hadamard, and n for the kernel",
             "Exponents "
@@ -133,8 +116,7 @@ def analyse(runs, sizes):
             "Hadamard weights make the forward pass much faster, and need less memory",
             f"{span(dense.forward / hadamard.forward, ',.0f')} times faster; at the largest size the peaks are "
             f"{hadamard.peak_bytes.iloc[-1] / 1e9:.1f} and {dense.peak_bytes.iloc[-1] / 1e9:.1f} GB",
-            (dense.forward > hadamard.forward).all()
-            and dense.peak_bytes.iloc[-1] > hadamard.peak_bytes.iloc[-1],
+            (dense.forward > hadamard.forward).all() and dense.peak_bytes.iloc[-1] > hadamard.peak_bytes.iloc[-1],
             "At these sizes the dense matrix is small.",
         ),
         claim(
@@ -156,9 +138,7 @@ def analyse(runs, sizes):
 def tables(results):
     def cell(run, stage):
         starts = (
-            f" ({run['starts']} starts)"
-            if stage == "predict" and run["starts"] < results["sizes"]["starts"]
-            else ""
+            f" ({run['starts']} starts)" if stage == "predict" and run["starts"] < results["sizes"]["starts"] else ""
         )
         return f"{run[stage]:.3g}{starts}"
 
@@ -177,23 +157,11 @@ def tables(results):
         ]
         for run in results["runs"]
     ]
-    header = [
-        "Model",
-        "Units or rows",
-        "Forward",
-        "Train",
-        "Predict",
-        "Peak GB",
-        "V100: forward / train / predict",
-    ]
-    growth = [
-        [name, *(f"{value:.2f}" for value in values)] for name, *values in map(dict.values, results["growth"])
-    ]
+    header = ["Model", "Units or rows", "Forward", "Train", "Predict", "Peak GB", "V100: forward / train / predict"]
+    growth = [[name, *(f"{value:.2f}" for value in values)] for name, *values in map(dict.values, results["growth"])]
     return {
         "Seconds:": table(header, rows),
-        "Fitted growth exponents:": table(
-            ["Model", "Forward", "Train", "Predict, per start", "Memory"], growth
-        ),
+        "Fitted growth exponents:": table(["Model", "Forward", "Train", "Predict, per start", "Memory"], growth),
     }
 
 
@@ -204,9 +172,7 @@ def figures(results):
         for number, (model, case) in enumerate(runs.groupby("model")):
             ours = case.predict_per_start * starts if stage == "predict" else case[stage]
             ax.loglog(case["size"], ours, f"C{number}o-", label=f"{model}, here")
-            ax.loglog(
-                case["size"], case[f"v100_{stage}"].astype(float), f"C{number}x:", label=f"{model}, V100"
-            )
+            ax.loglog(case["size"], case[f"v100_{stage}"].astype(float), f"C{number}x:", label=f"{model}, V100")
         sizes = results["sizes"]["units"]
         ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
         ax.set_xticks([], minor=True)

@@ -15,8 +15,7 @@ import echokern as ek
 FOLDER = Path(__file__).parent / "models"
 T = np.arange(90)
 Y = pd.DataFrame(
-    {"a": np.sin(0.3 * T), "=b": np.cos(0.2 * T)},
-    pd.date_range("2024-03-28", periods=90, freq="h", tz="Europe/Paris"),
+    {"a": np.sin(0.3 * T), "=b": np.cos(0.2 * T)}, pd.date_range("2024-03-28", periods=90, freq="h", tz="Europe/Paris")
 )
 X = pd.DataFrame({"x": np.sin(T**2.0)}, Y.index)
 SETTINGS = {
@@ -35,10 +34,7 @@ def fitted(name, **others):
 
 def outcomes(model):
     """A forecast, and another after learning more."""
-    return [
-        model.forecast(4, X).to_numpy().tolist(),
-        model.partial_fit(Y[75:85], X).forecast(4, X).to_numpy().tolist(),
-    ]
+    return [model.forecast(4, X).to_numpy().tolist(), model.partial_fit(Y[75:85], X).forecast(4, X).to_numpy().tolist()]
 
 
 if __name__ == "__main__":
@@ -48,6 +44,4 @@ if __name__ == "__main__":
     folder.mkdir(parents=True)
     for name in SETTINGS:
         fitted(name).save(folder / f"{name}.ekm", keep_learning=True)
-    (folder / "outcomes.json").write_text(
-        json.dumps({name: outcomes(fitted(name)) for name in SETTINGS}) + "\n"
-    )
+    (folder / "outcomes.json").write_text(json.dumps({name: outcomes(fitted(name)) for name in SETTINGS}) + "\n")

@@ -37,11 +37,7 @@ print({"numpy", "scipy", "numba", "pandas", "sklearn", "matplotlib"} & set(sys.m
 @pytest.mark.parametrize("method", ["reservoir", "kernel", "delays"])
 def test_forecast_prints_the_next_rows(cli, method):
     forecast = table(cli(f"forecast wave.csv --horizon 10 --method {method}").out)
-    assert (forecast.index.name, list(forecast.index), list(forecast)) == (
-        "step",
-        [*range(400, 410)],
-        ["level"],
-    )
+    assert (forecast.index.name, list(forecast.index), list(forecast)) == ("step", [*range(400, 410)], ["level"])
     assert_allclose(forecast["level"], WAVE[400:], atol=0.01)
 
 
@@ -105,9 +101,7 @@ def test_fit_then_forecast_and_update(cli):
     for name, rows in {"old": frame[:300], "all": frame[:400], "new": frame[300:303]}.items():
         rows.to_csv(f"{name}.csv")
     cli("fit old.csv --output m.ekm --keep-learning")
-    assert (
-        cli("forecast --model m.ekm --horizon 5 --plot m.png").out == cli("forecast old.csv --horizon 5").out
-    )
+    assert cli("forecast --model m.ekm --horizon 5 --plot m.png").out == cli("forecast old.csv --horizon 5").out
 
     def starts_at(row, file=""):
         forecast = table(cli(f"forecast --model m.ekm --horizon 5 {file}").out)
@@ -128,9 +122,7 @@ def test_a_saved_model_takes_its_future_inputs_from_a_file(cli):
     frame[:400].to_csv("past.csv")
     frame[400:].assign(level=np.nan)[["push", "level"]].to_csv("future.csv")
     cli("fit past.csv --inputs push --method delays --output m.ekm")
-    assert_allclose(
-        table(cli("forecast --model m.ekm future.csv").out)["level"], frame.level[400:], atol=0.01
-    )
+    assert_allclose(table(cli("forecast --model m.ekm future.csv").out)["level"], frame.level[400:], atol=0.01)
     assert "push" in cli("forecast --model m.ekm --horizon 3", status=2).err
     assert "--keep-learning" in cli("update m.ekm past.csv --learn", status=2).err
     assert "overwritten" in cli("fit past.csv --output past.csv", status=2).err
@@ -139,9 +131,7 @@ def test_a_saved_model_takes_its_future_inputs_from_a_file(cli):
 
 def test_a_model_fitted_on_arrays_serves_the_command_line(cli):
     ek.Forecaster().fit(WAVE[:300]).save("m.ekm")
-    assert_allclose(
-        table(cli("forecast --model m.ekm wave.csv --horizon 10").out)["y1"], WAVE[400:], atol=0.01
-    )
+    assert_allclose(table(cli("forecast --model m.ekm wave.csv --horizon 10").out)["y1"], WAVE[400:], atol=0.01)
 
 
 def test_column_names_stay_text(cli):
@@ -158,7 +148,5 @@ def test_column_names_stay_text(cli):
 def test_a_noisy_file_gets_a_steady_forecast(cli, rng):
     hours = np.arange(3100)
     counts = 100 * np.maximum(np.sin(hours * np.pi / 12), 0.05) ** 2
-    pd.DataFrame({"count": rng.poisson(counts * rng.uniform(0.6, 1.4, 3100))[:3000]}).to_csv(
-        "in.csv", index=False
-    )
+    pd.DataFrame({"count": rng.poisson(counts * rng.uniform(0.6, 1.4, 3100))[:3000]}).to_csv("in.csv", index=False)
     assert ek.metrics.rmse(counts[3000:], table(cli("forecast in.csv --horizon 100").out)["count"]) < 10

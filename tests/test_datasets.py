@@ -32,8 +32,7 @@ def test_kuramoto_sivashinsky_matches_an_independent_solver(length, n_points, dt
 
 
 @pytest.mark.parametrize(
-    ("name", "dt", "rounds", "tolerance"),
-    [("lorenz63", 2.0, 2000, 0.02), ("kuramoto_sivashinsky", 50.0, 200, 0.2)],
+    ("name", "dt", "rounds", "tolerance"), [("lorenz63", 2.0, 2000, 0.02), ("kuramoto_sivashinsky", 50.0, 200, 0.2)]
 )
 def test_lyapunov_exponents(name, dt, rounds, tolerance, rng):
     system = getattr(datasets, name)

@@ -27,9 +27,7 @@ def test_degree_two_learns_the_henon_map_exactly():
     y = [0.1, 0.1]
     for _ in range(218):
         y.append(1 - 1.4 * y[-1] ** 2 + 0.3 * y[-2])
-    assert_allclose(
-        ek.Forecaster(ek.Delays(2, degree=2), alpha=0).fit(y[:200]).forecast(20), y[200:], atol=1e-8
-    )
+    assert_allclose(ek.Forecaster(ek.Delays(2, degree=2), alpha=0).fit(y[:200]).forecast(20), y[200:], atol=1e-8)
 
 
 def test_a_window_is_never_padded():

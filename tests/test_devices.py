@@ -14,17 +14,11 @@ torch = pytest.importorskip("torch")
 
 def test_an_absent_device_is_an_error(cli, tmp_path):
     absent = f"cuda:{torch.cuda.device_count()}"
-    for model in (
-        ek.Reservoir(device=absent),
-        ek.Forecaster(device=absent),
-        ek.Forecaster(ek.Delays(device=absent)),
-    ):
+    for model in (ek.Reservoir(device=absent), ek.Forecaster(device=absent), ek.Forecaster(ek.Delays(device=absent))):
         with pytest.raises(ValueError, match=f"{absent}' is not available"):
             model.fit(np.arange(50))
     np.save(tmp_path / "y.npy", np.arange(50))
-    assert (
-        "not available" in cli(f"forecast {tmp_path / 'y.npy'} --horizon 1 --device {absent}", status=2).err
-    )
+    assert "not available" in cli(f"forecast {tmp_path / 'y.npy'} --horizon 1 --device {absent}", status=2).err
 
 
 @pytest.mark.parametrize("weights", ["hadamard", "dense", "sparse"])

@@ -47,7 +47,4 @@ def test_extremes(dtype):
 
 def test_the_script_regenerates_the_coefficients():
     script = Path(__file__).parents[1] / "scripts" / "fit_coefficients.py"
-    assert (
-        subprocess.check_output([sys.executable, script], text=True)
-        == Path(coefficients.__file__).read_text()
-    )
+    assert subprocess.check_output([sys.executable, script], text=True) == Path(coefficients.__file__).read_text()

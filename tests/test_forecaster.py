@@ -27,35 +27,27 @@ def features(request):
 
 
 def valid_time(truth, forecast):
-    return (
-        ek.metrics.valid_prediction_time(truth, forecast) * 0.02 * ek.datasets.LYAPUNOV_EXPONENTS["lorenz63"]
-    )
+    return ek.metrics.valid_prediction_time(truth, forecast) * 0.02 * ek.datasets.LYAPUNOV_EXPONENTS["lorenz63"]
 
 
 @pytest.mark.parametrize("n_known", [0, 2])
 @pytest.mark.parametrize("name", ["hadamard", "dense", "sparse", "wide", "delays"])
 def test_matches_the_plain_forecaster(name, n_known, device, lorenz, rng):
     y, known = lorenz[:150] / 20, rng.normal(size=(158, n_known))
-    model = ek.Forecaster(
-        MAPS[name], alpha=1e-3, washout=7, standardize=False, input_weight=0.5, device=device
-    )
+    model = ek.Forecaster(MAPS[name], alpha=1e-3, washout=7, standardize=False, input_weight=0.5, device=device)
     past, future = (known[:150], known[150:]) if n_known else (None, None)
     forecast = model.fit(y, past).forecast(8, future)
 
     def transform(inputs):
         if name == "delays":
             return reference.delays(inputs, 3)
-        return reference.states(
-            model.features_.matrices(), inputs, MAPS[name].activation, MAPS[name].leak_rate
-        )
+        return reference.states(model.features_.matrices(), inputs, MAPS[name].activation, MAPS[name].leak_rate)
 
     assert_allclose(forecast, reference.forecast(transform, y, 8, 1e-3, 7, 0.5, known), atol=1e-8)
 
 
 def test_the_first_row_is_the_next_step(features, device):
-    assert_allclose(
-        ek.Forecaster(features, device=device).fit(WAVE[:400]).forecast(50), WAVE[400:], atol=0.02
-    )
+    assert_allclose(ek.Forecaster(features, device=device).fit(WAVE[:400]).forecast(50), WAVE[400:], atol=0.02)
 
 
 @pytest.mark.parametrize("length", [30, 60, 400])
@@ -92,9 +84,7 @@ def test_histories_in_a_batch_equal_one_at_a_time(features, device, lorenz):
 def test_the_general_loop_with_a_foreign_ridge_equals_the_fused_loop(features, lorenz, rng):
     known = rng.normal(size=(320, 1))
     fused, general = (
-        ek.Forecaster(features, input_weight=0.5, **setting)
-        .fit(lorenz[:300], known[:300])
-        .forecast(20, known[300:])
+        ek.Forecaster(features, input_weight=0.5, **setting).fit(lorenz[:300], known[:300]).forecast(20, known[300:])
         for setting in ({"alpha": 0.01}, {"readout": Ridge(0.01, solver="svd")})
     )
     assert_allclose(general, fused, atol=1e-6)
@@ -133,9 +123,7 @@ def test_small_blocks_give_the_same_fit(features, lorenz, monkeypatch):
 
 def test_a_path_equals_separate_fits(features, lorenz):
     alphas = [1e-3, 1.0, 0.1]
-    for alpha, model in zip(
-        alphas, ek.Forecaster(features).fit_path(lorenz[:300], alphas=alphas), strict=True
-    ):
+    for alpha, model in zip(alphas, ek.Forecaster(features).fit_path(lorenz[:300], alphas=alphas), strict=True):
         assert model.alpha == alpha
         assert_allclose(
             model.forecast(9), ek.Forecaster(features, alpha=alpha).fit(lorenz[:300]).forecast(9), atol=1e-7
@@ -149,10 +137,7 @@ def test_an_impulse_lands_on_its_step(features, strategy, device, rng):
     impulse = np.eye(8)[3]
     assert_allclose(model.forecast(8, impulse), 2 * impulse + 1, atol=0.01)
     both = model.forecast(
-        8,
-        np.stack([impulse, -impulse])[..., None],
-        history=[2 * known[:50] + 1] * 2,
-        history_X=[known[:50]] * 2,
+        8, np.stack([impulse, -impulse])[..., None], history=[2 * known[:50] + 1] * 2, history_X=[known[:50]] * 2
     )
     assert_allclose(both[..., 0], [2 * impulse + 1, 1 - 2 * impulse], atol=0.01)
 
@@ -178,13 +163,7 @@ def test_known_inputs_must_match(rng):
 def test_direct_is_one_ridge_for_every_lead(device, lorenz):
     y = lorenz[:200] / 20
     model = ek.Forecaster(
-        MAPS["hadamard"],
-        alpha=0.01,
-        washout=5,
-        standardize=False,
-        strategy="direct",
-        horizon=40,
-        device=device,
+        MAPS["hadamard"], alpha=0.01, washout=5, standardize=False, strategy="direct", horizon=40, device=device
     ).fit(y)
     design = np.hstack([reference.states(model.features_.matrices(), y), y])
     targets = np.array([y[t + 1 : t + 41].ravel() for t in range(5, 160)])
@@ -314,3 +293,11 @@ def test_bad_series_are_explained(y, message):
 def test_a_history_of_the_wrong_width_names_both(lorenz):
     with pytest.raises(ValueError, match="2 columns, but 3"):
         ek.Forecaster(ek.Reservoir(10)).fit(lorenz).forecast(1, history=lorenz[:, :2])
+
+
+def test_the_automatic_alpha_follows_the_noise(features, device, rng):
+    model = ek.Forecaster(features, device=device)
+    assert model.fit(WAVE).alpha_ == 1e-4
+    noisy = WAVE + 0.3 * rng.normal(size=450)
+    assert 1e-3 < model.fit(noisy).alpha_ < 0.3
+    assert_allclose(model.forecast(9), ek.Forecaster(features, alpha=model.alpha_).fit(noisy).forecast(9), atol=1e-7)

@@ -33,14 +33,7 @@ def test_gram_matches_the_plain_recursion(activation, leak, device, rng):
 
 @pytest.mark.parametrize(
     ("activation", "radius", "leak"),
-    [
-        ("erf", 0.9, 1),
-        ("erf", 0.9, 0.8),
-        ("erf", 3, 1),
-        ("erf", 3, 0.5),
-        ("sign", 0.9, 0.5),
-        ("fourier", 2, 1),
-    ],
+    [("erf", 0.9, 1), ("erf", 0.9, 0.8), ("erf", 3, 1), ("erf", 3, 0.5), ("sign", 0.9, 0.5), ("fourier", 2, 1)],
 )
 def test_long_series_and_chaotic_settings(activation, radius, leak, device, rng):
     x = rng.normal(size=(300, 2))
@@ -85,10 +78,7 @@ def test_a_table_is_a_set_of_sequences_and_serves_an_svc(rng):
     sequences = np.sin(np.outer(0.3 + 0.4 * labels, np.arange(30)) + rng.uniform(0, 6, (80, 1)))
     model, train, test = kernel(), sequences[:50], sequences[50:]
     assert_allclose(model(train.tolist()), model(train[:, :, None]))
-    assert (
-        SVC(kernel="precomputed", C=100).fit(model(train), labels[:50]).score(model(test, train), labels[50:])
-        == 1
-    )
+    assert SVC(kernel="precomputed", C=100).fit(model(train), labels[:50]).score(model(test, train), labels[50:]) == 1
 
 
 def test_windows_are_the_papers_algorithm_and_match_the_sweep(rng):
@@ -131,9 +121,7 @@ def test_the_tanh_mixture_is_as_close_as_stated():
 @either_leak
 def test_your_own_activation(leak, rng):
     x = rng.normal(size=(25, 2))
-    assert_allclose(
-        kernel(special.expit, leak).gram(x), reference.gram(x, None, special.expit, leak=leak), atol=1e-10
-    )
+    assert_allclose(kernel(special.expit, leak).gram(x), reference.gram(x, None, special.expit, leak=leak), atol=1e-10)
     assert_allclose(kernel(special.erf, leak)([x, x[:9]]), kernel("erf", leak)([x, x[:9]]), atol=1e-10)
     kinked = kernel(lambda z: np.maximum(z, 0), leak).gram(x)
     assert_allclose(kinked, kernel("relu", leak).gram(x), atol=1e-4)
@@ -151,10 +139,7 @@ def test_an_activation_that_cannot_be_expanded_is_refused():
 
 @either_leak
 def test_a_kernel_that_blows_up_says_where(leak):
-    for call in (
-        kernel("relu", leak, spectral_radius=3).gram,
-        lambda x: kernel("relu", leak, spectral_radius=3)([x]),
-    ):
+    for call in (kernel("relu", leak, spectral_radius=3).gram, lambda x: kernel("relu", leak, spectral_radius=3)([x])):
         with pytest.raises(ek.DivergenceError, match=r"step \d+"):
             call(np.ones(3000))
 
@@ -172,13 +157,7 @@ def test_a_matrix_too_large_is_refused_with_its_size_and_the_way_out():
 def test_the_forecaster_is_kernel_ridge_in_closed_loop(leak, stride, device, lorenz):
     y = lorenz[:120:3] / 20
     model = ek.Forecaster(
-        kernel(leak=leak),
-        alpha=1e-3,
-        washout=5,
-        standardize=False,
-        input_weight=0.5,
-        stride=stride,
-        device=device,
+        kernel(leak=leak), alpha=1e-3, washout=5, standardize=False, input_weight=0.5, stride=stride, device=device
     )
     forecast, past, rows = model.fit(y).forecast(4), y[:-1], slice(5, None, stride)
     gram = (reference.gram(past, None, leak=leak) + 0.25 * past @ past.T)[rows, rows]
@@ -196,11 +175,7 @@ def test_the_forecaster_is_kernel_ridge_in_closed_loop(leak, stride, device, lor
 def test_landmarks_are_nystroms_method_on_every_row(n_landmarks, device, lorenz):
     series, base = [lorenz[:300] / 20, lorenz[1000:1200] / 20], kernel(spectral_radius=0.3)
     model = ek.Forecaster(
-        kernel(spectral_radius=0.3, landmarks=n_landmarks),
-        washout=40,
-        standardize=False,
-        input_weight=0,
-        device=device,
+        kernel(spectral_radius=0.3, landmarks=n_landmarks), washout=40, standardize=False, input_weight=0, device=device
     ).fit(series)
     usable = np.r_[40:299, 339:498]
     chosen = usable[np.linspace(0, len(usable) - 1, n_landmarks).round().astype(int)]

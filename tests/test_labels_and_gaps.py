@@ -11,9 +11,7 @@ INDEXES = {
     "range": pd.RangeIndex(310),
     "tens": pd.Index(10 * T + 7, name="n"),
     "seconds": pd.Index(np.round(0.02 * T, 2)),
-    "hours across a clock change": pd.date_range(
-        "2024-10-14 12:00", periods=310, freq="h", tz="Europe/Paris"
-    ),
+    "hours across a clock change": pd.date_range("2024-10-14 12:00", periods=310, freq="h", tz="Europe/Paris"),
     "days across a clock change": pd.date_range("2023-12-28", periods=310, freq="D", tz="Europe/Paris"),
     "milliseconds": pd.date_range("2024", periods=310, freq="250ms"),
     "working days": pd.date_range("2024", periods=310, freq="B"),
@@ -39,26 +37,12 @@ def frame():
 @pytest.mark.parametrize("name", INDEXES)
 def test_the_index_is_continued_whatever_rows_are_absent(name, tmp_path):
     whole = pd.DataFrame(WAVES, INDEXES[name], ["a", "b"])
-    for past in (
-        whole.iloc[:300],
-        whole.iloc[np.delete(np.arange(300), [1, 50, 51, 52, 298])],
-        whole.iloc[299::-1],
-    ):
+    for past in (whole.iloc[:300], whole.iloc[np.delete(np.arange(300), [1, 50, 51, 52, 298])], whole.iloc[299::-1]):
         model = exact().fit(past)
         model.save(tmp_path / "m")
-        for forecast in (
-            model.forecast(10),
-            model.forecast(10, history=past),
-            ek.load(tmp_path / "m").forecast(10),
-        ):
+        for forecast in (model.forecast(10), model.forecast(10, history=past), ek.load(tmp_path / "m").forecast(10)):
             pd.testing.assert_frame_equal(forecast, whole.iloc[300:], check_freq=False, atol=1e-8)
-    model = (
-        exact()
-        .fit(whole.iloc[:280])
-        .update(whole.iloc[280:290])
-        .update(WAVES[290:295])
-        .update(whole.iloc[299:300])
-    )
+    model = exact().fit(whole.iloc[:280]).update(whole.iloc[280:290]).update(WAVES[290:295]).update(whole.iloc[299:300])
     pd.testing.assert_frame_equal(model.forecast(10), whole.iloc[300:], check_freq=False, atol=1e-8)
 
 
@@ -88,9 +72,7 @@ def test_columns_are_matched_by_name(frame, rng):
     shuffled = y.iloc[:300][["b", "a"]].assign(other="text")
     forecast = model.forecast(10, known.iloc[300:, ::-1], history=shuffled, history_X=known[["q", "p"]])
     pd.testing.assert_frame_equal(forecast, y.iloc[300:], atol=1e-8)
-    assert_allclose(
-        model.update(y.iloc[300][::-1], known.iloc[300]).forecast(9, known), y.iloc[301:], atol=1e-8
-    )
+    assert_allclose(model.update(y.iloc[300][::-1], known.iloc[300]).forecast(9, known), y.iloc[301:], atol=1e-8)
     with pytest.raises(ValueError, match=r"lacks the columns \['b'\]"):
         model.forecast(1, known, history=y[["a"]], history_X=known)
     with pytest.raises(ValueError, match="no single row for 2020-10-28"):

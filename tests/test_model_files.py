@@ -28,9 +28,7 @@ def rewrite(path, change):
             archive.writestr(name, change(name, data))
 
 
-@pytest.mark.parametrize(
-    "file", sorted(FOLDER.glob("*/*.ekm")), ids=lambda file: f"{file.parent.name}-{file.stem}"
-)
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*/*.ekm")), ids=lambda file: f"{file.parent.name}-{file.stem}")
 def test_files_of_every_version_open_whole(file):
     expected = json.loads((file.parent / "outcomes.json").read_text())[file.stem]
     assert_allclose(outcomes(ek.load(file)), expected, atol=1e-8)

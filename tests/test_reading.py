@@ -31,16 +31,7 @@ def styled(rng, frame):
     spaced, headed = separator == " ", rng.random() < 0.8
     decimal = pick(".", ",") if "," not in separator else "."
     number = pick("{:.2f}", "{:.6e}", "{:,.2f}" if "," not in separator else "{:g}")
-    forms = [
-        "%Y-%m-%d",
-        "%d.%m.%Y",
-        "%Y/%m/%d",
-        "%Y%m%d",
-        "%d/%m/%Y",
-        "%m/%d/%Y",
-        "%Y-%m-%dT%H:%M:%S",
-        "%d-%b-%y",
-    ]
+    forms = ["%Y-%m-%d", "%d.%m.%Y", "%Y/%m/%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y", "%Y-%m-%dT%H:%M:%S", "%d-%b-%y"]
     form, gap = (
         pick(*forms, *[] if spaced else ["%d %b %Y", "%d/%m/%Y %H:%M"]),
         pick("NaN", "n/a", *[""] * (not spaced)),
@@ -49,23 +40,16 @@ def styled(rng, frame):
 
     def cell(value):
         text = number.format(value)
-        return (
-            gap if np.isnan(value) else text if decimal == "." else text.translate(str.maketrans(".,", ",."))
-        )
+        return gap if np.isnan(value) else text if decimal == "." else text.translate(str.maketrans(".,", ",."))
 
-    rows = [
-        [day.strftime(form), *map(cell, values)]
-        for day, values in zip(frame.index, frame.to_numpy(), strict=True)
-    ]
+    rows = [[day.strftime(form), *map(cell, values)] for day, values in zip(frame.index, frame.to_numpy(), strict=True)]
     rows = [[frame.index.name, *frame.columns]] * headed + rows[:: pick(1, -1)]
     lines = [separator.join(map(quote.format, row)) + ending for row in rows]
     for extra in ("", "   ", "# sensor swapped, 3 times", separator * frame.shape[1]):
         if rng.random() < 0.3:
             lines.insert(rng.integers(2, len(lines)), extra)
     above = pick([], ["Weekly report of the big plant, by the river", ""], ["# logger 7", "#"], ["====="])
-    below = pick(
-        [], [""], ["", "Source: the plant, 2024"], [separator.join(["Total", *["9"] * frame.shape[1]])]
-    )
+    below = pick([], [""], ["", "Source: the plant, 2024"], [separator.join(["Total", *["9"] * frame.shape[1]])])
     newline = pick("\n", "\r\n", "\r")
     text = newline.join((above if headed else above[1:]) + lines + below) + pick("", newline)
     return text.encode(pick("utf-8", "utf-8-sig", "utf-16", "cp1252")), headed
@@ -102,10 +86,7 @@ def test_any_style_reads_back_the_same(seed):
         ('u\n1\n""\n3\n', {"u": [1, np.nan, 3]}),
         ("u\nNaN\n1\n3\n", {"u": [np.nan, 1, 3]}),
         ("u,v\n4,1\n,\n\n3,2\n1,9\n", {"u": [4, np.nan, 3, 1], "v": [1, np.nan, 2, 9]}),
-        (
-            "date value\n2020-01-01 00:00 5\n2020-01-01 01:00 7\n2020-01-01 03:00 1\n",
-            {"value": [5, 7, np.nan, 1]},
-        ),
+        ("date value\n2020-01-01 00:00 5\n2020-01-01 01:00 7\n2020-01-01 03:00 1\n", {"value": [5, 7, np.nan, 1]}),
         ("i,date,u\n0,2020-01-01,4\n1,2020-01-02,1\n2,2020-01-03,3\n", {"u": [4, 1, 3]}),
         ("t;u\n0;1\u00a0234,5\n1;\u22122\n", {"u": [1234.5, -2]}),
         ("t,'=1+1\n0,3\n1,9\n", {"=1+1": [3, 9]}),
@@ -126,19 +107,9 @@ def test_small_tables(text, expected):
             {"date_format": "%d/%m/%Y"},
             3,
         ),
-        (
-            "d,h,u\n2020-01-01,0,1\n2020-01-01,1,2\n2020-01-01,3,5\n",
-            "Line 3.*repeated.*--time",
-            {"time": "d,h"},
-            4,
-        ),
+        ("d,h,u\n2020-01-01,0,1\n2020-01-01,1,2\n2020-01-01,3,5\n", "Line 3.*repeated.*--time", {"time": "d,h"}, 4),
         ("t,u\n0,1\n1,2\n1,4\n2,5\n", "Line 4.*repeated.*--resample", {"resample": "1"}, 3),
-        (
-            "t,u\n0,1\n1,2\n2,1\n3.5,4\n4,5\n5,0\n6,0\n7,0\n",
-            "Line 5.*uneven.*--resample",
-            {"resample": "1"},
-            8,
-        ),
+        ("t,u\n0,1\n1,2\n2,1\n3.5,4\n4,5\n5,0\n6,0\n7,0\n", "Line 5.*uneven.*--resample", {"resample": "1"}, 8),
         ("time,u\n0,1\n2,2\n1,4\n3,5\n", "Line 4.*out of order", {"time": "none", "columns": "u"}, 4),
         ("u\n1\n5\n\n3\n2\n", "Line 4.*--empty-rows", {"empty_rows": "gaps"}, 5),
         ("u\n1\n5\n\n3\n2\n", "Line 4.*--empty-rows", {"empty_rows": "skip"}, 4),
@@ -165,15 +136,7 @@ def test_a_bad_cell_is_reported_with_its_line_and_column(cell, row):
 
 
 def test_line_numbers_survive_comments_and_long_files():
-    lines = [
-        "t,u",
-        "0,1",
-        "# note",
-        "",
-        *(f"{t},{t % 7}.5" for t in range(1, 400_000)),
-        "400000,oops",
-        "400001,1",
-    ]
+    lines = ["t,u", "0,1", "# note", "", *(f"{t},{t % 7}.5" for t in range(1, 400_000)), "400000,oops", "400001,1"]
     with pytest.raises(ValueError, match="Line 400004, column 2"):
         read("\n".join(lines))
     with pytest.raises(ValueError, match="Line 5 has more than 2 fields"):
@@ -189,10 +152,7 @@ def test_line_numbers_survive_comments_and_long_files():
         (gzip.compress(b"1\n2\n" * 99)[:-9], "gzip"),
         (b"d,u\n2020-01-01,1\n2020-13-45,2\n2020-01-03,3\n", "Line 3, column 1.*not a date"),
         (b"d,u\n2020-01-01,1\n2020-01-02,2\n2020-01-03,3\n2920-01-04,3\n", "Line 5.*absent"),
-        (
-            b"Year Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec\n" + b"1999 1 2 3 4 5 6 7 8 9 1 2 3\n" * 3,
-            "grid",
-        ),
+        (b"Year Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec\n" + b"1999 1 2 3 4 5 6 7 8 9 1 2 3\n" * 3, "grid"),
     ],
 )
 def test_files_that_cannot_be_read(data, message):
@@ -218,11 +178,7 @@ def test_files_that_cannot_be_read(data, message):
             {},
             "2024-10-27 04:00:00+01:00",
         ),
-        (
-            ["2024-10-26 00:00+02:00", "2024-10-27 00:00+02:00", "2024-10-28 00:00+01:00"],
-            {},
-            "2024-10-29 00:00:00",
-        ),
+        (["2024-10-26 00:00+02:00", "2024-10-27 00:00+02:00", "2024-10-28 00:00+01:00"], {}, "2024-10-29 00:00:00"),
         (
             ["2024-10-27 02:00", "2024-10-27 02:00", "2024-10-27 03:00"],
             {"time_zone": "Europe/Paris"},
@@ -231,9 +187,7 @@ def test_files_that_cannot_be_read(data, message):
     ],
 )
 def test_times_are_recognised_and_continued(times, options, following):
-    frame = read(
-        "u,date\n" + "".join(f"{u},{time}\n" for u, time in zip("417", times, strict=True)), **options
-    )
+    frame = read("u,date\n" + "".join(f"{u},{time}\n" for u, time in zip("417", times, strict=True)), **options)
     assert (list(frame.columns), len(frame)) == (["u"], 3)
     assert str(ek.Forecaster(ek.Delays(1)).fit(frame).forecast(1).index[0]) == following
 
@@ -245,18 +199,14 @@ def test_resampling(rng):
     assert_allclose(fine.dropna(), np.sin(fine.dropna().index), atol=0.005)
     assert 17 < fine.isna().sum() < 25
     assert np.median(abs(coarse - np.sin(coarse.index + 0.25))) < 0.03
-    hours = read(
-        "d,u\n2020-01-01 00:10,1\n2020-01-01 00:20,3\n2020-01-01 00:30,2\n2020-01-01 01:40,7\n", resample="1h"
-    )
+    hours = read("d,u\n2020-01-01 00:10,1\n2020-01-01 00:20,3\n2020-01-01 00:30,2\n2020-01-01 01:40,7\n", resample="1h")
     assert_array_equal(hours["u"], [2, 7])
     with pytest.raises(ValueError, match="--resample 1e-12"):
         read(text, resample="1e-12")
 
 
 def test_other_formats(rng, monkeypatch):
-    frame = pd.DataFrame(
-        rng.normal(size=(20, 2)), pd.date_range("2020", periods=20, freq="h", name="when"), ["u", "v"]
-    )
+    frame = pd.DataFrame(rng.normal(size=(20, 2)), pd.date_range("2020", periods=20, freq="h", name="when"), ["u", "v"])
     frame.iloc[5, 1] = np.nan
     frame.to_parquet("t.parquet")
     frame.to_excel("t.xlsx", startrow=2, startcol=1)
@@ -279,8 +229,7 @@ def test_other_formats(rng, monkeypatch):
 
 def test_the_summary_says_what_was_understood():
     frame = read(
-        "Title\nday,site,u,x\n2020-01-01,a,1,0\n2020-01-02,a,,1\n2020-01-04,a,3,0\n2020-01-05,a,,1\n",
-        inputs="x",
+        "Title\nday,site,u,x\n2020-01-01,a,1,0\n2020-01-02,a,,1\n2020-01-04,a,3,0\n2020-01-05,a,,1\n", inputs="x"
     )
     assert frame.attrs["summary"] == (
         "Read 4 rows of 'u', with a step of 1 day in 'day', with the inputs 'x'. 2 rows have gaps. After them "
@@ -291,8 +240,6 @@ def test_the_summary_says_what_was_understood():
 def test_short_dates_in_any_column_are_not_a_signal(rng):
     days = pd.date_range("1999-01-02", periods=90, freq="7D")
     frame = read(
-        "".join(
-            f"MLO {day:%y%m%d} {value:.2f}\n" for day, value in zip(days, rng.normal(size=90), strict=True)
-        )
+        "".join(f"MLO {day:%y%m%d} {value:.2f}\n" for day, value in zip(days, rng.normal(size=90), strict=True))
     )
     assert (list(frame.columns), list(frame.index)) == (["y3"], list(days))

@@ -31,22 +31,15 @@ def test_matches_the_plain_loop(weights, activation, dtype, tolerance, device, r
 @pytest.mark.parametrize("seed", range(30))
 def test_any_size_and_any_lengths(seed, device):
     rng = np.random.default_rng(seed)
-    n_units, width = (
-        int(rng.choice([1, 2, 10, 63, 128, 129, 300, 512, 1025])),
-        int(rng.choice([1, 2, 9, 70, 200])),
-    )
-    series = [
-        rng.normal(size=(length, width)) for length in rng.choice([1, 2, 7, 130, 500], rng.integers(1, 8))
-    ]
+    n_units, width = (int(rng.choice([1, 2, 10, 63, 128, 129, 300, 512, 1025])), int(rng.choice([1, 2, 9, 70, 200])))
+    series = [rng.normal(size=(length, width)) for length in rng.choice([1, 2, 7, 130, 500], rng.integers(1, 8))]
     reservoir = ek.Reservoir(
         n_units, weights=KINDS[seed % 3], spectral_radius=0.5, leak_rate=rng.uniform(0.2, 1), device=device
     ).fit(series)
     starts, matrices = rng.normal(size=(len(series), n_units)) / n_units**0.5, reservoir.matrices()
     all_states, all_last = reservoir.run(series, starts)
     for inputs, start, states, last in zip(series, starts, all_states, all_last, strict=True):
-        assert_allclose(
-            states, reference.states(matrices, inputs, "erf", reservoir.leak_rate, start), atol=1e-12
-        )
+        assert_allclose(states, reference.states(matrices, inputs, "erf", reservoir.leak_rate, start), atol=1e-12)
         assert_array_equal(last, states[-1])
 
 
@@ -79,11 +72,7 @@ def test_hadamard_weights_are_the_papers():
 
 
 def test_a_few_inputs_do_not_double_the_transform():
-    assert [drawing.transform_size(*case) for case in [(4096, 3), (3996, 100), (128, 100)]] == [
-        4096,
-        4096,
-        256,
-    ]
+    assert [drawing.transform_size(*case) for case in [(4096, 3), (3996, 100), (128, 100)]] == [4096, 4096, 256]
 
 
 @pytest.mark.parametrize("weights", KINDS)
@@ -141,13 +130,7 @@ def test_pieces_that_never_meet_still_give_the_sequential_answer(rng, monkeypatc
 
 @pytest.mark.parametrize(
     ("activation", "radius", "expected"),
-    [
-        ("erf", 0.9, True),
-        ("tanh", 1.25, True),
-        ("erf", 2, False),
-        ("sign", 0.9, False),
-        ("linear", 1.01, False),
-    ],
+    [("erf", 0.9, True), ("tanh", 1.25, True), ("erf", 2, False), ("sign", 0.9, False), ("linear", 1.01, False)],
 )
 def test_which_reservoirs_always_forget(activation, radius, expected):
     assert drawing.always_forgets(activation, radius, 0.4) is expected

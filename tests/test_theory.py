@@ -74,8 +74,7 @@ def test_the_bounds_are_the_papers_formulas():
 
 
 @pytest.mark.parametrize(
-    "setting",
-    [*({"activation": a} for a in ("relu", "linear", "sign", "heaviside", np.sin)), {"leak_rate": 0.5}],
+    "setting", [*({"activation": a} for a in ("relu", "linear", "sign", "heaviside", np.sin)), {"leak_rate": 0.5}]
 )
 def test_settings_outside_the_theorems_are_refused(setting):
     with pytest.raises(ValueError, match="theorems assume"):
@@ -87,9 +86,7 @@ def test_settings_outside_the_theorems_are_refused(setting):
 @pytest.mark.parametrize("leak", [1.0, 0.6])
 def test_stability_tells_order_from_chaos(leak, rng):
     x = rng.normal(size=(4, 150, 3))
-    calm, wild = (
-        ek.Reservoir(500, spectral_radius=r, input_scale=0.1, bias_scale=0, leak_rate=leak) for r in (0.7, 2)
-    )
+    calm, wild = (ek.Reservoir(500, spectral_radius=r, input_scale=0.1, bias_scale=0, leak_rate=leak) for r in (0.7, 2))
     curves = np.array([stability(model, x) for model in (calm, calm.to_kernel(), wild)])
     assert curves.shape == (3, 151)
     assert_array_equal(curves[:, 0], 1)

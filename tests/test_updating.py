@@ -22,7 +22,7 @@ CASES = {
 
 @pytest.fixture(params=CASES)
 def model(request):
-    return ek.Forecaster(washout=20, standardize=False, **CASES[request.param])
+    return ek.Forecaster(washout=20, standardize=False, **{"alpha": 1e-4} | CASES[request.param])
 
 
 @pytest.fixture

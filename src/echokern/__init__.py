@@ -22,8 +22,8 @@ __all__ = [
     "datasets",
     "load",
     "metrics",
-    "read_table",
     "plot",
+    "read_table",
     "theory",
 ]
 

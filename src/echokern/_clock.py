@@ -21,13 +21,7 @@ class TimeError(ValueError):
 
 def integer_dates(values: NDArray[Any], months_too: bool = False) -> Any:
     """Whole numbers such as 19580329, or with `months_too` 195803, as dates. Otherwise None."""
-    for form, digits in (
-        ("%Y%m%d", 8),
-        ("%Y%m%d%H", 10),
-        ("%Y%m%d%H%M", 12),
-        ("%Y%m%d%H%M%S", 14),
-        ("%Y%m", 6),
-    ):
+    for form, digits in (("%Y%m%d", 8), ("%Y%m%d%H", 10), ("%Y%m%d%H%M", 12), ("%Y%m%d%H%M%S", 14), ("%Y%m", 6)):
         years = np.array([values.min(), values.max()]) / 10 ** (digits - 4)
         if (digits > 6 or months_too) and years[0] >= 1700 and years[1] < 2200 and not (values % 1).any():
             try:
@@ -66,10 +60,7 @@ def _measure(index: Any, unit: str, origin: Any) -> NDArray[Any]:
         return index.asi8 - origin.asi8
     if unit == "time":
         return np.asarray((index - origin[0]) / pd.Timedelta(1, _tick(origin)))
-    index, origin = (
-        (index.tz_convert(origin.tz) if origin.tz else index).tz_localize(None),
-        origin.tz_localize(None),
-    )
+    index, origin = ((index.tz_convert(origin.tz) if origin.tz else index).tz_localize(None), origin.tz_localize(None))
     if unit == "day":  # on the wall clock, where a day is not always 24 hours
         return np.asarray((index - origin[0]) / pd.Timedelta(days=1))
     if unit == "weekday":
@@ -80,9 +71,7 @@ def _measure(index: Any, unit: str, origin: Any) -> NDArray[Any]:
 
 def _unit(index: Any) -> str:
     if not isinstance(index, pd.DatetimeIndex):
-        return (
-            "period" if isinstance(index, pd.PeriodIndex) else "time" if index.dtype.kind == "m" else "number"
-        )
+        return "period" if isinstance(index, pd.PeriodIndex) else "time" if index.dtype.kind == "m" else "number"
     days = np.diff(index.asi8) * (np.timedelta64(1, index.unit) / np.timedelta64(1, "D"))
     if not len(days) or days.min() < 0.9:
         return "time"
@@ -150,8 +139,7 @@ class Clock:
             row = int(wrong.argmax())
             before = index[row - 1] if row else self.origin[0]
             raise TimeError(
-                f"The sampling is uneven: the usual step is {self}, but {before} is followed by {index[row]}.",
-                row,
+                f"The sampling is uneven: the usual step is {self}, but {before} is followed by {index[row]}.", row
             )
         if counts[0] < 0 and index[-1] == self.origin[0]:
             counts[0] = -counts[1:].sum()
@@ -180,9 +168,7 @@ class Clock:
             labels = origin.repeat(count) + offsets.astype(f"m8[{_tick(origin)}]")
         else:
             labels = pd.DatetimeIndex(self._on_the_wall(origin.tz_localize(None)[0], offsets))
-            labels = labels.tz_localize(
-                origin.tz, ambiguous=np.ones(count, bool), nonexistent="shift_forward"
-            )
+            labels = labels.tz_localize(origin.tz, ambiguous=np.ones(count, bool), nonexistent="shift_forward")
         labels = pd.Index(labels, name=origin.name)
         if isinstance(labels, pd.DatetimeIndex):
             coarse = labels.as_unit(origin.unit)
@@ -197,24 +183,18 @@ class Clock:
             return np.busday_offset(day, offsets, roll="backward") + time_of_day
         months = day.astype("M8[M]") + offsets
         ends = (months + 1).astype("M8[D]") - 1
-        days = (
-            ends if self.unit == "month end" else np.minimum(months.astype("M8[D]") + (start.day - 1), ends)
-        )
+        days = ends if self.unit == "month end" else np.minimum(months.astype("M8[D]") + (start.day - 1), ends)
         return days + time_of_day
 
     def __str__(self) -> str:
         if self.unit == "time":
             length = pd.Timedelta(self.step, _tick(self.origin)).total_seconds()
-            size, name = next(
-                pair for pair in ((3600, "h"), (60, "min"), (1, "s")) if pair[0] == 1 or not length % pair[0]
-            )
+            size, name = (3600, "h") if not length % 3600 else (60, "min") if not length % 60 else (1, "s")
             return f"{length / size:g} {name}"
         if self.unit == "number":
             return f"{self.step:g}"
         code = self.origin.freqstr if self.unit == "period" else ""
-        name = {"M": "month", "Q": "quarter", "Y": "year", "D": "day"}.get(
-            code.split("-")[0], code
-        ) or self.unit
+        name = {"M": "month", "Q": "quarter", "Y": "year", "D": "day"}.get(code.split("-")[0], code) or self.unit
         return f"{self.step:g} {name.removesuffix(' end')}{'s' * (self.step != 1)}"
 
 

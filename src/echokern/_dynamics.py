@@ -27,9 +27,7 @@ def _activation(activation: Any, device: str) -> ActivationLike:
     if not callable(activation):
         return settings.choice("activation", activation, ACTIVATIONS)
     if device != "cpu":
-        raise ValueError(
-            f'Your own activation runs on NumPy arrays, so it needs device="cpu", not {device!r}.'
-        )
+        raise ValueError(f'Your own activation runs on NumPy arrays, so it needs device="cpu", not {device!r}.')
     try:
         if activation(np.zeros((2, 3))).shape == (2, 3):
             return activation

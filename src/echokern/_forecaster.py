@@ -39,7 +39,8 @@ class Forecaster(Saveable, BaseEstimator):
     Parameters
     ----------
     features : a `Reservoir`, a `RecurrentKernel` or `Delays`. The default is `Reservoir()`.
-    alpha : the ridge penalty, on the sum of squared errors. It is never raised for you.
+    alpha : the ridge penalty, on the sum of squared errors. A number is used as it is. "auto" is
+        1e-4 for clean data, and otherwise 0.3 of the share of variance that one step misses.
     washout : steps at the start of each series that only warm up the state. "auto" is a tenth of
         the shortest series, and at most 100. It is never less than a delay line needs to fill.
     standardize : whether to work on columns of mean 0 and standard deviation 1.
@@ -57,7 +58,7 @@ class Forecaster(Saveable, BaseEstimator):
     Attributes
     ----------
     features_ : the fitted feature map.
-    washout_ : the washout that was used.
+    alpha_, washout_ : the values that were used.
     columns_, input_columns_ : the names of the columns of `y` and `X`, or None.
     end_ : the label of the newest row read, or None.
     solver_ : "cholesky", "qr", "dual cholesky", "dual qr", "kernel cholesky", "kernel eigh"
@@ -84,7 +85,7 @@ class Forecaster(Saveable, BaseEstimator):
         self,
         features: SeriesTransformer | None = None,
         *,
-        alpha: float = 1e-4,
+        alpha: float | str = "auto",
         washout: int | str = "auto",
         standardize: bool = True,
         input_weight: float = 1.0,
@@ -113,7 +114,7 @@ class Forecaster(Saveable, BaseEstimator):
 
     def fit(self, y: ArrayLike, X: ArrayLike | None = None) -> Self:
         """Fit on a series, (T,) or (T, d), or on several. `X` holds known inputs, row for row."""
-        (fitted,) = self.fit_path(y, X, alphas=[self.alpha])
+        (fitted,) = self._fit(y, X, None if self.alpha == "auto" else [settings.number("alpha", self.alpha)])
         self.__dict__.update(fitted.__dict__)
         return self
 
@@ -122,13 +123,14 @@ class Forecaster(Saveable, BaseEstimator):
         alphas = [settings.number("alpha", alpha) for alpha in alphas]
         if not alphas or (len(alphas) > 1 and self.readout is not None):
             raise ValueError("alphas needs at least one value, and only one if a readout replaces ridge.")
+        return [model.set_params(alpha=alpha) for model, alpha in zip(self._fit(y, X, alphas), alphas, strict=True)]
+
+    def _fit(self, y: ArrayLike, X: ArrayLike | None, alphas: Sequence[float] | None) -> list[Self]:
         features = Reservoir() if self.features is None else self.features
         if not isinstance(features, SeriesTransformer):
             raise ValueError(f"features must be a feature map such as ek.Reservoir(), not {features!r}.")
         if getattr(features, "redraw", False):
-            raise ValueError(
-                "A readout cannot be learned on weights that change at each step; set redraw=False."
-            )
+            raise ValueError("A readout cannot be learned on weights that change at each step; set redraw=False.")
 
         given = read_given(y, X, ("y", "X"), None)
         refuse_channels_as_series(given.series, "y")
@@ -140,9 +142,8 @@ class Forecaster(Saveable, BaseEstimator):
         model._require_a_step(given)
         rows = model._scaled(given)
         learned = learn(model.recipe_, features, model._device, rows, alphas, self.readout)
-        path = [copy.copy(model) for _ in alphas]
+        path = [copy.copy(model) for _ in learned.fitted.readouts]
         for number, fitted in enumerate(path):
-            fitted.alpha = alphas[number]
             fitted._adopt(learned, number, rows if len(rows.lengths) == 1 else None)
         return path
 
@@ -171,11 +172,8 @@ class Forecaster(Saveable, BaseEstimator):
 
     def _adopt(self, learned: Learned, number: int, rows: Rows | None, start: Origin | None = None) -> None:
         """Take on a readout, and move the origin to the end of `rows`: the data as it is, without noise."""
-        self.features_, self.readout_, self.solver_ = (
-            learned.features,
-            learned.readouts[number],
-            learned.solver,
-        )
+        self.features_, self.solver_ = learned.features, learned.fitted.solver
+        self.readout_, self.alpha_ = learned.fitted.readouts[number], learned.fitted.alphas[number]
         self.memory_, self.reach_, self.origin_ = learned.memory, max(self.reach_, learned.reach), None
         if rows and learned.last_state is not None:
             self.origin_ = Origin(learned.last_state, rows.y[-1:] * 1.0, self.reach_).on_host()
@@ -190,19 +188,14 @@ class Forecaster(Saveable, BaseEstimator):
         """
         given, rows = self._read_next(y, X)
         if not (self.origin_ and given.layout.single):
-            raise ValueError(
-                "update continues one series, on a model fitted on one. Otherwise, use a history."
-            )
-        origin, layout = (
-            self._predictor.read(rows, self.origin_),
-            self.layout_.moved(len(rows.y), given.clock),
-        )
+            raise ValueError("update continues one series, on a model fitted on one. Otherwise, use a history.")
+        origin, layout = (self._predictor.read(rows, self.origin_), self.layout_.moved(len(rows.y), given.clock))
         self.memory_ = self.memory_ and self.memory_.passing(rows, self.recipe_)
         self.origin_, self.layout_ = origin.on_host(), layout
         return self
 
     def partial_fit(self, y: ArrayLike, X: ArrayLike | None = None) -> Self:
-        """Learn from new rows too, as one fit on all rows would with the first fit's scaling and washout.
+        """Learn from new rows too, as one fit on all rows would with the first fit's scaling and settings.
 
         One series continues the one that the model was fitted on, and moves its origin. Otherwise
         the series are new ones, and later forecasts need a history.
@@ -215,23 +208,19 @@ class Forecaster(Saveable, BaseEstimator):
                 "keep_learning=True, or use update, which moves its origin without learning."
             )
         (given, rows), model = self._read_next(y, X), copy.copy(self)
-        start, alphas = self.origin_ if given.layout.single else None, [settings.number("alpha", self.alpha)]
+        start, alphas = self.origin_ if given.layout.single else None, [self.alpha_ or 0.0]
         if start:
             model.layout_ = self.layout_.moved(len(rows.y), given.clock)
         else:
             self._require_a_step(given)
         if isinstance(self.memory_, Sums):
-            learned = learn(
-                self.recipe_, self.features_, self._device, rows, alphas, None, self.memory_, start
-            )
+            learned = learn(self.recipe_, self.features_, self._device, rows, alphas, None, self.memory_, start)
             model._adopt(learned, 0, rows if start else None, start)
         else:
             rows = self.memory_.with_rows(rows, bool(start))
             learned = learn(self.recipe_, self.features_, self._device, rows, alphas, self.readout)
             array, newest = get_device(self._device).array, rows.tail(int(rows.lengths[-1]))
-            model._adopt(
-                learned, 0, Rows(array(newest.y), array(newest.known), newest.lengths) if start else None
-            )
+            model._adopt(learned, 0, Rows(array(newest.y), array(newest.known), newest.lengths) if start else None)
         self.__dict__.update(model.__dict__)
         return self
 
@@ -293,9 +282,7 @@ class Forecaster(Saveable, BaseEstimator):
         check_is_fitted(self)
         rows, predictor = self._scaled(read_given(y, X, ("y", "X"), self.schema_)), self._predictor
         parts = (rows.part(end - length, end) for end, length in zip(rows.ends, rows.lengths, strict=True))
-        return float(
-            np.concatenate([predictor.digits(part, self.features_._min_history) for part in parts]).mean()
-        )
+        return float(np.concatenate([predictor.digits(part, self.features_._min_history) for part in parts]).mean())
 
     def _read_next(self, y: Any, X: Any) -> tuple[Given, Rows]:
         check_is_fitted(self)
@@ -315,9 +302,7 @@ class Forecaster(Saveable, BaseEstimator):
     @property
     def _predictor(self) -> Predictor:
         features = self.features_._map(self._device, np.dtype(self.recipe_.dtype))
-        return Predictor(
-            features, placed(self.readout_, features), self.recipe_.leads, self.washout_, self.reach_
-        )
+        return Predictor(features, placed(self.readout_, features), self.recipe_.leads, self.washout_, self.reach_)
 
     @property
     def washout_(self) -> int:

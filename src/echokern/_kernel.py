@@ -95,12 +95,7 @@ class RecurrentKernel(SeriesTransformer):
         return select(rule, to_host(inputs.values).copy(), inputs.lengths, inputs.usable, count)
 
     def _matrix(
-        self,
-        compute: Callable[..., Array],
-        shape: tuple[int, int],
-        left: Series,
-        right: Series,
-        initial: float,
+        self, compute: Callable[..., Array], shape: tuple[int, int], left: Series, right: Series, initial: float
     ) -> Any:
         device, dtype = get_device(self.device), np.promote_types(left.dtype, right.dtype)
         rule, initial = self._recursion(left.width, self.device), settings.number("initial", initial)
@@ -134,13 +129,7 @@ class RecurrentKernel(SeriesTransformer):
         return self._matrix(final_states, (len(left.lengths), len(right.lengths)), left, right, initial)
 
     def windowed_gram(
-        self,
-        X: ArrayLike,
-        Y: ArrayLike | None = None,
-        *,
-        tau: int = 50,
-        stride: int = 1,
-        initial: float = 0.0,
+        self, X: ArrayLike, Y: ArrayLike | None = None, *, tau: int = 50, stride: int = 1, initial: float = 0.0
     ) -> Any:
         """The paper's Algorithm 1: the kernel between windows of `tau` rows, one every `stride` rows.
 
@@ -151,13 +140,9 @@ class RecurrentKernel(SeriesTransformer):
 
         def windows(data: ArrayLike, name: str) -> Array:
             series = read_series(data, name)
-            ends = np.flatnonzero(
-                (series.positions >= tau - 1) & ((series.positions + 1 - tau) % stride == 0)
-            )
+            ends = np.flatnonzero((series.positions >= tau - 1) & ((series.positions + 1 - tau) % stride == 0))
             if not len(ends):
-                raise ValueError(
-                    f"{name} has {series.lengths.max()} rows, too few for a window of tau={tau}."
-                )
+                raise ValueError(f"{name} has {series.lengths.max()} rows, too few for a window of tau={tau}.")
             return series.values[ends[:, None] + np.arange(1 - tau, 1)]
 
         return self(windows(X, "X"), None if Y is None else windows(Y, "Y"), initial=initial)

@@ -20,10 +20,8 @@ def by_name(data: Any, names: list[Any] | None, what: str) -> Any:
     if names is None or not is_labelled(data):
         return data
     if isinstance(data, pd.Series):
-        if (
-            not set(names) <= set(data.index[: 2 * len(names) + 100])
-            or data.index.dtype.kind in "iu"
-            and len(data) != len(names)
+        if not set(names) <= set(data.index[: 2 * len(names) + 100]) or (
+            data.index.dtype.kind in "iu" and len(data) != len(names)
         ):
             if len(names) == 1 and None not in (data.name, names[0]) and data.name != names[0]:
                 raise ValueError(f"{what} is named {data.name!r}, but the model was fitted on {names[0]!r}.")
@@ -56,14 +54,10 @@ def rows_at(known: Any, times: Any, what: str) -> Any:
         return known.iloc[places]
     if _is_numbered(theirs) or _is_numbered(times):
         return known
-    raise ValueError(
-        f"{what} has no single row for {times[int(places.argmin())]}. To go by position, pass its values."
-    )
+    raise ValueError(f"{what} has no single row for {times[int(places.argmin())]}. To go by position, pass its values.")
 
 
-def on_grid(
-    y: Any, known: Any, clock: Clock | None, follows: bool, what: str
-) -> tuple[Any, Any, Clock | None]:
+def on_grid(y: Any, known: Any, clock: Clock | None, follows: bool, what: str) -> tuple[Any, Any, Clock | None]:
     """A series and its known inputs, oldest first and with NaN for absent rows, and the clock at their end.
 
     `clock` is the model's, if it has one. With `follows`, these rows come after its origin.
@@ -86,9 +80,7 @@ def on_grid(
         remedy = "Resample it, or pass its values to go by position."
         raise ValueError(f"The index of {what} is not a regular grid. {error} {remedy}") from None
     if follows and positions[0] < 1:
-        raise ValueError(
-            f"{what} starts at {times[0]}, but the model has already read up to {clock.origin[0]}."
-        )
+        raise ValueError(f"{what} starts at {times[0]}, but the model has already read up to {clock.origin[0]}.")
     positions -= 1 if follows else positions[0]
     if order.step == 1 and positions[-1] == len(y) - 1:
         return y, known, clock.at(times[-1:].rename(clock.origin.name))

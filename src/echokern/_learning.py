@@ -14,7 +14,7 @@ from ._maths.gaps import bridged, clear_of_gaps, gap_rows, has_gaps
 from ._maths.predictor import Origin, reach_of
 from ._maths.ridge import Summary
 from ._maths.training import Rows, TrainingSet, later_rows, step_inputs, usable_steps
-from ._readouts import RegressorReadout, fit_ridge
+from ._readouts import Fitted, RegressorReadout, fit_ridge
 from ._transformer import Inputs, SeriesTransformer
 
 
@@ -53,9 +53,7 @@ class Archive:
     recent: Rows | None = None  # if rows were read since and not learned from, enough of them for a washout
 
     def passing(self, rows: Rows, recipe: Recipe) -> "Archive":
-        before = self.recent or self.rows.part(
-            len(self.rows.y) - int(self.rows.lengths[-1]), len(self.rows.y)
-        )
+        before = self.recent or self.rows.part(len(self.rows.y) - int(self.rows.lengths[-1]), len(self.rows.y))
         joined = before.tail(recipe.washout + 1).joined(rows.on_host(), same_series=True)
         return replace(self, recent=joined.tail(recipe.washout + 1))
 
@@ -67,8 +65,7 @@ class Archive:
 
 class Learned(NamedTuple):
     features: SeriesTransformer
-    readouts: Sequence[Any]
-    solver: str
+    fitted: Fitted
     memory: Sums | Archive
     reach: float
     last_state: Array  # of a single series, before its last row; None if noise or gaps have touched it
@@ -91,7 +88,7 @@ def learn(
     features: SeriesTransformer,
     device_name: str,
     rows: Rows,
-    alphas: Sequence[float],
+    alphas: Sequence[float] | None,
     regressor: Any = None,
     sums: Sums | None = None,
     origin: Origin | None = None,
@@ -109,9 +106,7 @@ def learn(
     usable = _usable(rows, recipe, recipe.washout - done, features._min_history)
     if not (sums or usable.any()):
         raise ValueError("There is nothing to learn from: every step after the washout touches a gap.")
-    filled = Rows(
-        bridged(device, rows.y, rows.lengths), bridged(device, rows.known, rows.lengths), rows.lengths
-    )
+    filled = Rows(bridged(device, rows.y, rows.lengths), bridged(device, rows.known, rows.lengths), rows.lengths)
     inputs, noisy = step_inputs(device, filled), bool(recipe.noise.any())
     if noisy:
         inputs[:, : len(recipe.noise)] += device.array(
@@ -122,26 +117,15 @@ def learn(
     feature_map = features._map(device_name, np.dtype(recipe.dtype))
     training = TrainingSet(feature_map, filled, inputs, usable, recipe.input_weight, recipe.leads or 1, start)
 
-    readouts: Sequence[Any]
     if regressor is None:
-        readouts, solver, summary = fit_ridge(training, alphas, sums and sums.summary)
+        fitted = fit_ridge(training, alphas, sums.summary if sums else None)
     else:
-        readouts, solver, summary = (
-            [RegressorReadout.fit(regressor, training, recipe.seed % 2**31)],
-            "readout",
-            None,
-        )
+        fitted = Fitted([RegressorReadout.fit(regressor, training, recipe.seed % 2**31)], [None], "readout")
     memory: Sums | Archive
-    if summary is None or recipe.leads or feature_map.whitens:
+    if fitted.summary is None or recipe.leads or feature_map.whitens:
         memory = Archive(given.on_host())
     else:
-        memory = Sums(
-            summary,
-            done + len(inputs),
-            dict(rng.bit_generator.state),
-            to_host(training.last) if noisy else None,
-        )
+        noisy_state = to_host(training.last) if noisy else None
+        memory = Sums(fitted.summary, done + len(inputs), dict(rng.bit_generator.state), noisy_state)
     clean = not (noisy or has_gaps(rows.y))
-    return Learned(
-        features, readouts, solver, memory, reach_of(filled.y, filled.known), training.last if clean else None
-    )
+    return Learned(features, fitted, memory, reach_of(filled.y, filled.known), training.last if clean else None)

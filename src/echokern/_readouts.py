@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -15,24 +15,43 @@ from ._devices.base import Array, LinearReadout, to_host
 from ._maths.closed_loop import Readout
 from ._maths.feature_map import FeatureMap
 from ._maths.kernel_ridge import kernel_ridge
-from ._maths.ridge import Summary, ridge
+from ._maths.ridge import Solution, Summary, ridge
 from ._maths.training import TrainingSet
 
+# alpha="auto": clean data keeps the least, and noisy data gets this share of its unexplained variance.
+_LEAST_ALPHA, _ALPHA_PER_ERROR = 1e-4, 0.3
 
-def fit_ridge(
-    training: TrainingSet, alphas: Sequence[float], earlier: Summary | None
-) -> tuple[list[LinearReadout], str, Summary | None]:
-    """A readout for each alpha, on the host, the name of the solver that made them, and its summary."""
+
+class Fitted(NamedTuple):
+    readouts: Sequence[Any]  # on the host, one for each alpha
+    alphas: Sequence[float | None]
+    solver: str
+    summary: Summary | None = None
+
+
+def _solve(training: TrainingSet, alphas: Sequence[float], earlier: Summary | None, new_rows: bool = True) -> Solution:
+    """The weights are for the design as it is before whitening."""
     features, n_rows = training.features, int(training.usable.sum())
     if features.exact:
-        blocks = partial(training.blocks, whitened=False)
-        solution = kernel_ridge(features.device, blocks, n_rows, alphas, features.dtype)
-    else:
-        solution = ridge(features.device, training.blocks, n_rows, training.width, alphas, earlier)
-    readouts = [training.linear_readout(weights, not features.exact) for weights in solution.weights]
-    features.release()
+        return kernel_ridge(features.device, partial(training.blocks, whitened=False), n_rows, alphas, features.dtype)
+    solution = ridge(features.device, training.blocks if new_rows else list, n_rows, training.width, alphas, earlier)
+    for weights in solution.weights:
+        weights[1 : 1 + features.n_features] = features.unwhiten(weights[1 : 1 + features.n_features])
+    return solution
+
+
+def fit_ridge(training: TrainingSet, alphas: Sequence[float] | None, earlier: Summary | None) -> Fitted:
+    """With no `alphas`, choose one from the one-step error of a first fit."""
+    solution = _solve(training, alphas or [_LEAST_ALPHA], earlier)
+    if alphas is None:
+        alpha = _ALPHA_PER_ERROR * training.unexplained(solution.weights[0])
+        alphas = [float(f"{alpha:.2g}") if alpha > 2 * _LEAST_ALPHA else _LEAST_ALPHA]
+        if alphas != [_LEAST_ALPHA]:
+            solution = _solve(training, alphas, solution.summary, new_rows=solution.summary is None)
+    training.features.release()
+    readouts = (training.linear_readout(weights) for weights in solution.weights)
     on_host = [LinearReadout(*(to_host(part).copy() for part in readout)) for readout in readouts]
-    return on_host, solution.solver, solution.summary
+    return Fitted(on_host, alphas, solution.solver, solution.summary)
 
 
 @dataclass(frozen=True)
@@ -46,16 +65,12 @@ class RegressorReadout:
         if not (hasattr(regressor, "fit") and hasattr(regressor, "predict")):
             raise ValueError(f"readout must be a scikit-learn regressor, not {regressor!r}.")
         size = 16 * int(training.usable.sum()) * training.width
-        get_device("cpu").require(
-            size, "Holding all rows for this readout", "Use ridge, a stride or fewer features."
-        )
+        get_device("cpu").require(size, "Holding all rows for this readout", "Use ridge, a stride or fewer features.")
         blocks = [(to_host(design)[:, 1:].copy(), to_host(targets)) for design, targets in training.blocks()]
         design, targets = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
         regressor = clone(regressor)
         unseeded = [
-            key
-            for key, value in regressor.get_params().items()
-            if key.endswith("random_state") and value is None
+            key for key, value in regressor.get_params().items() if key.endswith("random_state") and value is None
         ]
         regressor.set_params(**dict.fromkeys(unseeded, seed))
         try:

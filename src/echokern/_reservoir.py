@@ -101,15 +101,9 @@ class Reservoir(SeriesTransformer):
         n_sums, spare = divmod(n_units, len(lookup(activation).parts))
         if spare:
             raise ValueError(f"n_units must be even for the {activation!r} activation, not {n_units}.")
-        per_unit = {
-            "hadamard": 64,
-            "dense": 4 * n_units + 16 * n_inputs,
-            "sparse": 32 * connections + 16 * n_inputs,
-        }
+        per_unit = {"hadamard": 64, "dense": 4 * n_units + 16 * n_inputs, "sparse": 32 * connections + 16 * n_inputs}
         get_device("cpu").require(
-            n_sums * per_unit[kind],
-            f"A {kind} reservoir of {n_units:,} units",
-            "Use fewer, or Hadamard weights.",
+            n_sums * per_unit[kind], f"A {kind} reservoir of {n_units:,} units", "Use fewer, or Hadamard weights."
         )
 
         bias = bias_scale * rng.standard_normal(n_sums)
@@ -122,25 +116,19 @@ class Reservoir(SeriesTransformer):
             weights = draw_sparse(rng, (n_sums, n_units), n_inputs, radius, input_scale, connections)
         return ReservoirSpec(weights, bias, activation, leak, n_units, n_inputs, dynamics.stable)
 
-    def _drive(
-        self, features: FeatureMap, inputs: Array, lengths: NDArray[Any], states: Array, out: Array
-    ) -> Array:
+    def _drive(self, features: FeatureMap, inputs: Array, lengths: NDArray[Any], states: Array, out: Array) -> Array:
         if self.redraw_seed_ is None:
             return super()._drive(features, inputs, lengths, states, out)
         rng, starts = np.random.default_rng(self.redraw_seed_), np.cumsum(lengths) - lengths
         for t in range(lengths.max()):
-            step = ReservoirMap(
-                self._draw(rng, inputs.shape[1], self.device), features.device, features.dtype
-            )
+            step = ReservoirMap(self._draw(rng, inputs.shape[1], self.device), features.device, features.dtype)
             states = step.scan(states, inputs, starts + t, np.clip(lengths - t, 0, 1), out, 0)
         return states
 
     def to_kernel(self, **others: Any) -> RecurrentKernel:
         """The kernel that this reservoir converges to as it grows. `others` go to `RecurrentKernel`."""
         if self.redraw and self.leak_rate != 1:
-            raise ValueError(
-                "With a leak, RecurrentKernel is the limit of fixed weights only; set redraw=False."
-            )
+            raise ValueError("With a leak, RecurrentKernel is the limit of fixed weights only; set redraw=False.")
         return RecurrentKernel(**{name: getattr(self, name) for name in DYNAMICS} | others)
 
     def matrices(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
@@ -149,9 +137,6 @@ class Reservoir(SeriesTransformer):
         if self.redraw_seed_ is not None:
             raise ValueError("A reservoir with redraw=True has no fixed matrices.")
         spec = self.spec_
-        mix, basis = (
-            mixer(spec.weights, get_device("cpu"), np.dtype(float)),
-            np.eye(spec.n_units + spec.n_inputs),
-        )
+        mix, basis = (mixer(spec.weights, get_device("cpu"), np.dtype(float)), np.eye(spec.n_units + spec.n_inputs))
         both = mix(basis[:, : spec.n_units], basis[:, spec.n_units :])[:, : len(spec.bias)].T
         return both[:, : spec.n_units], both[:, spec.n_units :], spec.bias.copy()

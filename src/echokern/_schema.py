@@ -35,9 +35,7 @@ class Layout:
             return rows
         index = self.clock.labels(1, len(rows))
         return (
-            pd.Series(rows, index, name=self.names[0])
-            if self.flat
-            else pd.DataFrame(rows, index, pd.Index(self.names))
+            pd.Series(rows, index, name=self.names[0]) if self.flat else pd.DataFrame(rows, index, pd.Index(self.names))
         )
 
     def moved(self, n_rows: int, clock: Clock | None) -> "Layout":
@@ -69,7 +67,7 @@ def read_given(
     """
     names = schema.names if schema else names_of(_first(y))
     known_names = schema.known_names if schema else names_of(_first(X))
-    clock = (follows if isinstance(follows, Clock) else None) if follows else schema and schema.clock
+    clock = (follows if isinstance(follows, Clock) else None) if follows else schema.clock if schema else None
 
     def line_up(y: Any, X: Any, suffix: str) -> tuple[Any, Any, Clock | None, list[Any] | None]:
         y, X = by_name(y, names, titles[0] + suffix), by_name(X, known_names, titles[1] + suffix)
@@ -88,9 +86,7 @@ def read_given(
     series = read_series(y, titles[0], widths[0], gaps=True)
     known, single = read_known(X, titles[1], series, titles[0], widths[1]), series.form == "one"
     end = (clock or Clock.of_steps(len(series.values))) if own_names else None
-    layout = Layout(
-        single, series.flat and single, series.dtype.name, own_names, end, is_tensor(series.values)
-    )
+    layout = Layout(single, series.flat and single, series.dtype.name, own_names, end, is_tensor(series.values))
     return Given(series, known, layout, clock)
 
 
@@ -122,9 +118,7 @@ class Schema:
         (n_starts, horizon), width = shape, len(self.known_scaling.scale)
         known = device.zeros((*shape, width), dtype)
         if X is None and width:
-            raise ValueError(
-                f"This model was fitted with {width} known inputs, so X needs their next {horizon} rows."
-            )
+            raise ValueError(f"This model was fitted with {width} known inputs, so X needs their next {horizon} rows.")
         if X is None:
             return known
         if not width:
@@ -132,9 +126,7 @@ class Schema:
         if is_list_of_series(X):
             X = [by_name(item, self.known_names, f"X[{number}]") for number, item in enumerate(X)]
         else:
-            X = rows_at(
-                by_name(X, self.known_names, "X"), layout.clock and layout.clock.labels(1, horizon), "X"
-            )
+            X = rows_at(by_name(X, self.known_names, "X"), layout.clock and layout.clock.labels(1, horizon), "X")
         given = read_series(X, "X", width)
         if len(given.lengths) not in (1, n_starts):
             raise ValueError(f"X holds {len(given.lengths)} series, but there are {n_starts} histories.")

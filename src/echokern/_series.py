@@ -71,9 +71,7 @@ def numbers(data: Any, name: str) -> Array:
         kinds = pd.DataFrame(data).dtypes
         for column, kind in kinds.items():
             if kind.kind in "mMc":
-                raise ValueError(
-                    f"Column {column!r} of {name} holds {kind}, not real numbers. Times go in the index."
-                )
+                raise ValueError(f"Column {column!r} of {name} holds {kind}, not real numbers. Times go in the index.")
         data = (
             data.to_numpy(na_value=np.nan)
             if any(kind.kind == "O" or not isinstance(kind, np.dtype) for kind in kinds)
@@ -98,8 +96,7 @@ def is_list_of_series(data: Any) -> bool:
 def _table(array: Array, name: str, width: int | None) -> Array:
     if array.ndim not in (1, 2):
         raise ValueError(
-            f"{name} has shape {tuple(array.shape)}. "
-            "A series is (T,) or (T, d), and several are (n, T, d) or a list."
+            f"{name} has shape {tuple(array.shape)}. A series is (T,) or (T, d), and several are (n, T, d) or a list."
         )
     if 0 in array.shape:
         raise ValueError(f"{name} is empty: its shape is {tuple(array.shape)}.")
@@ -138,16 +135,12 @@ def read_series(data: Any, name: str, width: int | None = None, gaps: bool = Fal
         tables: list[Array] = []
         for number, item in enumerate(data):
             label = f"{name}[{number}]"
-            tables.append(
-                _table(to_host(numbers(item, label)), label, tables[0].shape[1] if tables else width)
-            )
+            tables.append(_table(to_host(numbers(item, label)), label, tables[0].shape[1] if tables else width))
         lengths = np.array([len(table) for table in tables])
         series = Series(np.concatenate(tables), lengths, "list", data[0].ndim == 1, list(data))
     elif (array := numbers(data, name)).ndim == 3 and len(array):
         _table(array[0], f"Each series in {name}", width)
-        series = Series(
-            array.reshape(-1, array.shape[2]), np.full(len(array), array.shape[1]), "array", False, []
-        )
+        series = Series(array.reshape(-1, array.shape[2]), np.full(len(array), array.shape[1]), "array", False, [])
     else:
         table = _table(array, name, width)
         series = Series(table, np.array([len(table)]), "one", array.ndim == 1 and table.shape[1] == 1, [data])
@@ -184,9 +177,7 @@ def read_known(X: Any, name: str, series: Series, series_name: str, width: int |
         raise ValueError(f"This model was fitted without known inputs, so {name} must be None.")
     known = read_series(X, name, width, gaps=True)
     if len(known.lengths) != len(series.lengths):
-        raise ValueError(
-            f"{name} holds {len(known.lengths)} series, but {series_name} holds {len(series.lengths)}."
-        )
+        raise ValueError(f"{name} holds {len(known.lengths)} series, but {series_name} holds {len(series.lengths)}.")
     for number in np.flatnonzero(known.lengths != series.lengths)[:1]:
         raise ValueError(
             f"{known.name(name, number)} has {known.lengths[number]} rows, "

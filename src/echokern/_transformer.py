@@ -67,9 +67,7 @@ class SeriesTransformer(Saveable, TransformerMixin, BaseEstimator, ABC, auto_wra
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Set up for inputs like `X`. A kernel takes its landmarks from it, and other maps only its width."""
         series = read_series(X, "X")
-        return self._fit(
-            Inputs(series.values, series.lengths, np.ones(len(series.values), bool), self.device)
-        )
+        return self._fit(Inputs(series.values, series.lengths, np.ones(len(series.values), bool), self.device))
 
     def transform(self, X: ArrayLike) -> Any:
         """The features after each row, from rest: (T, F), (n, T, F) or a list, as `X` is."""
@@ -92,13 +90,9 @@ class SeriesTransformer(Saveable, TransformerMixin, BaseEstimator, ABC, auto_wra
         out = features.device.empty(shape, series.dtype)
         last = self._drive(features, inputs, series.lengths, states, out)
         check_bounded(out, features.limit(states, inputs), series.lengths)
-        return series.per_row(features.device.array(features.whiten(out), series.dtype)), series.per_series(
-            last
-        )
+        return series.per_row(features.device.array(features.whiten(out), series.dtype)), series.per_series(last)
 
-    def _drive(
-        self, features: FeatureMap, inputs: Array, lengths: NDArray[Any], states: Array, out: Array
-    ) -> Array:
+    def _drive(self, features: FeatureMap, inputs: Array, lengths: NDArray[Any], states: Array, out: Array) -> Array:
         return drive(features, inputs, lengths, states, out)
 
     def __sklearn_tags__(self) -> Any:

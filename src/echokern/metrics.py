@@ -18,17 +18,13 @@ __all__ = ["normalized_error", "rmse", "valid_prediction_time"]
 
 def _pair(truth: ArrayLike, forecast: ArrayLike) -> tuple[NDArray[Any], NDArray[Any], bool]:
     """The truth and the error as (n, H, d), and whether they came as a batch."""
-    true, predicted = (
-        to_host(numbers(*pair)).astype(float) for pair in ((truth, "truth"), (forecast, "forecast"))
-    )
+    true, predicted = (to_host(numbers(*pair)).astype(float) for pair in ((truth, "truth"), (forecast, "forecast")))
     shapes = f"truth has shape {true.shape} and forecast {predicted.shape}"
     true, predicted = (array[:, None] if array.ndim == 1 else array for array in (true, predicted))
     if true.shape != predicted.shape or true.ndim not in (2, 3) or not true.size:
         raise ValueError(f"{shapes}; they must both be (H,), (H, d) or (n, H, d), and not empty.")
     if not np.isfinite(true).all():
-        raise ValueError(
-            f"truth has NaN or infinity at {tuple(np.argwhere(~np.isfinite(true))[0].tolist())}."
-        )
+        raise ValueError(f"truth has NaN or infinity at {tuple(np.argwhere(~np.isfinite(true))[0].tolist())}.")
     shape = (-1, *true.shape[-2:])
     return true.reshape(shape), (predicted - true).reshape(shape), true.ndim == 3
 

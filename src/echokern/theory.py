@@ -18,9 +18,7 @@ from ._series import read_series
 __all__ = ["error_bound", "stability", "units_needed"]
 
 
-def _bound_terms(
-    model: Reservoir | RecurrentKernel, n_steps: int, failure: float
-) -> tuple[float, float, int]:
+def _bound_terms(model: Reservoir | RecurrentKernel, n_steps: int, failure: float) -> tuple[float, float, int]:
     """The bound is `a / M + b / sqrt(M)` for M independent sums. Return a, b and the units per sum."""
     dynamics, n_steps = read_dynamics(model, 1, "cpu"), settings.whole("n_steps", n_steps)
     covered = {name: entry for name, entry in ACTIVATIONS.items() if entry.bounded and entry.lipschitz}
@@ -60,17 +58,13 @@ def error_bound(
     return a / sums + b / math.sqrt(sums)
 
 
-def units_needed(
-    model: Reservoir | RecurrentKernel, error: float, n_steps: int, failure: float = 0.05
-) -> int:
+def units_needed(model: Reservoir | RecurrentKernel, error: float, n_steps: int, failure: float = 0.05) -> int:
     """The fewest units for which `error_bound` is at most `error`."""
     a, b, parts = _bound_terms(model, n_steps, failure)
     error = settings.number("error", error, positive=True)
     root = (b + math.sqrt(b * b + 4 * a * error)) / (2 * error)
     if not math.isfinite(root * root):
-        raise ValueError(
-            f"The bound grows too fast over {n_steps} steps to give a size. Lower spectral_radius."
-        )
+        raise ValueError(f"The bound grows too fast over {n_steps} steps to give a size. Lower spectral_radius.")
     return parts * math.ceil(root * root)
 
 
@@ -94,14 +88,10 @@ def stability(model: Reservoir | RecurrentKernel, X: ArrayLike, random_state: in
         def products(one: NDArray[Any], initial: float) -> NDArray[Any]:
             return model.gram(one, batch, initial=initial).reshape(len(one), n, -1).diagonal(0, 0, 2)
 
-        return np.append(
-            1.0, np.mean([(products(one, 1) - products(one, 0)) ** 2 for one in batch], axis=(0, 1))
-        )
+        return np.append(1.0, np.mean([(products(one, 1) - products(one, 0)) ** 2 for one in batch], axis=(0, 1)))
 
     reservoir = clone(model).fit(batch)
     starts = settings.generator(random_state, "starts").normal(0, model.n_units**-0.5, (2, n, model.n_units))
-    first, second = (
-        np.concatenate([start[:, None], reservoir.run(batch, start)[0]], axis=1) for start in starts
-    )
+    first, second = (np.concatenate([start[:, None], reservoir.run(batch, start)[0]], axis=1) for start in starts)
     distances = ((first - second) ** 2).sum((0, 2))
     return distances / distances[0]

@@ -32,9 +32,7 @@ class Method(StrEnum):
     delays = "delays"
 
 
-_FILE = (
-    "A CSV, TSV, text, .gz, .npy, .xlsx or .parquet file with a row for each step, or - for standard input."
-)
+_FILE = "A CSV, TSV, text, .gz, .npy, .xlsx or .parquet file with a row for each step, or - for standard input."
 File = Annotated[Path, Argument(help=_FILE)]
 Output = Annotated[Path | None, Option(metavar="FILE", help="Write to this .csv, .tsv or .npy file instead.")]
 Seed = Annotated[int, Option(min=0, help="The seed of everything random.")]
@@ -84,12 +82,8 @@ def _reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
 @_reads_a_file
 def forecast(
     file: Annotated[Path | None, Argument(help=_FILE)] = None,
-    horizon: Annotated[
-        int | None, Option(min=1, help="How many steps; by default, the file's future rows.")
-    ] = None,
-    model: Annotated[
-        Path | None, Option(metavar="FILE", help="Use this saved model instead of fitting one.")
-    ] = None,
+    horizon: Annotated[int | None, Option(min=1, help="How many steps; by default, the file's future rows.")] = None,
+    model: Annotated[Path | None, Option(metavar="FILE", help="Use this saved model instead of fitting one.")] = None,
     method: ChosenMethod = None,
     seed: Seed = 0,
     device: Device = "cpu",
@@ -114,9 +108,7 @@ def fit(
     file: File,
     output: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
     method: ChosenMethod = None,
-    keep_learning: Annotated[
-        bool, Option("--keep-learning", help="Save what `update --learn` needs.")
-    ] = False,
+    keep_learning: Annotated[bool, Option("--keep-learning", help="Save what `update --learn` needs.")] = False,
     seed: Seed = 0,
     device: Device = "cpu",
     *,

@@ -36,9 +36,7 @@ class Data(NamedTuple):
         y = frame.drop(columns=inputs)
         present = np.flatnonzero(y.notna().to_numpy().any(1))
         begin, end = (present[0], present[-1] + 1) if len(present) else (0, 0)
-        known, future = (
-            frame[inputs].iloc[part] if inputs else None for part in (slice(begin, end), slice(end, None))
-        )
+        known, future = (frame[inputs].iloc[part] if inputs else None for part in (slice(begin, end), slice(end, None)))
         return cls(y.iloc[begin:end], known, future, timed)
 
     def named_as(self, model: "Forecaster") -> "Data":
@@ -51,24 +49,17 @@ class Data(NamedTuple):
 
         inputs = model.input_columns_
         return Data(
-            renamed(self.y, model.columns_),
-            renamed(self.known, inputs),
-            renamed(self.future, inputs),
-            self.timed,
+            renamed(self.y, model.columns_), renamed(self.known, inputs), renamed(self.future, inputs), self.timed
         )
 
     def after(self, end: Any) -> "Data":
         """The rows that a model which has read up to `end` has not seen. Without times, that is all of them."""
         if not self.timed or end is None:
-            return self._replace(
-                y=np.asarray(self.y), known=None if self.known is None else np.asarray(self.known)
-            )
+            return self._replace(y=np.asarray(self.y), known=None if self.known is None else np.asarray(self.known))
         try:
             new = self.y.index > end
         except TypeError:
-            raise ValueError(
-                f"The file's times, such as {self.y.index[0]}, are not like the model's {end}."
-            ) from None
+            raise ValueError(f"The file's times, such as {self.y.index[0]}, are not like the model's {end}.") from None
         return self._replace(y=self.y[new], known=None if self.known is None else self.known[new])
 
 
@@ -83,14 +74,8 @@ class Fitting(NamedTuple):
 
         if len(data.y) < _FEWEST_ROWS:
             hint = " Time must run down the rows: transpose the file." * (data.y.shape[1] > _FEWEST_ROWS)
-            raise ValueError(
-                f"{len(data.y)} rows are too few to learn from; {_FEWEST_ROWS} are needed.{hint}"
-            )
-        maps = {
-            "reservoir": Reservoir(random_state=self.seed),
-            "kernel": RecurrentKernel(),
-            "delays": Delays(),
-        }
+            raise ValueError(f"{len(data.y)} rows are too few to learn from; {_FEWEST_ROWS} are needed.{hint}")
+        maps = {"reservoir": Reservoir(random_state=self.seed), "kernel": RecurrentKernel(), "delays": Delays()}
         model = steadied(Forecaster(maps[self.method or "reservoir"], device=self.device), data.y, data.known)
         return model.fit(data.y, data.known)
 
@@ -107,9 +92,7 @@ def _load(path: Path, device: str) -> "Forecaster":
 def _read_for(model: "Forecaster", file: Path, reading: dict[str, Any]) -> Data:
     """Read the columns that the model was fitted on, unless options choose others."""
     wanted = {"columns": model.columns_, "inputs": model.input_columns_}
-    named = {
-        key: names for key, names in wanted.items() if names and all(isinstance(name, str) for name in names)
-    }
+    named = {key: names for key, names in wanted.items() if names and all(isinstance(name, str) for name in names)}
     return Data.read(file, named | reading).named_as(model)
 
 
@@ -137,6 +120,7 @@ def forecast(
     plot: Path | None,
 ) -> None:
     with Outputs([*filter(None, (file, saved))], output, plot) as outputs:
+        data: Data | None
         history = {}
         if saved is None:
             assert file is not None
@@ -144,12 +128,10 @@ def forecast(
             horizon, model = _horizon(horizon, data), fitting.fit(data)
         else:
             model = _load(saved, fitting.device)
-            data = file and _read_for(model, file, reading)
+            data = _read_for(model, file, reading) if file else None
             horizon = _horizon(horizon, data)
             if data is None and model.input_columns_:
-                raise ValueError(
-                    f"This model needs a FILE with the future of its inputs {model.input_columns_}."
-                )
+                raise ValueError(f"This model needs a FILE with the future of its inputs {model.input_columns_}.")
             if data and len(data.y) > model.washout_:
                 history = {"history": data.y, "history_X": data.known}
             elif data and len((new := data.after(model.end_)).y):  # too few rows to warm up on
@@ -191,7 +173,5 @@ def simulate(system: str, steps: int, dt: float | None, seed: int, output: Path 
             frame = pd.DataFrame(datasets.lorenz63(steps, dt, seed), columns=["x", "y", "z"])
         else:
             dt = 0.25 if dt is None else dt
-            frame = pd.DataFrame(datasets.kuramoto_sivashinsky(steps, dt=dt, random_state=seed)).add_prefix(
-                "u"
-            )
+            frame = pd.DataFrame(datasets.kuramoto_sivashinsky(steps, dt=dt, random_state=seed)).add_prefix("u")
         outputs.write(frame.set_index(pd.Index(np.round(np.arange(steps) * dt, 12), name="time")))

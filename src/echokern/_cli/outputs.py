@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from itertools import combinations
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
@@ -25,9 +25,7 @@ class Outputs(ExitStack):
         super().__init__()
         for option, path, suffixes in (("--output", table, SUFFIXES), ("--plot", picture, _PICTURES)):
             if path and path.suffix.lower() not in suffixes:
-                raise ValueError(
-                    f"{option} cannot write {path.name}; use {', '.join(filter(None, suffixes))}."
-                )
+                raise ValueError(f"{option} cannot write {path.name}; use {', '.join(filter(None, suffixes))}.")
         refuse_overwriting([*inputs, *filter(None, (table, picture))])
         self._table, self._picture = table, picture
 
@@ -60,7 +58,8 @@ class Outputs(ExitStack):
                 plot.forecast(data.iloc[:, number], future.iloc[:, number], ax=ax).label_outer()
         else:
             ax = plot.space_time(pd.concat([data.iloc[-len(future) :], future]), axes[0])
-            ax.axvline(ax.collections[0].get_coordinates()[0, -1 - len(future), 0], color="black")
+            mesh: Any = ax.collections[0]
+            ax.axvline(mesh.get_coordinates()[0, -1 - len(future), 0], color="black")
             ax.set_title("The data, and to the right of the line its forecast")
-            figure.colorbar(ax.collections[0], label="value")
+            figure.colorbar(mesh, label="value")
         figure.savefig(self._picture, dpi=120)

@@ -36,13 +36,10 @@ def steadied(model: Forecaster, y: Any, known: Any) -> Forecaster:
         squares = np.where(judged, errors / np.where(spread > 0, spread, 1), 0) ** 2
         return float(np.nan_to_num(np.log(squares.mean((0, 2)) + 1e-12).mean(), nan=np.inf))
 
-    grid = {"noise": _NOISES} | (
-        {"features__leak_rate": _LEAKS} if isinstance(model.features, Reservoir) else {}
-    )
+    grid = {"noise": _NOISES} | ({"features__leak_rate": _LEAKS} if isinstance(model.features, Reservoir) else {})
     try:
         paths = (
-            clone(model).set_params(**each).fit_path(y[:split], trained, alphas=_ALPHAS)
-            for each in ParameterGrid(grid)
+            clone(model).set_params(**each).fit_path(y[:split], trained, alphas=_ALPHAS) for each in ParameterGrid(grid)
         )
         return clone(min((candidate for path in paths for candidate in path), key=loss))
     except ValueError:  # too few rows are left to hold any out; a real fault shows in the fit on all

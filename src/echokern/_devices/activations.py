@@ -39,9 +39,7 @@ def _tanh_kernel(xp: Any, dot: Any, left: Any, right: Any) -> Any:
         [(weight, 1.0 / xp.sqrt(0.5 / slope**2 + norm * norm)) for weight, slope in _TANH_MIXTURE]
         for norm in (left, right)
     )
-    return sum(
-        2 / math.pi * v * w * xp.asin(xp.clip(dot * a * b, -1.0, 1.0)) for v, a in lefts for w, b in rights
-    )
+    return sum(2 / math.pi * v * w * xp.asin(xp.clip(dot * a * b, -1.0, 1.0)) for v, a in lefts for w, b in rights)
 
 
 def _cosine(xp: Any, dot: Any, left: Any, right: Any) -> Any:

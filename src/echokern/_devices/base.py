@@ -30,20 +30,12 @@ class Loops(ABC):
 
     @abstractmethod
     def scan(
-        self,
-        states: Array,
-        inputs: Array,
-        starts: NDArray[Any],
-        lengths: NDArray[Any],
-        out: Array,
-        column: int,
+        self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
     ) -> Array: ...
 
     def advance(self, states: Array, inputs: Array) -> None:
         """Take one step, in place."""
-        states[...] = self.scan(
-            states, inputs, np.arange(len(states)), np.ones(len(states), np.int64), None, 0
-        )
+        states[...] = self.scan(states, inputs, np.arange(len(states)), np.ones(len(states), np.int64), None, 0)
 
     def closed_loop(self, readout: LinearReadout, states: Array, last: Array, known: Array) -> Array | None:
         """The whole closed loop, or None to have the general one call `advance`."""
@@ -80,9 +72,7 @@ class Device(Protocol):
     def require(self, size: int, what: str, advice: str) -> None:
         """Refuse work that needs more bytes than are free, before it takes any."""
         if size > 1 << 26 and size > (free := self.free_memory()):
-            raise MemoryError(
-                f"{what} needs {size / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free. {advice}"
-            )
+            raise MemoryError(f"{what} needs {size / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free. {advice}")
 
     # Linear algebra, in float64.
 
@@ -91,9 +81,7 @@ class Device(Protocol):
     def add_gram(self, gram: Array, rows: Array) -> None:
         """Add `rows.T @ rows` to at least the lower triangle of `gram`."""
 
-    def moments(
-        self, blocks: Iterable[tuple[Array, Array]], width: int, n_targets: int
-    ) -> tuple[Array, Array]:
+    def moments(self, blocks: Iterable[tuple[Array, Array]], width: int, n_targets: int) -> tuple[Array, Array]:
         """`rows.T @ rows`, as `add_gram` leaves it, and `rows.T @ targets`, summed over the blocks."""
         gram, cross = self.zeros((width, width), float), self.zeros((width, n_targets), float)
         for rows, targets in blocks:

@@ -39,7 +39,8 @@ class HermiteSeries:
         if not (power - (coefficients**2).sum(0) <= _MOST_LEFT_OUT * power).all():
             raise ValueError(
                 f"This activation is too sharp, or not finite, for pre-activations of size {norms.max():.3g}: "
-                f"its kernel would be off by over {_MOST_LEFT_OUT:.1%}. Lower input_scale, or use a built-in activation."
+                f"its kernel would be off by over {_MOST_LEFT_OUT:.1%}. "
+                "Lower input_scale, or use a built-in activation."
             )
         return coefficients
 

@@ -4,11 +4,8 @@ import re
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-MISSING = frozenset(
-    ["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "<NA>"]
-)
+MISSING = frozenset(["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "<NA>"])
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _SPACES = " \u00a0\u202f'\u2019"
 
@@ -28,7 +25,8 @@ _DAY = (
 )
 CLOCK = re.compile(_CLOCK, re.IGNORECASE)
 TIME = re.compile(
-    rf"(?:[a-z]{{3,9}},? )?(?:{_DAY})(?:(?:,? +|t)(?:{_CLOCK}|\d{{2,6}})(?: ?(?:z|utc|gmt|[-+]\d\d:?(?:\d\d)?))?)?|{_CLOCK}",
+    rf"(?:[a-z]{{3,9}},? )?(?:{_DAY})(?:(?:,? +|t)(?:{_CLOCK}|\d{{2,6}})"
+    rf"(?: ?(?:z|utc|gmt|[-+]\d\d:?(?:\d\d)?))?)?|{_CLOCK}",
     re.IGNORECASE,
 )
 
@@ -54,9 +52,7 @@ def decimal_mark(cells: list[str], separator: str) -> str:
         return "." if points >= commas else ","
     example = next((cell for cell in cells if "," in cell and is_number(cell, ",")), None)
     if example and separator != ";":
-        raise ValueError(
-            f"The comma in {example!r} may mark decimals or thousands. Give --decimal , or --decimal ."
-        )
+        raise ValueError(f"The comma in {example!r} may mark decimals or thousands. Give --decimal , or --decimal .")
     return "," if example else "."
 
 
@@ -74,15 +70,9 @@ def to_numbers(column: Any, decimal: str) -> tuple[Any, Any]:
     # pandas reads in chunks, so a column with text in it may hold some numbers already.
     parsed = column.map(lambda cell: isinstance(cell, int | float))
     text = as_text(column.mask(parsed))
-    plain = text.where(
-        text.str.fullmatch(_NUMBERS[decimal].pattern.replace(r"\u2212", "\u2212")).fillna(False)
-    )
+    plain = text.where(text.str.fullmatch(_NUMBERS[decimal].pattern.replace(r"\u2212", "\u2212")).fillna(False))
     plain = (
-        plain.str.replace(f"[{_GROUPS[decimal]}]", "", regex=True)
-        .str.replace(decimal, ".")
-        .str.replace("\u2212", "-")
+        plain.str.replace(f"[{_GROUPS[decimal]}]", "", regex=True).str.replace(decimal, ".").str.replace("\u2212", "-")
     )
-    numbers = (
-        plain.astype(object).fillna(np.nan).astype(float).mask(parsed, column.where(parsed).astype(float))
-    )
+    numbers = plain.astype(object).fillna(np.nan).astype(float).mask(parsed, column.where(parsed).astype(float))
     return numbers, np.isinf(numbers) | (text.notna() & plain.isna())

@@ -41,9 +41,7 @@ def _lengths(what: str, lengths: Any, n_rows: int) -> None:
 
 def _reservoir(spec: specs.ReservoirSpec, width: int) -> tuple[int, int]:
     weights, n_units, n_sums = spec.weights, settings.whole("n_units", spec.n_units), len(spec.bias)
-    _expect(
-        n_sums * len(ACTIVATIONS[str(spec.activation)].parts) == n_units and spec.n_inputs == width, "n_units"
-    )
+    _expect(n_sums * len(ACTIVATIONS[str(spec.activation)].parts) == n_units and spec.n_inputs == width, "n_units")
     settings.number("leak", spec.leak, positive=True, most=1)
     _floats("the bias", (spec.bias, (n_sums,)))
     if isinstance(weights, specs.SparseWeights):
@@ -54,8 +52,7 @@ def _reservoir(spec: specs.ReservoirSpec, width: int) -> tuple[int, int]:
         settings.number("radius", weights.radius)
     if isinstance(weights, specs.HadamardWeights):
         _expect(
-            weights.signs.shape == (3, transform_size(n_units, width)) and (abs(weights.signs) == 1).all(),
-            "a sign",
+            weights.signs.shape == (3, transform_size(n_units, width)) and (abs(weights.signs) == 1).all(), "a sign"
         )
         _floats("a weight", (weights.input_gains, (width,)))
     else:
@@ -71,8 +68,7 @@ def _kernel(spec: specs.KernelSpec, width: int) -> tuple[int, int]:
         settings.number(name, getattr(rule, name))
     leak = settings.number("leak", rule.leak, positive=True, most=1)
     _expect(
-        rule.activation in ACTIVATIONS and settings.whole("window", rule.window, 0) == memory_of(leak),
-        "the recursion",
+        rule.activation in ACTIVATIONS and settings.whole("window", rule.window, 0) == memory_of(leak), "the recursion"
     )
     _floats("a unit", (spec.units, (n_units, width)))
     _lengths("a length", spec.lengths, n_units)
@@ -95,9 +91,7 @@ def _sizes(features: SeriesTransformer) -> tuple[int, int]:
 
 
 def _rows(rows: Rows, widths: tuple[int, int], dtype: Any) -> None:
-    _floats(
-        "a kept row", (rows.y, (len(rows.y), widths[0])), (rows.known, (len(rows.y), widths[1])), gaps=True
-    )
+    _floats("a kept row", (rows.y, (len(rows.y), widths[0])), (rows.known, (len(rows.y), widths[1])), gaps=True)
     _expect(rows.y.dtype == rows.known.dtype == dtype, "a kept row")
     _lengths("a length", rows.lengths, len(rows.y))
 
@@ -115,29 +109,20 @@ def _forecaster(model: Any) -> None:
     leads = 1 if recipe.leads is None else settings.whole("leads", recipe.leads)
     settings.whole("washout", recipe.washout, 0)
     settings.number("reach", model.reach_)
+    settings.number("alpha", model.alpha_)
     settings.precision(model.layout_.dtype)
-    shapes = (
-        (leads * n_columns, n_features),
-        (leads * n_columns, n_columns + leads * n_known),
-        (leads * n_columns,),
-    )
+    shapes = ((leads * n_columns, n_features), (leads * n_columns, n_columns + leads * n_known), (leads * n_columns,))
     _floats("the readout", *zip(model.readout_, shapes, strict=True), (recipe.noise, (n_columns,)))
     if origin is not None:
         _floats("the origin", (origin.states, (1, state_size)), (origin.last, (1, n_columns)))
         _expect(origin.states.dtype == origin.last.dtype == dtype and origin.reach >= 0, "the origin")
     if model.layout_.clock is not None:
-        _expect(
-            len(model.layout_.names) == n_columns and model.layout_.clock.labels(1, 2).is_unique, "the clock"
-        )
+        _expect(len(model.layout_.names) == n_columns and model.layout_.clock.labels(1, 2).is_unique, "the clock")
     if isinstance(memory, Sums):
         width = 1 + n_features + sum(widths) * bool(recipe.input_weight)
-        _floats(
-            "the sums", (memory.summary.matrix, (width, width)), (memory.summary.right, (width, n_columns))
-        )
+        _floats("the sums", (memory.summary.matrix, (width, width)), (memory.summary.right, (width, n_columns)))
         if memory.noisy_state is not None:
-            _expect(
-                memory.noisy_state.shape == (1, state_size) and memory.noisy_state.dtype == dtype, "the sums"
-            )
+            _expect(memory.noisy_state.shape == (1, state_size) and memory.noisy_state.dtype == dtype, "the sums")
     elif isinstance(memory, Archive):
         for rows in filter(None, (memory.rows, memory.recent)):
             _rows(rows, widths, dtype)

@@ -37,9 +37,7 @@ def split(line: str, separator: str) -> list[str]:
     try:
         if separator == SPACES:
             return shlex.split(line) if '"' in line else line.split()
-        return [
-            cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        ]
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
     except (ValueError, csv.Error):
         return [line]
 
@@ -106,9 +104,7 @@ def _header(rows: dict[int, list[str]], first: int, valued: list[bool]) -> tuple
 def find_layout(lines: list[str], decimal: str | None) -> Layout:
     """From the first lines of a file."""
     comments = {number for number, line in enumerate(lines) if re.match(COMMENT, line)}
-    live = {
-        number: line for number, line in enumerate(lines) if number not in comments and re.search(r"\w", line)
-    }
+    live = {number: line for number, line in enumerate(lines) if number not in comments and re.search(r"\w", line)}
     numeric = [number for number, line in live.items() if is_numeric_in_look(line)]
     numeric = numeric or [number for number, line in live.items() if re.search(r"\d", line)]
     if not numeric:
@@ -119,9 +115,7 @@ def find_layout(lines: list[str], decimal: str | None) -> Layout:
 
     sample = [split(line, separator) for line in typical]
     width = _commonest([len(row) for row in sample])
-    columns = [
-        [row[i] for row in sample if len(row) == width and row[i] not in MISSING] for i in range(width)
-    ]
+    columns = [[row[i] for row in sample if len(row) == width and row[i] not in MISSING] for i in range(width)]
     valued = [2 * sum(map(is_value, cells)) > len(cells) for cells in columns]
     if not any(valued):
         raise ValueError(f"It has no column of numbers: a typical line is {typical[0][:60]!r}.")
@@ -137,12 +131,7 @@ def find_layout(lines: list[str], decimal: str | None) -> Layout:
     header, start = _header(rows, first, valued)
     names = rows[header] if header is not None else []
     counting = [str(i) for i in range(width)]
-    if (
-        header is None
-        and width > 1
-        and rows[first] in (counting, ["", *counting[:-1]])
-        and "." in typical[-1]
-    ):
+    if header is None and width > 1 and rows[first] in (counting, ["", *counting[:-1]]) and "." in typical[-1]:
         header, start, names = first, first + 1, rows[first]  # pandas' default names
     elif header is None and start - 1 in comments:  # as numpy.savetxt writes a header
         commented = split(lines[start - 1].strip().lstrip("#"), separator)
@@ -158,11 +147,7 @@ def count_footer(lines: list[str], layout: Layout) -> int:
     for line in reversed(lines):
         row = split(line, layout.separator)
         label = row[first_valued] if first_valued < len(row) else "?"
-        if (
-            re.search(r"\w", line)
-            and not re.match(COMMENT, line)
-            and (label in MISSING or is_numeric_in_look(label))
-        ):
+        if re.search(r"\w", line) and not re.match(COMMENT, line) and (label in MISSING or is_numeric_in_look(label)):
             break
         count += 1
     return count

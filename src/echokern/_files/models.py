@@ -72,12 +72,7 @@ class _Encoder:
         if isinstance(value, pd.Index):  # a clock's origin
             label = value[0].item() if isinstance(value[0], np.generic) else value[0]
             text = label if isinstance(label, int | float) else str(label)
-            return {
-                "type": "index",
-                "label": text,
-                "dtype": _dtype_name(value),
-                "name": self.encode(value.name, where),
-            }
+            return {"type": "index", "label": text, "dtype": _dtype_name(value), "name": self.encode(value.name, where)}
         name = type(value).__name__
         if _TYPES.get(name) is type(value):
             if isinstance(value, BaseEstimator):
@@ -85,10 +80,7 @@ class _Encoder:
             if isinstance(value, tuple):
                 return {"type": name, "fields": self._each(value._asdict(), where)}  # type: ignore[attr-defined]
             saved = (field.name for field in dataclasses.fields(value) if field.metadata.get("saved", True))
-            return {
-                "type": name,
-                "fields": self._each({field: getattr(value, field) for field in saved}, where),
-            }
+            return {"type": name, "fields": self._each({field: getattr(value, field) for field in saved}, where)}
         if type(value) in (list, tuple):
             return {"type": name, "items": [self.encode(item, where) for item in value]}
         if type(value) is dict:
@@ -158,9 +150,7 @@ class _Decoder:
         if "fields" in node:
             return (dict if kind == "dict" else _TYPES[kind])(**self._each(node["fields"]))
         model = _TYPES[kind](**self._each(node["settings"]) | {"device": self._device})
-        vars(model).update(
-            {name: value for name, value in self._each(node["fitted"]).items() if name.endswith("_")}
-        )
+        vars(model).update({name: value for name, value in self._each(node["fitted"]).items() if name.endswith("_")})
         if isinstance(model, SeriesTransformer):
             model._maps = Scratch()
         return model
@@ -190,7 +180,5 @@ def load(path: str | os.PathLike[str], device: str = "cpu") -> Any:
         except _NewerError:
             raise
         except Exception as error:  # damage can surface as almost any error, from zip, JSON or NumPy
-            raise ValueError(
-                f"{os.fspath(path)} is not an echokern model, or is damaged ({error})."
-            ) from error
+            raise ValueError(f"{os.fspath(path)} is not an echokern model, or is damaged ({error}).") from error
     return model

@@ -28,15 +28,11 @@ def _choose(cells: Cells, wanted: Names) -> list[int]:
         wanted = [wanted] if wanted in titles else [name.strip() for name in wanted.split(",")]
     for name in map(str, wanted or []):
         found = [column for column, title in enumerate(titles) if title == name]
-        found = found or [
-            column for column, title in enumerate(titles) if title.casefold() == name.casefold()
-        ]
+        found = found or [column for column, title in enumerate(titles) if title.casefold() == name.casefold()]
         found = found or [column for column in range(len(titles)) if str(column + 1) == name]
         if len(found) != 1:
             fault = "Several columns are" if found else "No column is"
-            raise ValueError(
-                f"{fault} named {name!r}. The columns are {_listed(titles)}; numbers from 1 work too."
-            )
+            raise ValueError(f"{fault} named {name!r}. The columns are {_listed(titles)}; numbers from 1 work too.")
         chosen += found
     return chosen
 
@@ -111,10 +107,7 @@ def read_table(
     inputs, and `attrs["timed"]` is whether the index came from the file. Each argument is the
     command line's option of that name. What is ambiguous raises a ValueError that names the option.
     """
-    for name, value, options in (
-        ("empty_rows", empty_rows, ("gaps", "skip")),
-        ("decimal", decimal, (".", ",")),
-    ):
+    for name, value, options in (("empty_rows", empty_rows, ("gaps", "skip")), ("decimal", decimal, (".", ","))):
         if value is not None:
             settings.choice(name, value, options)
     skipped = settings.whole("skip_rows", skip_rows, 0), settings.whole("skip_footer", skip_footer, 0)
@@ -135,8 +128,7 @@ def read_table(
             raise ValueError(f"The column name {repeated[0]!r} is used twice. Choose columns with --columns.")
 
         values = {
-            title: numbers_in(cells, column).to_numpy()
-            for title, column in zip(titles, signals + known, strict=True)
+            title: numbers_in(cells, column).to_numpy() for title, column in zip(titles, signals + known, strict=True)
         }
         frame, timing = pd.DataFrame(values, copy=False).rename_axis("step"), "in the order of the file"
         if times:

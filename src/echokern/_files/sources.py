@@ -36,9 +36,7 @@ class Cells:
         return self.names[column] or (f"y{column + 1}" if len(self.names) > 1 else "y")
 
     def fault(self, line: int, column: int, what: str) -> ValueError:
-        return ValueError(
-            f"{self.unit.capitalize()} {line}, column {column + 1} ({self.title(column)!r}): {what}"
-        )
+        return ValueError(f"{self.unit.capitalize()} {line}, column {column + 1} ({self.title(column)!r}): {what}")
 
 
 def _clean_name(name: Any) -> str:
@@ -64,9 +62,7 @@ def _trim(data: bytes, above: int, below: int) -> bytes:
 def _parse(body: bytes, layout: Layout, decimal: str, first_line: int) -> tuple[Any, Any]:
     """The cells, indexed by line, and the lines that are blank."""
     comments = (
-        [n for n, line in enumerate(body.split(b"\n")) if re.match(COMMENT.encode(), line)]
-        if b"#" in body
-        else []
+        [n for n, line in enumerate(body.split(b"\n")) if re.match(COMMENT.encode(), line)] if b"#" in body else []
     )
     try:
         with warnings.catch_warnings():
@@ -86,11 +82,7 @@ def _parse(body: bytes, layout: Layout, decimal: str, first_line: int) -> tuple[
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         found = re.search(r"line (\d+)|row (\d+)", str(error))
         line = first_line + (int(found[1]) - 1 if found and found[1] else int(found[2]) if found else 0)
-        fault = (
-            "opens a quote that never closes"
-            if "EOF" in str(error)
-            else f"has more than {layout.width} fields"
-        )
+        fault = "opens a quote that never closes" if "EOF" in str(error) else f"has more than {layout.width} fields"
         raise ValueError(f"Line {line} {fault}.") from None
     frame.index = first_line + np.delete(np.arange(len(frame) + len(comments)), comments)
 
@@ -125,12 +117,7 @@ def _read_text(data: bytes, skip_rows: int, skip_footer: int, decimal: str | Non
     frame, blank = _parse(_trim(data, layout.first, footer), layout, decimal, skip_rows + layout.first + 1)
 
     cells = Cells(
-        frame,
-        list(map(_clean_name, layout.names)),
-        decimal,
-        "line",
-        blank=blank,
-        one_column=layout.width == 1,
+        frame, list(map(_clean_name, layout.names)), decimal, "line", blank=blank, one_column=layout.width == 1
     )
     above = [line for number, line in enumerate(head[: layout.first]) if number != layout.header]
     for lines, side in ((above, "above"), (tail[len(tail) - footer :], "below")):
@@ -152,15 +139,9 @@ def _read_binary(path: Path, suffix: str) -> Any:
         if suffix == ".xlsx":
             return pd.read_excel(path, header=None, dtype=object, engine="openpyxl", keep_default_na=False)
         # Mapping a .npy file checks the size that its header claims without taking any memory.
-        return (
-            pd.read_parquet(path)
-            if suffix == ".parquet"
-            else np.load(path, mmap_mode="r", allow_pickle=False)
-        )
+        return pd.read_parquet(path) if suffix == ".parquet" else np.load(path, mmap_mode="r", allow_pickle=False)
     except Exception as error:  # each library has errors of its own for a damaged file
-        raise ValueError(
-            f"It is not a sound {suffix} file of numbers ({str(error).split('. ')[0]})."
-        ) from None
+        raise ValueError(f"It is not a sound {suffix} file of numbers ({str(error).split('. ')[0]}).") from None
 
 
 def _from_frame(frame: Any, names: list[Any], skip_rows: int, skip_footer: int) -> Cells:
@@ -168,9 +149,7 @@ def _from_frame(frame: Any, names: list[Any], skip_rows: int, skip_footer: int) 
     return Cells(frame.iloc[skip_rows : len(frame) - skip_footer], list(map(_clean_name, names)))
 
 
-def read_cells(
-    path: Path, skip_rows: int, skip_footer: int, decimal: str | None, encoding: str | None
-) -> Cells:
+def read_cells(path: Path, skip_rows: int, skip_footer: int, decimal: str | None, encoding: str | None) -> Cells:
     suffix = path.suffix.lower()
     if suffix == ".npy":
         array = _read_binary(path, suffix)

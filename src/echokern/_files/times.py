@@ -39,9 +39,7 @@ def _as_dates(values: Any, name: str) -> Any:
     dates = integer_dates(values, months_too=bool(re.search("date|month", name, re.IGNORECASE)))
     if dates is None and 100 < values.min() < values.max() - 1000 < 990_232 and not (values % 1).any():
         with suppress(ValueError):
-            short = _recent(
-                pd.to_datetime(np.char.zfill(values.astype(np.int64).astype(str), 6), format="%y%m%d")
-            )
+            short = _recent(pd.to_datetime(np.char.zfill(values.astype(np.int64).astype(str), 6), format="%y%m%d"))
             ordered = short.is_monotonic_increasing or short.is_monotonic_decreasing
             return short if ordered and len(values) > 40 and short.day.nunique() > 1 else None
     return dates
@@ -81,8 +79,7 @@ def find_time(cells: Cells, candidates: list[int]) -> list[int]:
     if (
         clocks
         and counters
-        and integer_dates(to_numbers(_sample(cells.frame[counters[0]]), cells.decimal)[0].to_numpy())
-        is not None
+        and integer_dates(to_numbers(_sample(cells.frame[counters[0]]), cells.decimal)[0].to_numpy()) is not None
     ):
         return [counters[0], clocks[0]]
     return (clocks or counters)[:1]
@@ -94,7 +91,7 @@ def _formats(example: str) -> list[str]:
         return ["ISO8601"]
     if found := re.fullmatch(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(,? +)?(.*)", example):
         year = "%Y" if len(found[2]) == 4 else "%y"
-        orders = [("%d", "%m", year)] + [("%m", "%d", year), (year, "%m", "%d")][: 2 * (found[1] != ".")]
+        orders = [("%d", "%m", year), *[("%m", "%d", year), (year, "%m", "%d")][: 2 * (found[1] != ".")]]
         return [
             found[1].join(order) + (found[3] or "") + clock
             for order in orders
@@ -117,30 +114,21 @@ def _parse_dates(cells: Cells, column: int, text: Any, date_format: str | None) 
         with suppress(ValueError):
             readings[form] = pd.DatetimeIndex(pd.to_datetime(text, format=form, utc=aware))
     if not readings:
-        failed = min(
-            (pd.to_datetime(text, format=form, utc=True, errors="coerce").isna() for form in forms), key=sum
-        )
+        failed = min((pd.to_datetime(text, format=form, utc=True, errors="coerce").isna() for form in forms), key=sum)
         line = failed.idxmax()
-        raise cells.fault(
-            line, column, f"{text[line]!r} is not a date like the others. Fix it, or give --date-format."
-        )
+        raise cells.fault(line, column, f"{text[line]!r} is not a date like the others. Fix it, or give --date-format.")
     (form, dates), *others = readings.items()
     if any(not other.equals(dates) for _, other in others):
         options = " or ".join(f"--date-format {each!r}" for each in readings)
         raise cells.fault(
-            text.index[0],
-            column,
-            f"in dates such as {example!r}, the day or the month may be first. Give {options}.",
+            text.index[0], column, f"in dates such as {example!r}, the day or the month may be first. Give {options}."
         )
     if aware:
         dates = dates.tz_convert(pd.to_datetime(text.iloc[dates.argmax()], format=form).tzinfo)
         if len(dates) > 1 and abs(np.diff(dates.tz_localize(None))).min() > np.timedelta64(22, "h"):
             # Daily rows keep to the local clock, whatever its offset.
             return _parse_dates(
-                cells,
-                column,
-                text.str.replace(_OFFSET, "", regex=True),
-                date_format and form.removesuffix("%z"),
+                cells, column, text.str.replace(_OFFSET, "", regex=True), date_format and form.removesuffix("%z")
             )
     dates = _recent(dates) if "%y" in form else dates
     if form != "ISO8601" and not re.search("%[djHUWV]", form):
@@ -164,15 +152,11 @@ def _one_column(cells: Cells, column: int, date_format: str | None) -> Any:
     if _mostly(values, CLOCK) and not date_format:
         clocks = pd.to_datetime("2000-01-01 " + as_text(values), format="mixed", errors="coerce")
         if clocks.isna().any():
-            raise cells.fault(
-                line := clocks.isna().idxmax(), column, f"{values[line]!r} is not a time of day."
-            )
+            raise cells.fault(line := clocks.isna().idxmax(), column, f"{values[line]!r} is not a time of day.")
         return pd.Index(clocks - pd.Timestamp("2000-01-01"))
     if values.dtype.kind in "iuf" and date_format:  # its leading zeros were lost
         digits = len(pd.Timestamp("2000-11-11 11:11:11").strftime(date_format))
-        return _parse_dates(
-            cells, column, values.map(lambda value: f"{value:.14g}".zfill(digits)), date_format
-        )
+        return _parse_dates(cells, column, values.map(lambda value: f"{value:.14g}".zfill(digits)), date_format)
     if date_format or _mostly(values, TIME):
         padded = any(not isinstance(cell, str) or cell != cell.strip() for cell in _sample(values))
         return _parse_dates(cells, column, as_text(values) if padded else values, date_format)
@@ -180,9 +164,7 @@ def _one_column(cells: Cells, column: int, date_format: str | None) -> Any:
     dates = _as_dates(numbers, cells.names[column])
     if dates is not None:
         return dates
-    return pd.Index(
-        numbers if (numbers % 1).any() or abs(numbers).max() > 2**62 else numbers.astype(np.int64)
-    )
+    return pd.Index(numbers if (numbers % 1).any() or abs(numbers).max() > 2**62 else numbers.astype(np.int64))
 
 
 def read_time(cells: Cells, columns: list[int], date_format: str | None, time_zone: str | None) -> Any:
@@ -198,15 +180,11 @@ def read_time(cells: Cells, columns: list[int], date_format: str | None, time_zo
         index = index + (rest if rest.dtype.kind == "m" else pd.to_timedelta(rest, "h"))
     elif len(columns) > 1:
         units = ("year", "month", "day", "hour", "minute", "second")
-        parts = {"day": 1} | {
-            unit: numbers_in(cells, column) for unit, column in zip(units, columns, strict=False)
-        }
+        parts = {"day": 1} | {unit: numbers_in(cells, column) for unit, column in zip(units, columns, strict=False)}
         dates = pd.to_datetime(pd.DataFrame(parts), errors="coerce")
         if dates.isna().any():
             raise cells.fault(
-                dates.isna().idxmax(),
-                columns[0],
-                f"these are not a valid {', '.join(units[: len(columns)])}.",
+                dates.isna().idxmax(), columns[0], f"these are not a valid {', '.join(units[: len(columns)])}."
             )
         index = pd.DatetimeIndex(dates).to_period("M") if len(columns) == 2 else pd.DatetimeIndex(dates)
     if time_zone:
@@ -220,9 +198,7 @@ def _in_zone(index: Any, time_zone: str) -> Any:
     way = -1 if index[-1] < index[0] else 1
     try:
         return (
-            index.tz_convert(time_zone)
-            if index.tz
-            else index[::way].tz_localize(time_zone, ambiguous="infer")[::way]
+            index.tz_convert(time_zone) if index.tz else index[::way].tz_localize(time_zone, ambiguous="infer")[::way]
         )
     except Exception as error:  # which class it is depends on pandas' time zone library
         raise ValueError(f"The times do not fit --time-zone {time_zone}: {error}") from None

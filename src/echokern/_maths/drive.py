@@ -84,12 +84,7 @@ def _in_pieces(
 
 
 def drive(
-    features: FeatureMap,
-    inputs: Array,
-    lengths: NDArray[Any],
-    states: Array,
-    out: Array = None,
-    column: int = 0,
+    features: FeatureMap, inputs: Array, lengths: NDArray[Any], states: Array, out: Array = None, column: int = 0
 ) -> Array:
     """Return the last state of each series, and write every row's features to `out` from `column` on.
 

@@ -66,13 +66,7 @@ class FeatureMap(ABC):
         return self.device.zeros((n, self.state_size), self.dtype)
 
     def scan(
-        self,
-        states: Array,
-        inputs: Array,
-        starts: NDArray[Any],
-        lengths: NDArray[Any],
-        out: Array,
-        column: int,
+        self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
     ) -> Array:
         """Move each state along its own rows of `inputs`, in sequence, and return where they end.
 

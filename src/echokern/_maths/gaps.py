@@ -21,9 +21,7 @@ def bridged(device: Device, values: Array, lengths: NDArray[Any]) -> Array:
         for column in series.T:
             missing = np.isnan(column)
             present = np.flatnonzero(~missing)
-            column[missing] = (
-                np.interp(np.flatnonzero(missing), present, column[present]) if len(present) else 0
-            )
+            column[missing] = np.interp(np.flatnonzero(missing), present, column[present]) if len(present) else 0
     return device.array(filled)
 
 
@@ -32,12 +30,7 @@ def gap_rows(values: Array) -> NDArray[Any]:
 
 
 def clear_of_gaps(
-    usable: NDArray[Any],
-    unread: NDArray[Any],
-    unknown: NDArray[Any],
-    lengths: NDArray[Any],
-    least: int,
-    most: int,
+    usable: NDArray[Any], unread: NDArray[Any], unknown: NDArray[Any], lengths: NDArray[Any], least: int, most: int
 ) -> NDArray[Any]:
     """The usable steps that lack no target (`unknown`) and come well after any bridged input (`unread`).
 

@@ -81,9 +81,7 @@ def _aligned(rule: Recursion, device: Device, sequences: Sequences) -> tuple[NDA
     return order, [(sequences.rows[rows], norms[rows]) for rows in places]
 
 
-def _final_without_leak(
-    rule: Recursion, device: Device, left: Sequences, right: Sequences, out: Array
-) -> None:
+def _final_without_leak(rule: Recursion, device: Device, left: Sequences, right: Sequences, out: Array) -> None:
     """Only the diagonal that ends at both last rows matters: the paper's Algorithm 1, in blocks of rows."""
     (row_order, lefts), (column_order, rights) = (_aligned(rule, device, side) for side in (left, right))
     height = max(64, device.block_bytes // 256 // len(column_order))

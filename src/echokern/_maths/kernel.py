@@ -71,12 +71,13 @@ class KernelMap(FeatureMap):
     @cached_property
     def _arrays(self) -> tuple[Array, Array, list[Array], list[Array]]:
         rule, array = self.spec.recursion, self.device.array
-        decays = self.spec.linked * (1.0 - rule.leak), np.full(rule.window, 1.0 - rule.leak)
-        links = array(self.spec.linked * rule.radius**2, self.dtype)
+        across_units = _doubled(self.device, self.spec.linked * (1.0 - rule.leak), self.dtype)
+        across_window = _doubled(self.device, np.full(rule.window, 1.0 - rule.leak), self.dtype)
         return (
-            links,
+            array(self.spec.linked * rule.radius**2, self.dtype),
             array(self.spec.landmarks),
-            *(_doubled(self.device, each, self.dtype) for each in decays),
+            across_units,
+            across_window,
         )
 
     def _kernel(self, dot: Array, left: Array, right: Array) -> Array:
@@ -134,9 +135,7 @@ class KernelMap(FeatureMap):
         return gram
 
     def whiten(self, features: Array) -> Array:
-        columns = self.device.solve_upper(
-            self._whitening, self.device.array(features, float).T, transpose=True
-        )
+        columns = self.device.solve_upper(self._whitening, self.device.array(features, float).T, transpose=True)
         return columns.T
 
     def unwhiten(self, weights: Array) -> Array:

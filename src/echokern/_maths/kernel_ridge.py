@@ -39,9 +39,7 @@ def kernel_ridge(
     duals, solver = None, "kernel cholesky"
     if min(alphas) > noise:
         try:
-            duals = [
-                solve_gram(device, matrix, targets, alpha, 0) for matrix, alpha in each_alpha(gram, alphas)
-            ]
+            duals = [solve_gram(device, matrix, targets, alpha, 0) for matrix, alpha in each_alpha(gram, alphas)]
         except np.linalg.LinAlgError:
             gram = _centred_problem(device, blocks(), n_rows)[0]
     if duals is None:
@@ -64,9 +62,7 @@ def whitening(device: Device, landmark_gram: Callable[[], Array], dtype: DType) 
     for margin in (1, 1e3, 1e6):
         gram = landmark_gram()
         diagonal = device.array(np.arange(len(gram)))
-        gram[diagonal, diagonal] += (
-            margin * float(np.finfo(dtype).eps) * (float(gram.diagonal().sum()) or 1.0)
-        )
+        gram[diagonal, diagonal] += margin * float(np.finfo(dtype).eps) * (float(gram.diagonal().sum()) or 1.0)
         if (upper := device.cholesky(gram)) is not None:
             return upper
     raise ArithmeticError("The kernel between the landmarks is not positive definite.")

@@ -30,8 +30,6 @@ def select(
     series = np.repeat(np.arange(len(lengths)), lengths)
     begins = np.maximum(rows + 1 - math.ceil(_HISTORY / rule.leak), starts[series[rows]])
     size = len(inputs) + 1
-    kept = np.flatnonzero(
-        np.cumsum(np.bincount(begins, minlength=size) - np.bincount(rows + 1, minlength=size))
-    )
+    kept = np.flatnonzero(np.cumsum(np.bincount(begins, minlength=size) - np.bincount(rows + 1, minlength=size)))
     breaks = np.flatnonzero((np.diff(kept) > 1) | (np.diff(series[kept]) > 0)) + 1
     return KernelSpec(rule, inputs[kept], np.diff([0, *breaks, len(kept)]), np.searchsorted(kept, rows))

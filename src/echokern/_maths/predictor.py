@@ -70,10 +70,7 @@ class Predictor:
             return self._move(rows._replace(known=known), states, reach)
         parts = [
             self._through_gaps(
-                Rows(rows.y, known, rows.lengths).part(end - length, end),
-                states[i : i + 1],
-                reach,
-                bool(start),
+                Rows(rows.y, known, rows.lengths).part(end - length, end), states[i : i + 1], reach, bool(start)
             )
             for i, (end, length) in enumerate(zip(rows.ends.tolist(), rows.lengths.tolist(), strict=True))
         ]
@@ -86,12 +83,7 @@ class Predictor:
         filled, done = rows._replace(y=bridged(device, rows.y, rows.lengths)), 0
         whole = np.flatnonzero(~missing)
         recent = whole[whole <= len(missing) - _REMEMBERED].max(initial=0)
-        first = (
-            max(
-                recent, 0 if warm else whole[0] + min(self.washout, whole[-1] - whole[0]) if len(whole) else 0
-            )
-            + 1
-        )
+        first = max(recent, 0 if warm else whole[0] + min(self.washout, whole[-1] - whole[0]) if len(whole) else 0) + 1
         for row in (first + np.flatnonzero(missing[first:])).tolist():
             origin = self._move(filled.part(done, row), states, reach)
             ahead = np.minimum(row + np.arange(self.leads or 1), len(missing) - 1)
@@ -112,9 +104,7 @@ class Predictor:
         origins: list[Origin] = []
         for begin, end in zip([0, *cuts[:-1]], cuts, strict=True):
             origins.append(self.read(rows.part(begin, end), origins[-1] if origins else None))
-        states, last = (
-            device.xp.concat([getattr(each, name) for each in origins]) for name in ("states", "last")
-        )
+        states, last = (device.xp.concat([getattr(each, name) for each in origins]) for name in ("states", "last"))
         ahead = device.array(cuts[:, None] + np.arange(horizon))
         forecasts = to_host(self.run(Origin(states, last, origins[-1].reach), rows.known[ahead], horizon)[0])
         truth, spread = to_host(rows.y[ahead]), np.sqrt(np.nanvar(to_host(rows.y), 0).sum()) or 1.0

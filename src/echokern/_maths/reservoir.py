@@ -57,9 +57,7 @@ class ReservoirMap(FeatureMap):
 
     @cached_property
     def _arrays(self) -> tuple[Mixer, Array]:
-        return mixer(self.spec.weights, self.device, self.dtype), self.device.array(
-            self.spec.bias, self.dtype
-        )
+        return mixer(self.spec.weights, self.device, self.dtype), self.device.array(self.spec.bias, self.dtype)
 
     def step(self, states: Array, inputs: Array) -> Array:
         (mix, bias), spec, xp = self._arrays, self.spec, self.device.xp

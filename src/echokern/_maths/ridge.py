@@ -61,9 +61,7 @@ def solve_gram(device: Device, gram: Array, right: Array, alpha: float, first_pe
     return device.solve_upper(upper, device.solve_upper(upper, right, transpose=True))
 
 
-def _solve_factor(
-    device: Device, upper: Array, projected: Array, alphas: Sequence[float], scale: float
-) -> list[Array]:
+def _solve_factor(device: Device, upper: Array, projected: Array, alphas: Sequence[float], scale: float) -> list[Array]:
     """The ridge solutions of `upper @ w = projected`, factorised from a design whose norm was `scale`."""
     noise = 10 * _EPS * scale
     size, solutions, svd = len(upper), [], None

@@ -41,9 +41,7 @@ class Rows(NamedTuple):
         """On the host. With `same_series`, the other's first series continues our last."""
         ends = np.concatenate([self.ends[: -1 if same_series else None], len(self.y) + other.ends])
         return Rows(
-            np.concatenate([self.y, other.y]),
-            np.concatenate([self.known, other.known]),
-            np.diff(ends, prepend=0),
+            np.concatenate([self.y, other.y]), np.concatenate([self.known, other.known]), np.diff(ends, prepend=0)
         )
 
 
@@ -64,9 +62,7 @@ def usable_steps(lengths: NDArray[Any], washout: int, leads: int, stride: int) -
     """Which steps are past their series' washout, have all their targets, and fall on the stride."""
     steps = lengths - 1
     number = np.arange(steps.sum()) - np.repeat(np.cumsum(steps) - steps, steps)
-    return (
-        (number >= washout) & (number + leads <= np.repeat(steps, steps)) & ((number - washout) % stride == 0)
-    )
+    return (number >= washout) & (number + leads <= np.repeat(steps, steps)) & ((number - washout) % stride == 0)
 
 
 @dataclass
@@ -119,11 +115,23 @@ class TrainingSet:
             design[:, inputs_end:] = self.rows.known[ahead[:, 1:]].reshape(len(kept), width - inputs_end)
             yield design, device.array(self.rows.y[ahead].reshape(len(kept), -1), float)
 
-    def linear_readout(self, weights: Array, whitened: bool) -> LinearReadout:
+    def unexplained(self, weights: Array) -> float:
+        """The share of the next row's variance that these weights miss, averaged over its columns."""
+        y, squares = self.rows.y, 0.0
+        first_lead = weights[:, : y.shape[1]] * 1.0
+        for design, targets in self.blocks(whitened=False):
+            squares += to_host(
+                ((self.features.device.product(design, first_lead) - targets[:, : y.shape[1]]) ** 2).sum(0)
+            )
+        variances = to_host(y).var(0, dtype=float)
+        return float(
+            np.mean(np.minimum(squares / self.usable.sum(), variances) / np.where(variances > 0, variances, 1))
+        )
+
+    def linear_readout(self, weights: Array) -> LinearReadout:
         """Split ridge weights by what they multiply. `on_inputs` covers the later known inputs too."""
         device, (features_end, inputs_end, _) = self.features.device, self._edges
         on_input = device.zeros((self.inputs.shape[1], weights.shape[1]), float)
         on_input[: inputs_end - features_end] = weights[features_end:inputs_end] * self.input_weight
         on_inputs = device.xp.concat([on_input, weights[inputs_end:]])
-        on_features = self.features.unwhiten(weights[1:features_end]) if whitened else weights[1:features_end]
-        return LinearReadout(on_features.T, on_inputs.T, weights[0])
+        return LinearReadout(weights[1:features_end].T, on_inputs.T, weights[0])

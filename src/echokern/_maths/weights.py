@@ -42,12 +42,7 @@ def draw_dense(
 
 
 def draw_sparse(
-    rng: np.random.Generator,
-    shape: tuple[int, int],
-    n_inputs: int,
-    radius: float,
-    input_scale: float,
-    connections: int,
+    rng: np.random.Generator, shape: tuple[int, int], n_inputs: int, radius: float, input_scale: float, connections: int
 ) -> SparseWeights:
     n_rows, n_units = shape
     connections = min(connections, n_units)

@@ -59,9 +59,7 @@ class HadamardCell(NamedTuple):
     radius: Any
     input_gains: Any
 
-    def advance(
-        self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory
-    ) -> None:
+    def advance(self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
         size, n_inputs, mixed = self.signs.shape[1], self.input_gains.shape[0], work[0]
         for row in xp.range(0, count):
             for at in xp.spans(self.units.size, 1):
@@ -108,9 +106,7 @@ class MatrixCell(NamedTuple):
     links: Any
     input_panels: Any
 
-    def advance(
-        self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory
-    ) -> None:
+    def advance(self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
         self.links.multiply(xp, states, count, work)
         add_products(xp, self.input_panels, inputs, count, work)
         for row in xp.range(0, count):
@@ -123,9 +119,7 @@ class DelayCell(NamedTuple):
     factors: Any
     window_size: Any
 
-    def advance(
-        self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory
-    ) -> None:
+    def advance(self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
         n_features, degree = self.factors.shape
         n_inputs, window = inputs.shape[1], work[0]
         window[self.window_size] = xp.constant(1.0)
@@ -156,9 +150,7 @@ def _reservoir(spec: ReservoirSpec, activation: str, dtype: DType) -> Plan:
         links = DenseLinks(np.require(weights.matrix, requirements=("C", "W")), weights.radius)
         group, cost = 16 if weights.matrix.nbytes > CACHE_BYTES else 4, weights.matrix.size
     else:
-        links = SparseLinks(
-            panels(weights.sources, np.int32, dtype, 1), panels(weights.values, dtype, dtype, 1)
-        )
+        links = SparseLinks(panels(weights.sources, np.int32, dtype, 1), panels(weights.values, dtype, dtype, 1))
         group, cost = 8 if packed.nbytes > CACHE_BYTES else 1, 8 * weights.values.size
     cost += packed.size + 32 * spec.n_units
     return Plan(MatrixCell(units, links, packed), activation, spec.n_units, padded_width(packed), group, cost)
@@ -174,12 +166,7 @@ def _kernel(measured: MeasuredKernel, activation: str, dtype: DType) -> Plan:
     spec, (cell, width) = measured.spec, kernel_cell(measured, dtype)
     group = 8 if cell.unit_panels.nbytes > CACHE_BYTES and spec.units.shape[1] > 4 else 1
     return Plan(
-        cell,
-        activation,
-        len(spec.landmarks) or len(spec.units) or 2,
-        width,
-        group,
-        cell.unit_panels.size + 64 * width,
+        cell, activation, len(spec.landmarks) or len(spec.units) or 2, width, group, cell.unit_panels.size + 64 * width
     )
 
 

@@ -80,9 +80,7 @@ class Cpu(Device):
         with blas_threads_for(rows.size * len(gram)):
             blas.dsyrk(1.0, a, beta=1.0, c=gram.T, trans=not flipped, overwrite_c=True)
 
-    def moments(
-        self, blocks: Iterable[tuple[Array, Array]], width: int, n_targets: int
-    ) -> tuple[Array, Array]:
+    def moments(self, blocks: Iterable[tuple[Array, Array]], width: int, n_targets: int) -> tuple[Array, Array]:
         if width + n_targets <= moments.WIDEST and n_targets <= max(width // 4, 32):
             return moments.moments(blocks, width, n_targets)
         return super().moments(blocks, width, n_targets)
@@ -104,8 +102,6 @@ class Cpu(Device):
         self, upper: Array, projected: Array, rows: Array, targets: Array, triangular: bool = False
     ) -> tuple[Array, Array]:
         overlap = len(rows) if triangular else 0
-        upper, vectors, factors, _ = lapack.dtpqrt(
-            overlap, min(_QR_PANEL, len(upper)), upper, rows, overwrite_a=True
-        )
+        upper, vectors, factors, _ = lapack.dtpqrt(overlap, min(_QR_PANEL, len(upper)), upper, rows, overwrite_a=True)
         projected, _, _ = lapack.dtpmqrt(overlap, vectors, factors, projected, targets, trans="T")
         return upper, projected

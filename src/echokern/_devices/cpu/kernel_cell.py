@@ -85,14 +85,7 @@ class Leak(NamedTuple):
             products[at] = held(xp, products[at] * keep + dots[at] * self.rate, size, self.sizes[at], xp.bits)
 
     def _own_past(
-        self,
-        xp: Elementary,
-        activation: str,
-        scales: Scales,
-        past: Memory,
-        norm: Value,
-        row: Memory,
-        dots: Memory,
+        self, xp: Elementary, activation: str, scales: Scales, past: Memory, norm: Value, row: Memory, dots: Memory
     ) -> Value:
         """Move the window on, and return the new state's product with itself."""
         width, keep = self.window, 1.0 - self.rate
@@ -112,9 +105,7 @@ class Leak(NamedTuple):
         running = Variable(xp.constant(0.0))
         for slot in xp.range(0, width):
             running.value = running.value * keep + dots[slot]
-            products[slot] = (
-                products[xp.where(slot < width - 1, slot + 1, slot - 1)] * keep + running.value * self.rate
-            )
+            products[slot] = products[xp.where(slot < width - 1, slot + 1, slot - 1)] * keep + running.value * self.rate
         return products[width - 1]
 
 
@@ -138,11 +129,7 @@ class KernelCell(NamedTuple):
             products, power = states[row].after(n_landmarks), Variable(xp.zeros(xp.lanes))
             for at in xp.spans(inputs.shape[1], 1):
                 power.value += inputs[row][at] * inputs[row][at]
-            square = (
-                products[n + 1] * self.scales.recurrent
-                + power.value.sum() * self.scales.input
-                + self.scales.bias
-            )
+            square = products[n + 1] * self.scales.recurrent + power.value.sum() * self.scales.input + self.scales.bias
             self.memory.update(xp, activation, self.scales, products, square, inputs[row], work[row])
             for landmark in xp.range(0, n_landmarks):
                 states[row][landmark] = products[self.landmarks[landmark]]
@@ -155,9 +142,7 @@ def kernel_cell(measured: MeasuredKernel, dtype: DType) -> tuple[KernelCell, int
     scales = Scales(rule.radius**2, rule.input_scale**2, rule.bias_scale**2)
     memory: NoLeak | Leak = NoLeak(norms)
     if rule.leak < 1:
-        memory = Leak(
-            norms, np.array(measured.sizes, dtype), linked * (1 - rule.leak), rule.leak, rule.window
-        )
+        memory = Leak(norms, np.array(measured.sizes, dtype), linked * (1 - rule.leak), rule.leak, rule.window)
     packed = panels(measured.units, dtype)
     packed *= scales.input
     cell = KernelCell(scales, packed, linked * scales.recurrent, spec.landmarks.astype(np.int64), memory)

@@ -50,9 +50,7 @@ def _scan(
                     xp.copy(members[lane], out[lane_starts[lane] + t].after(column), n_features)
 
 
-def _readout_parts(
-    xp: Tracer, weights: Memory, n_features: Value, states: Memory, sums: Memory
-) -> tuple[Value, Job]:
+def _readout_parts(xp: Tracer, weights: Memory, n_features: Value, states: Memory, sums: Memory) -> tuple[Value, Job]:
     """The readout of a single state, in parts of a few outputs each."""
 
     def job(part: Value) -> None:
@@ -65,9 +63,7 @@ def _readout_parts(
     return (weights.shape[0] + (_OUTPUTS_PER_PART - 1)) // _OUTPUTS_PER_PART, job
 
 
-def _help(
-    xp: Tracer, board: Memory, weights: Memory, n_features: Value, states: Memory, sums: Memory
-) -> None:
+def _help(xp: Tracer, board: Memory, weights: Memory, n_features: Value, states: Memory, sums: Memory) -> None:
     relay.follow(xp, board, *_readout_parts(xp, weights, n_features, states, sums))
 
 
@@ -119,18 +115,10 @@ class CompiledLoops(Loops):
         self.lanes = plan.group * n_threads()
 
     def _scratch(self, group: int, n_inputs: int) -> tuple[Array, Array]:
-        return np.zeros((group, n_inputs), self._dtype), padded_rows(
-            group, self._plan.work_width, self._dtype
-        )
+        return np.zeros((group, n_inputs), self._dtype), padded_rows(group, self._plan.work_width, self._dtype)
 
     def scan(
-        self,
-        states: Array,
-        inputs: Array,
-        starts: NDArray[Any],
-        lengths: NDArray[Any],
-        out: Array,
-        column: int,
+        self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
     ) -> Array:
         plan, loop = self._plan, traced(_scan, self._dtype, self._plan.activation)
         order = np.argsort(-lengths, kind="stable")
@@ -141,9 +129,7 @@ class CompiledLoops(Loops):
             mine = order[items]
             local = _padded(states[mine])
             scratch = self._scratch(plan.group, inputs.shape[1])
-            loop(
-                plan.cell, local, inputs, starts[mine], lengths[mine], out, column, plan.n_features, *scratch
-            )
+            loop(plan.cell, local, inputs, starts[mine], lengths[mine], out, column, plan.n_features, *scratch)
             result[mine] = local[:, : states.shape[1]]
 
         # Deal the sequences out like cards, so that each share has long and short ones.
@@ -164,13 +150,8 @@ class CompiledLoops(Loops):
             local, sums = _padded(states[mine]), np.zeros((2, group, n_outputs), self._dtype)
             board = relay.new_board() if n_helpers else np.empty(0, np.int64)
             arrays = local, last[mine], known[mine], out[mine], plan.n_features, rows, sums, work, board
-            helper = partial(
-                traced(_help, self._dtype), board, readout.on_features, plan.n_features, local, sums
-            )
-            share(
-                [partial(loop, plan.cell, readout, *arrays), *[helper] * n_helpers],
-                partial(relay.close, board),
-            )
+            helper = partial(traced(_help, self._dtype), board, readout.on_features, plan.n_features, local, sums)
+            share([partial(loop, plan.cell, readout, *arrays), *[helper] * n_helpers], partial(relay.close, board))
 
         n = n_shares(n_starts, n_starts * horizon * (plan.cost + readout.on_features.size))
         if n_starts == 1 and horizon >= 32 and readout.on_features.nbytes > 2 * CACHE_BYTES:

@@ -50,11 +50,6 @@ def moments(blocks: Iterable[tuple[Array, Array]], width: int, n_targets: int) -
         while len(shares) < n:
             packed = panels(np.zeros((both, _DEPTH)), float)
             shares.append((packed, padded_rows(padded_width(packed), padded_width(packed), float)))
-        share(
-            [
-                partial(add, rows[part], targets[part], *shares[i])
-                for i, part in enumerate(split(len(rows), n))
-            ]
-        )
+        share([partial(add, rows[part], targets[part], *shares[i]) for i, part in enumerate(split(len(rows), n))])
     total = sum((out[:both, :width] for _, out in shares), np.zeros((both, width)))
     return total[:width], total[width:].T

@@ -39,9 +39,7 @@ def _add(xp: Tracer, board: Memory, counter: int, amount: Any) -> None:
 def _take_a_ticket(xp: Tracer, board: Memory, n_parts: Value, job: Job) -> None:
     ticket = _read(xp, board, _TAKEN)
     with xp.when(ticket < _read(xp, board, _ISSUED)):
-        swap = xp.builder.cmpxchg(
-            board.after(_TAKEN).pointer, ticket.raw, (ticket + 1).raw, "acq_rel", "acquire"
-        )
+        swap = xp.builder.cmpxchg(board.after(_TAKEN).pointer, ticket.raw, (ticket + 1).raw, "acq_rel", "acquire")
         with xp.when(ticket.new(xp.builder.extract_value(swap, 1))):
             job(ticket % n_parts)
             _add(xp, board, _DONE, 1)

@@ -182,9 +182,7 @@ class Memory:
 
     def after(self, offset: Any) -> Memory:
         """The array from `offset` on, along its first axis."""
-        return Memory(
-            self.tracer, self._address(offset), self.element, (self.shape[0] - offset, *self.shape[1:])
-        )
+        return Memory(self.tracer, self._address(offset), self.element, (self.shape[0] - offset, *self.shape[1:]))
 
     def gather(self, indices: Memory, lanes: int) -> Value:
         """The entries at the first `lanes` indices. Scalar loads beat the gather instruction."""
@@ -204,9 +202,7 @@ class Memory:
         if index.mask is None:
             raw = builder.load(address, align=1)
         else:
-            raw = _call(
-                builder, "masked.load.{}.p0", kind, kind, [address, _INT32(1), index.mask, kind(None)]
-            )
+            raw = _call(builder, "masked.load.{}.p0", kind, kind, [address, _INT32(1), index.mask, kind(None)])
         return Value(builder, raw).to(self.tracer.element)
 
     def __setitem__(self, index: Any, value: Value) -> None:

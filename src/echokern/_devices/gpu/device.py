@@ -27,9 +27,7 @@ class Torch(Device):
         if self.place.type == "cuda":
             count = torch.cuda.device_count()
             if (self.place.index or 0) >= count:
-                raise ValueError(
-                    f"device {name!r} is not available: PyTorch {torch.__version__} sees {count} GPUs."
-                )
+                raise ValueError(f"device {name!r} is not available: PyTorch {torch.__version__} sees {count} GPUs.")
             self.block_rows = 32768, 262144
             self.block_bytes = torch.cuda.get_device_properties(self.place).total_memory // 16
             self._capturing = threading.local()
@@ -93,9 +91,7 @@ class Torch(Device):
         # There is no `syrk`, but strips of the lower triangle skip most of the other half.
         strip = max(1024, len(gram) // 8)
         for top in range(0, len(gram), strip):
-            gram[top : top + strip, : top + strip].addmm_(
-                rows[:, top : top + strip].T, rows[:, : top + strip]
-            )
+            gram[top : top + strip, : top + strip].addmm_(rows[:, top : top + strip].T, rows[:, : top + strip])
 
     def cholesky(self, gram: Array) -> Array | None:
         lower, failed = torch.linalg.cholesky_ex(gram)

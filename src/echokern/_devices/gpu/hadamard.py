@@ -90,13 +90,7 @@ class HadamardLoops(Loops):
             _scan[(len(states),)](states, *rows, *self._fixed, num_warps=self._warps, num_stages=1)
 
     def scan(
-        self,
-        states: Array,
-        inputs: Array,
-        starts: NDArray[Any],
-        lengths: NDArray[Any],
-        out: Array,
-        column: int,
+        self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
     ) -> Array:
         states, array = states.clone(memory_format=torch.contiguous_format), self._device.array
         target = (None, 0) if out is None else (out[:, column:], out.shape[1])
@@ -110,8 +104,6 @@ class HadamardLoops(Loops):
 def fuse(device: Torch, spec: Fusable, dtype: DType) -> Loops | None:
     if not (isinstance(spec, ReservoirSpec) and isinstance(spec.weights, HadamardWeights)):
         return None
-    room = min(
-        32 * _BYTES_PER_WARP, torch.cuda.get_device_properties(device.place).shared_memory_per_block_optin
-    )
+    room = min(32 * _BYTES_PER_WARP, torch.cuda.get_device_properties(device.place).shared_memory_per_block_optin)
     fits = spec.weights.signs.shape[1] * dtype.itemsize <= room
     return HadamardLoops(device, spec, spec.weights, dtype) if fits else None

@@ -57,9 +57,7 @@ def _sweep(
         square = own * recurrent + tl.load(inputs + lane * depth + t) + bias
         norm = libdevice.sqrt_rn(square)
         own = KERNEL(square, norm, norm)
-        dot = product * tl.load(links + unit, real, 0.0) + tl.load(
-            dots + (lane * depth + t) * n + unit, real, 0.0
-        )
+        dot = product * tl.load(links + unit, real, 0.0) + tl.load(dots + (lane * depth + t) * n + unit, real, 0.0)
         product = KERNEL(dot + bias, norm, tl.load(norms + unit, real, 0.0))
         if out is not None:
             row, column = out + (first + t) * out_width, tl.load(columns + unit, real, -1)
@@ -75,9 +73,7 @@ def _sweep(
 
 @cache
 def _formula(activation: str, bits: int) -> Any:
-    return jitted(
-        lambda xp, dot, left, right: kernel_of(xp, ACTIVATIONS[activation], dot, left, right, bits), 3
-    )
+    return jitted(lambda xp, dot, left, right: kernel_of(xp, ACTIVATIONS[activation], dot, left, right, bits), 3)
 
 
 class KernelLoops(Loops):
@@ -89,11 +85,7 @@ class KernelLoops(Loops):
         self._units = measured.units.T * self._variance
         self._blocks = max(1, -(-n // _BLOCK))
         self._fixed = (
-            *(
-                device.array(spec.linked * rule.radius**2, dtype),
-                device.array(measured.norms),
-                device.array(columns),
-            ),
+            *(device.array(spec.linked * rule.radius**2, dtype), device.array(measured.norms), device.array(columns)),
             *(device.array(np.array([rule.radius, rule.bias_scale]) ** 2, dtype), n, len(spec.landmarks)),
             *(_formula(rule.activation, 8 * dtype.itemsize), _BLOCK),
         )
@@ -101,28 +93,16 @@ class KernelLoops(Loops):
 
     def _launch(self, states: Array, rows: Array, *places: Any) -> Array:
         """`rows` is (B, depth, d)."""
-        new, dots, powers = (
-            torch.empty_like(states),
-            rows @ self._units,
-            (rows * rows).sum(2) * self._variance,
-        )
+        new, dots, powers = (torch.empty_like(states), rows @ self._units, (rows * rows).sum(2) * self._variance)
         with torch.cuda.device(self._device.place):
             _sweep[len(states), self._blocks](states, new, dots, powers, *places, rows.shape[1], *self._fixed)
         return new
 
     def scan(
-        self,
-        states: Array,
-        inputs: Array,
-        starts: NDArray[Any],
-        lengths: NDArray[Any],
-        out: Array,
-        column: int,
+        self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
     ) -> Array:
         longest, states = int(lengths.max()), states.contiguous()
-        depth = max(
-            1, min(longest, _PRODUCTS_AT_ONCE // (len(states) * max(states.shape[1], inputs.shape[1])))
-        )
+        depth = max(1, min(longest, _PRODUCTS_AT_ONCE // (len(states) * max(states.shape[1], inputs.shape[1]))))
         target = (None, 0) if out is None else (out[:, column:], out.shape[1])
         for done in range(0, longest, depth):
             first, count = self._device.array(np.stack([starts + done, np.clip(lengths - done, 0, depth)]))
