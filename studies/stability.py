@@ -43,11 +43,14 @@ def analyse(runs, sizes):
 
     middle = sizes.steps // 10
     claims = [
-        claim(
-            "Reservoirs forget their start for a variance of 0.49 and 1",
-            f"Squared distances after {sizes.steps} steps: {last(reservoir[:2])}",
-            reservoir[:2, -1].max() < 1e-2,
-            "A variance of 1 is at the edge of chaos for erf, whose slope at zero is above 1.",
+        *(
+            claim(
+                f"Reservoirs forget their start for a variance of {variance}",
+                f"The squared distance is {curve[-1]:.1e} after {sizes.steps} steps",
+                curve[-1] < 1e-6,
+                "It falls and then levels off. The slope of erf at zero is 1.13, so this is the edge of chaos.",
+            )
+            for variance, curve in zip(VARIANCES[:2], reservoir, strict=False)
         ),
         claim("They are chaotic for 2.25", f"It stays at {reservoir[2, -1]:.2f}", reservoir[2, -1] > 0.1),
         claim(

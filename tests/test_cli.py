@@ -150,3 +150,28 @@ def test_a_noisy_file_gets_a_steady_forecast(cli, rng):
     counts = 100 * np.maximum(np.sin(hours * np.pi / 12), 0.05) ** 2
     pd.DataFrame({"count": rng.poisson(counts * rng.uniform(0.6, 1.4, 3100))[:3000]}).to_csv("in.csv", index=False)
     assert ek.metrics.rmse(counts[3000:], table(cli("forecast in.csv --horizon 100").out)["count"]) < 10
+
+
+def test_a_saved_model_goes_by_names_and_dates(cli):
+    frame = daily().assign(other=lambda frame: 2 * frame.level + 5)
+    frame[:400].to_csv("past.csv")
+    frame[["push"]][400:].to_csv("future.csv")
+    frame[["push"]][403:].to_csv("late.csv")
+    frame.assign(level=frame.level[:400], other=frame.other[:400]).to_csv("all.csv")
+    cli("fit past.csv --inputs push --method delays --output m.ekm")
+    for words in ("future.csv", "all.csv --columns other,level"):
+        forecast = table(cli(f"forecast --model m.ekm {words}").out)
+        assert_allclose(forecast[["level", "other"]], frame[["level", "other"]][400:], atol=0.01)
+    assert "no single row for 2021-02-04" in cli("forecast --model m.ekm late.csv", status=2).err
+
+
+def test_update_places_a_single_row_and_doubts_a_long_gap(cli):
+    pd.DataFrame({"t": np.arange(400) / 2, "u": WAVE[:400]}).to_csv("in.csv", index=False)
+    cli("fit in.csv --output m.ekm")
+    assert "data file" in cli("fit in.csv --output wave.csv", status=2).err
+    Path("row.csv").write_text("t,u\n500,0.5\n")
+    assert "Check that time" in cli("update m.ekm row.csv", status=2).err
+    Path("row.csv").write_text(f"t,u\n201.5,{WAVE[403]}\n")
+    assert "gap of 3" in cli("update m.ekm row.csv").err
+    forecast = table(cli("forecast --model m.ekm --horizon 2").out)
+    assert_allclose(forecast.reset_index(), [[202, WAVE[404]], [202.5, WAVE[405]]], atol=0.01)

@@ -270,7 +270,7 @@ def test_results_follow_the_input():
 @pytest.mark.parametrize(
     ("y", "message"),
     [
-        (np.ones((3, 5000)), r"transpose them \(y.T\)"),
+        (np.ones((3, 5000)), r"transpose them with \.T"),
         ([WAVE, WAVE, WAVE], r"np.column_stack\(y\).*\[:, :, None\]"),
         ([list(WAVE), list(WAVE)], "transpose"),
         ([[1.0, 2.0], [3.0]], "rows of one length"),

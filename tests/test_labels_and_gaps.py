@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import echokern as ek
@@ -20,6 +21,7 @@ INDEXES = {
     "month ends": pd.date_range("1990", periods=310, freq="ME"),
     "quarter ends": pd.date_range("1900", periods=310, freq="QE"),
     "years": pd.date_range("1700", periods=310, freq="YS"),
+    "the 30th": pd.DatetimeIndex([pd.Timestamp("1990-03-30") + pd.DateOffset(months=n) for n in range(310)]),
     "periods": pd.period_range("1990-01", periods=310, freq="M"),
     "durations": pd.timedelta_range(0, periods=310, freq="15min"),
 }
@@ -108,3 +110,56 @@ def test_what_gaps_leave_no_way_to_do(rng):
         exact().fit(WAVES, rng.normal(size=310)).forecast(2, [0, np.nan])
     with pytest.raises(ValueError, match="NaN at row 1, column 0"):
         ek.Reservoir().fit([0, np.nan])
+
+
+@pytest.mark.parametrize(("rule", "zone"), [("BME", None), ("SMS", None), ("bh", None), ("24h", "Europe/Paris")])
+def test_an_index_that_names_its_calendar_keeps_it(rule, zone):
+    whole = pd.Series(WAVES[:, 0], pd.date_range("2023-12-28 09:00", periods=310, freq=rule, tz=zone))
+    model = exact().fit(whole.iloc[:280]).update(whole.iloc[283:300])
+    pd.testing.assert_series_equal(model.forecast(10), whole.iloc[300:], check_freq=False, atol=1e-8)
+
+
+def test_whole_numbers_that_are_months_go_on_as_months():
+    months = pd.period_range("2012-01", "2013-12", freq="M").strftime("%Y%m").astype(int)
+    assert str(exact().fit(pd.Series(WAVES[:24, 0], months)).forecast(1).index[0]) == "2014-01"
+
+
+def test_labels_that_cannot_be_placed_are_refused(frame):
+    for y in (frame.set_axis(frame.index.strftime("%d %b %Y")), pd.concat({"p": frame, "q": frame})):
+        with pytest.raises(ValueError, match="not one of times"):
+            exact().fit(y)
+    with pytest.raises(ValueError, match="already read up to 299"):
+        exact().fit(pd.DataFrame(WAVES[:300])).update(pd.DataFrame(WAVES))
+    with pytest.raises(ValueError, match="1 values between its gaps"):
+        exact().fit(WAVES[:, 0]).forecast(1, history=[np.nan, np.nan, 1.0])
+
+
+def test_known_inputs_are_found_by_time_for_absent_rows_and_for_each_history(frame, rng):
+    known = pd.Series(rng.normal(size=310), frame.index)
+    y = known.shift(3, fill_value=0)
+    model = ek.Forecaster(ek.Delays(4), alpha=0).fit(y.iloc[np.r_[:297, 299]], known)
+    assert_allclose(model.forecast(3, known), y.iloc[300:303], atol=1e-8)
+    histories = {"history": [y.iloc[:100], y.iloc[:200]], "history_X": [known, known]}
+    for future in (known, [known, known]):
+        assert_allclose(model.forecast(3, future, **histories)[..., 0], [y.iloc[100:103], y.iloc[200:203]], atol=1e-8)
+    with pytest.raises(ValueError, match="no single row"):
+        model.forecast(3, known.iloc[:3], **histories)
+
+
+def test_names_count_in_metrics_and_feature_maps_too(frame):
+    swapped, reservoir, kernel = frame[["b", "a"]], ek.Reservoir(9).fit(frame), ek.RecurrentKernel()
+    assert ek.metrics.rmse(frame, swapped) == 0
+    assert_allclose(reservoir.transform(swapped), reservoir.transform(frame))
+    assert_allclose(kernel.gram(frame, swapped), kernel.gram(frame))
+    with pytest.raises(ValueError, match="no single row"):
+        ek.metrics.rmse(frame.iloc[:10], frame.iloc[5:15])
+    with pytest.raises(ValueError, match="transpose"):
+        ek.Reservoir().fit(np.ones((3, 5000)))
+
+
+def test_a_plot_puts_the_forecast_after_the_newest_row(frame):
+    history = frame.set_axis(frame.index.strftime("%Y-%m-%d")).iloc[::-1]
+    forecast = exact().fit(history).forecast(5)
+    for future in (forecast, forecast.to_numpy()):
+        past, ahead = ek.plot.forecast(history, future, Figure().subplots()).lines[:2]
+        assert (past.get_xdata()[-1], ahead.get_xdata()[0]) == (frame.index[-1], forecast.index[0])

@@ -89,6 +89,15 @@ def test_any_style_reads_back_the_same(seed):
         ("date value\n2020-01-01 00:00 5\n2020-01-01 01:00 7\n2020-01-01 03:00 1\n", {"value": [5, 7, np.nan, 1]}),
         ("i,date,u\n0,2020-01-01,4\n1,2020-01-02,1\n2,2020-01-03,3\n", {"u": [4, 1, 3]}),
         ("t;u\n0;1\u00a0234,5\n1;\u22122\n", {"u": [1234.5, -2]}),
+        ("t,v,w\n0,1,2,\n1,5,3,\n", {"v": [1, 5], "w": [2, 3]}),
+        ("t,v,w,x\n0,1\n1,5\n", {"v": [1, 5]}),
+        ('t,"Temp\n(C)"\n0,1\n1,5\n', {"Temp (C)": [1, 5]}),
+        ("u\n1\n  \n5\n3\n", {"u": [1, 5, 3]}),
+        ("name,u\na,4\nb,1\nc,5\nd,2\nTotal,12\n", {"u": [4, 1, 5, 2]}),
+        (",unix_time,u\n0,1700000000,4\n1,1700000060,1\n2,1700000180,5\n", {"u": [4, 1, np.nan, 5]}),
+        ("date,RECORD,T\n2020-01-01,7,1\n2020-01-02,8,2.5\n2020-01-03,9,3\n", {"T": [1, 2.5, 3]}),
+        ("time;u\n2024-01-01 00:00:00,125;2,5\n2024-01-01 00:00:00,250;1,75\n", {"u": [2.5, 1.75]}),
+        ("time,u\n23:00,4\n23:30,1\n00:00,5\n01:00,2\n", {"u": [4, 1, 5, np.nan, 2]}),
         ("t,'=1+1\n0,3\n1,9\n", {"=1+1": [3, 9]}),
     ],
 )
@@ -117,6 +126,16 @@ def test_small_tables(text, expected):
         ("t\tu\n0\t1,234\n1\t5,678\n", "--decimal", {"decimal": "."}, 2),
         ("u v\n1 2\n3 1\n0 7\n4\n", "Line 5 has fewer", {"skip_footer": 1}, 3),
         ("7,7\nu,v\n1.5,2\n0.5,1\n3.5,0\n", r"Line 2, column 1 .*'u'", {"skip_rows": 1}, 3),
+        ("t;u\n0;1.000\n1;772\n", "--decimal", {"decimal": ","}, 2),
+        ("t;u\n" + "".join(f"{t};7\n" for t in range(1100)) + "1100;1,250\n", "--decimal", {"decimal": ","}, 1101),
+        ("u,v\n1,2\n5,1\n3,7\nERR,4\n", "Line 5, column 1", {"skip_footer": 1}, 3),
+        (
+            "m,u\n2019.10,1\n2019.11,4\n2019.12,2\n2020.01,1\n2020.02,0\n2020.03,3\n",
+            "--date-format",
+            {"date_format": "%Y.%m"},
+            6,
+        ),
+        ("d,hm,u\n2020-01-01,0030,1\n2020-01-01,0100,2\n2020-01-01,0130,5\n", "repeated", {"time": "d,hm"}, 3),
         ("u,u\n1,2\n0,1\n5,3\n", "'u' is used twice", {"columns": "2"}, 3),
         ("year,month,u\n2020,11,1\n2020,12,4\n2021,1,2\n", "repeated", {"time": "year,month"}, 3),
     ],
@@ -147,6 +166,11 @@ def test_line_numbers_survive_comments_and_long_files():
     ("data", "message"),
     [
         (b"", "empty"),
+        (b"u\nabout 86\n4\n7\n1\n", "Line 2, column 1"),
+        (b"u\n#DIV/0!\n4\n7\n1\n", "Line 2, column 1"),
+        (b"u;v\n1;4\n5;2\n#NV;3\n2;2\n7;0\n", "Line 4, column 1"),
+        (b"date,v\n2024-01-01,15,44\n2024-01-02,12,5\n", "2 names.*3 fields"),
+        (b"Jahr;J;F;M;A;Mai;Jun;Jul;Aug;S;O;N;D\n1999" + b";1" * 12 + b"\n2000" + b";2" * 12, "grid"),
         (b"date,value\n", "no rows of numbers"),
         (bytes(range(256)) * 9, "not text"),
         (gzip.compress(b"1\n2\n" * 99)[:-9], "gzip"),
@@ -170,6 +194,16 @@ def test_files_that_cannot_be_read(data, message):
         (["2023-11-30", "2023-12-31", "2024-01-31"], {}, "2024-02-29 00:00:00"),
         (["20011215", "20011222", "20011229"], {}, "2002-01-05 00:00:00"),
         (["681221", "681228", "690104"], {"date_format": "%y%m%d"}, "1969-01-11 00:00:00"),
+        (
+            ["2024-01-01 00:00:00 UTC", "2024-01-01 01:00:00 UTC", "2024-01-01 02:00:00 UTC"],
+            {},
+            "2024-01-01 03:00:00+00:00",
+        ),
+        (
+            ["2024-10-27 02:00:00+02", "2024-10-27 02:00:00+01", "2024-10-27 03:00:00+01"],
+            {},
+            "2024-10-27 04:00:00+01:00",
+        ),
         (["0.1", "0.2", "0.3"], {}, "0.4"),
         (["1700000000", "1700000060", "1700000120"], {}, "1700000180"),
         (["12:00:00", "12:00:30", "12:01:00"], {}, "0 days 12:01:30"),
@@ -208,7 +242,7 @@ def test_resampling(rng):
 def test_other_formats(rng, monkeypatch):
     frame = pd.DataFrame(rng.normal(size=(20, 2)), pd.date_range("2020", periods=20, freq="h", name="when"), ["u", "v"])
     frame.iloc[5, 1] = np.nan
-    frame.to_parquet("t.parquet")
+    frame.assign(site=pd.Categorical(["a", "b"] * 10)).to_parquet("t.parquet")
     frame.to_excel("t.xlsx", startrow=2, startcol=1)
     Path("t.xlsx").rename("t.XLSX")
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(frame.to_csv().encode())))

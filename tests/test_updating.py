@@ -96,3 +96,23 @@ def test_the_models_of_a_path_move_apart(lorenz):
     first, second = ek.Forecaster(ek.Reservoir(30)).fit_path(lorenz[:500], alphas=[1e-20, 1e-20])
     expected = first.partial_fit(lorenz[500:600]).forecast(3)
     assert_array_equal(second.partial_fit(lorenz[500:600]).forecast(3), expected)
+
+
+@pytest.mark.parametrize("row", [290, 298, 299, 300, 301])
+@pytest.mark.parametrize("in_inputs", [False, True])
+def test_a_gap_beside_the_boundary_is_left_out_as_in_one_fit(row, in_inputs, data):
+    y, x = (values.copy() for values in data)
+    (x if in_inputs else y)[row] = np.nan
+    model = ek.Forecaster(ek.Delays(3), alpha=1e-4, washout=20, standardize=False)
+    model.fit(y[:300], x[:300]).partial_fit(y[300:305], x[300:305]).partial_fit(y[305:400], x[305:400])
+    assert_allclose(model.forecast(5, x[400:405]), model.fit(y[:400], x[:400]).forecast(5, x[400:405]), atol=1e-8)
+
+
+def test_the_fitted_features_cannot_be_changed_from_outside(lorenz):
+    features = ek.RecurrentKernel()
+    first, second = ek.Forecaster(features).fit_path(lorenz[:200], alphas=[1e-4, 1e-2])
+    before = first.forecast(3)
+    first.features_.fit(lorenz[:, 0])
+    second.set_params(features__leak_rate=0.5)
+    assert_array_equal(first.forecast(3), before)
+    assert first.features.leak_rate == features.leak_rate == 1

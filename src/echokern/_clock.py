@@ -1,11 +1,14 @@
 """Find the regular grid behind a pandas index, so that gaps show and forecasts continue it."""
 
+import re
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.tseries.api import guess_datetime_format
 
 _JITTER = 0.2  # how far from a whole number of steps two neighbouring times may be
 _MOST_ABSENT = 0.9
@@ -32,13 +35,20 @@ def integer_dates(values: NDArray[Any], months_too: bool = False) -> Any:
     return None
 
 
+def guess_date(label: Any) -> str | None:
+    """The format of a label that is written like a date."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about which comes first, day or month
+        return guess_datetime_format(label) if isinstance(label, str) else None
+
+
 def as_times(index: Any) -> Any:
     """The index as numbers, dates, periods or durations, or None if its labels are not times."""
     if isinstance(index, pd.PeriodIndex | pd.RangeIndex) or index.dtype.kind in "mM":
         return index
     if index.dtype.kind in "iuf":
         values = index.to_numpy(float if index.dtype.kind == "f" or index.hasnans else np.int64)
-        dates = integer_dates(values)
+        dates = integer_dates(values, months_too=len(values) > 12)
         return pd.Index(values, name=index.name) if dates is None else dates.rename(index.name)
     if index.inferred_type in ("string", "date", "datetime"):
         try:
@@ -72,6 +82,10 @@ def _measure(index: Any, unit: str, origin: Any) -> NDArray[Any]:
 def _unit(index: Any) -> str:
     if not isinstance(index, pd.DatetimeIndex):
         return "period" if isinstance(index, pd.PeriodIndex) else "time" if index.dtype.kind == "m" else "number"
+    if index.freq and re.match(r"\d*(B[MQYH]|SM|WOM|bh)", index.freqstr):
+        return "rule"
+    if index.freq and index.freq.rule_code in ("h", "min", "s"):
+        return "time"
     days = np.diff(index.asi8) * (np.timedelta64(1, index.unit) / np.timedelta64(1, "D"))
     if not len(days) or days.min() < 0.9:
         return "time"
@@ -91,6 +105,8 @@ class Clock:
     origin: Any
     unit: str
     step: float
+    day: int = 0  # of the month, for a unit of months
+    rule: str = ""  # pandas' name for the calendar, for the unit "rule"
 
     @classmethod
     def of_steps(cls, n_rows: int, name: Any = None) -> "Clock":
@@ -100,6 +116,8 @@ class Clock:
     def ending(cls, index: Any) -> "Clock":
         """The grid of an increasing index, with its origin at the last label."""
         unit, origin = _unit(index), index[-1:]
+        if unit == "rule":
+            return cls(origin, unit, 1, rule=index.freqstr)
         if isinstance(index, pd.RangeIndex):
             return cls(origin, unit, index.step)
         gaps = np.diff(_measure(index, unit, origin))
@@ -111,7 +129,8 @@ class Clock:
             short = np.quantile(gaps, 0.25, method="lower") if gaps.max() > 1.001 * step else step
             step = gaps.sum() / np.round(gaps / gaps[abs(gaps - short) <= 1.5 * _JITTER * short].mean()).sum()
             step = round(step) if unit not in ("number", "day") else float(f"{step:.13g}")
-        return cls(origin, unit, step.item() if isinstance(step, np.generic) else step)
+        day = int(pd.Series(index.day[-12:]).mode().max()) if unit == "month" else 0
+        return cls(origin, unit, step.item() if isinstance(step, np.generic) else step, day)
 
     @property
     def counts_rows(self) -> bool:
@@ -130,7 +149,14 @@ class Clock:
 
     def positions(self, index: Any) -> NDArray[Any]:
         """Where the labels of an increasing index lie on the grid."""
-        gaps = np.diff(_measure(index, self.unit, self.origin) / self.step, prepend=0)
+        if self.rule:
+            grid = pd.date_range(min(index[0], self.origin[0]), max(index[-1], self.origin[0]), freq=self.rule)
+            measured = (
+                np.where(index.isin(grid), 0, -0.5) + grid.searchsorted(index) - grid.searchsorted(self.origin[0])
+            )
+        else:
+            measured = _measure(index, self.unit, self.origin) / self.step
+        gaps = np.diff(measured, prepend=0)
         counts = np.round(gaps)
         wrong = abs(gaps - counts) > _JITTER
         wrong[1:] |= counts[1:] < 1
@@ -162,6 +188,10 @@ class Clock:
             labels = origin[0] + offsets
             if labels.dtype.kind == "f":  # 0.3, not 0.30000000000000004
                 labels = np.round(labels, 12 - int(np.log10(max(abs(labels).max(), self.step))) + 2)
+        elif self.rule:
+            labels = pd.date_range(
+                origin[0] + first * pd.tseries.frequencies.to_offset(self.rule), periods=count, freq=self.rule
+            )
         elif self.unit == "period":
             labels = pd.PeriodIndex.from_ordinals(origin.asi8 + offsets, freq=origin.freq)
         elif self.unit == "time":
@@ -183,7 +213,7 @@ class Clock:
             return np.busday_offset(day, offsets, roll="backward") + time_of_day
         months = day.astype("M8[M]") + offsets
         ends = (months + 1).astype("M8[D]") - 1
-        days = ends if self.unit == "month end" else np.minimum(months.astype("M8[D]") + (start.day - 1), ends)
+        days = ends if self.unit == "month end" else np.minimum(months.astype("M8[D]") + (self.day - 1), ends)
         return days + time_of_day
 
     def __str__(self) -> str:
@@ -191,8 +221,8 @@ class Clock:
             length = pd.Timedelta(self.step, _tick(self.origin)).total_seconds()
             size, name = (3600, "h") if not length % 3600 else (60, "min") if not length % 60 else (1, "s")
             return f"{length / size:g} {name}"
-        if self.unit == "number":
-            return f"{self.step:g}"
+        if self.unit in ("number", "rule"):
+            return self.rule or f"{self.step:g}"
         code = self.origin.freqstr if self.unit == "period" else ""
         name = {"M": "month", "Q": "quarter", "Y": "year", "D": "day"}.get(code.split("-")[0], code) or self.unit
         return f"{self.step:g} {name.removesuffix(' end')}{'s' * (self.step != 1)}"

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from . import _settings as settings
@@ -22,7 +22,7 @@ from ._reservoir import Reservoir
 from ._saveable import Saveable
 from ._scaling import mean_and_spread
 from ._schema import Given, Layout, Schema, read_given
-from ._series import is_list_of_series, refuse_channels_as_series, refuse_transposed, require_rows
+from ._series import is_list_of_series, refuse_channels_as_series, refuse_transposed, require_rows, require_whole_rows
 from ._transformer import SeriesTransformer
 
 
@@ -78,7 +78,7 @@ class Forecaster(Saveable, BaseEstimator):
     reach_: float
     recipe_: Recipe
     schema_: Schema
-    features_: SeriesTransformer
+    _features_: SeriesTransformer
     readout_: LinearReadout | RegressorReadout
 
     def __init__(
@@ -123,7 +123,10 @@ class Forecaster(Saveable, BaseEstimator):
         alphas = [settings.number("alpha", alpha) for alpha in alphas]
         if not alphas or (len(alphas) > 1 and self.readout is not None):
             raise ValueError("alphas needs at least one value, and only one if a readout replaces ridge.")
-        return [model.set_params(alpha=alpha) for model, alpha in zip(self._fit(y, X, alphas), alphas, strict=True)]
+        path = self._fit(y, X, alphas)
+        return [
+            model.set_params(alpha=model.alpha_ or 0.0, features=clone(self.features, safe=False)) for model in path
+        ]
 
     def _fit(self, y: ArrayLike, X: ArrayLike | None, alphas: Sequence[float] | None) -> list[Self]:
         features = Reservoir() if self.features is None else self.features
@@ -134,9 +137,9 @@ class Forecaster(Saveable, BaseEstimator):
 
         given = read_given(y, X, ("y", "X"), None)
         refuse_channels_as_series(given.series, "y")
-        refuse_transposed(given.series)
+        refuse_transposed(given.series, "y")
         model = copy.copy(self)
-        model.features_, model.layout_, model.reach_ = features, given.layout, 0.0
+        model._features_, model.layout_, model.reach_ = features, given.layout, 0.0
         model.schema_ = Schema.of(y, X, given, self.standardize)
         model.recipe_ = model._recipe(given)
         model._require_a_step(given)
@@ -156,7 +159,7 @@ class Forecaster(Saveable, BaseEstimator):
         automatic = min(100, int(given.series.lengths.min()) // 10)
         washout = automatic if self.washout == "auto" else settings.whole("washout", self.washout, 0)
         return Recipe(
-            max(washout, self.features_._min_history),
+            max(washout, self._features_._min_history),
             settings.number("input_weight", self.input_weight),
             leads,
             settings.whole("stride", self.stride),
@@ -172,7 +175,7 @@ class Forecaster(Saveable, BaseEstimator):
 
     def _adopt(self, learned: Learned, number: int, rows: Rows | None, start: Origin | None = None) -> None:
         """Take on a readout, and move the origin to the end of `rows`: the data as it is, without noise."""
-        self.features_, self.solver_ = learned.features, learned.fitted.solver
+        self._features_, self.solver_ = learned.features, learned.fitted.solver
         self.readout_, self.alpha_ = learned.fitted.readouts[number], learned.fitted.alphas[number]
         self.memory_, self.reach_, self.origin_ = learned.memory, max(self.reach_, learned.reach), None
         if rows and learned.last_state is not None:
@@ -214,11 +217,11 @@ class Forecaster(Saveable, BaseEstimator):
         else:
             self._require_a_step(given)
         if isinstance(self.memory_, Sums):
-            learned = learn(self.recipe_, self.features_, self._device, rows, alphas, None, self.memory_, start)
+            learned = learn(self.recipe_, self._features_, self._device, rows, alphas, None, self.memory_, start)
             model._adopt(learned, 0, rows if start else None, start)
         else:
             rows = self.memory_.with_rows(rows, bool(start))
-            learned = learn(self.recipe_, self.features_, self._device, rows, alphas, self.readout)
+            learned = learn(self.recipe_, self._features_, self._device, rows, alphas, self.readout)
             array, newest = get_device(self._device).array, rows.tail(int(rows.lengths[-1]))
             model._adopt(learned, 0, Rows(array(newest.y), array(newest.known), newest.lengths) if start else None)
         self.__dict__.update(model.__dict__)
@@ -246,19 +249,20 @@ class Forecaster(Saveable, BaseEstimator):
             raise ValueError(f"This direct model has {leads} leads. Refit with horizon={horizon}.")
         if history is not None:
             given = read_given(history, history_X, ("history", "history_X"), self.schema_)
-            require_rows(given.series, "history", self.features_._min_history + 1, "the delay line")
-            origin, layout = predictor.read(self._scaled(given)), given.layout
+            require_rows(given.series, "history", self._features_._min_history + 1, "the delay line")
+            require_whole_rows(given.series, "history", self._features_._min_history + 1)
+            origin, layout, clocks = predictor.read(self._scaled(given)), given.layout, given.clocks
         elif history_X is not None:
             raise ValueError("history_X was given without a history.")
         elif self.origin_ is None:
-            raise ValueError("This model was fitted on several series, so forecast needs a history.")
+            raise ValueError("This model has learned from several series, so forecast needs a history.")
         else:
-            origin, layout = self.origin_, self.layout_
+            origin, layout, clocks = self.origin_, self.layout_, [self.layout_.clock]
 
         device, n_starts = predictor.features.device, len(origin.last)
-        size = 24 * n_starts * horizon * self.features_.n_features_in_
+        size = 24 * n_starts * horizon * self._features_.n_features_in_
         device.require(size, f"A forecast of {horizon:,} steps", "Use a shorter horizon or fewer histories.")
-        known = self.schema_.future(X, layout, (n_starts, leads or horizon), device, self.recipe_.dtype)
+        known = self.schema_.future(X, clocks, (n_starts, leads or horizon), device, self.recipe_.dtype)
         scaled, steps = predictor.run(origin, known, horizon)
         if (failed := np.flatnonzero(steps < horizon)).size:
             advice = "A larger alpha, some noise or input_weight=0 usually steadies the loop."
@@ -282,11 +286,16 @@ class Forecaster(Saveable, BaseEstimator):
         check_is_fitted(self)
         rows, predictor = self._scaled(read_given(y, X, ("y", "X"), self.schema_)), self._predictor
         parts = (rows.part(end - length, end) for end, length in zip(rows.ends, rows.lengths, strict=True))
-        return float(np.concatenate([predictor.digits(part, self.features_._min_history) for part in parts]).mean())
+        digits = np.concatenate([predictor.digits(part, self._features_._min_history) for part in parts])
+        if not len(digits):
+            raise ValueError("Every row of y that a score would use has a gap.")
+        return float(digits.mean())
 
     def _read_next(self, y: Any, X: Any) -> tuple[Given, Rows]:
         check_is_fitted(self)
         y, X = ([value] if np.isscalar(value) else value for value in (y, X))
+        if is_list_of_series(y) and y[0].ndim == 1 and len(self.schema_.scaling.scale) > 1:
+            y = np.stack(y)  # rows, since they cannot be series of this width
         follows = bool(self.origin_) and not is_list_of_series(y) and (self.layout_.clock or True)
         given = read_given(y, X, ("y", "X"), self.schema_, follows)
         refuse_channels_as_series(given.series, "y")
@@ -297,12 +306,17 @@ class Forecaster(Saveable, BaseEstimator):
 
     @property
     def _device(self) -> str:
-        return self.features_.device if self.device == "cpu" else self.device
+        return self._features_.device if self.device == "cpu" else self.device
 
     @property
     def _predictor(self) -> Predictor:
-        features = self.features_._map(self._device, np.dtype(self.recipe_.dtype))
+        features = self._features_._map(self._device, np.dtype(self.recipe_.dtype))
         return Predictor(features, placed(self.readout_, features), self.recipe_.leads, self.washout_, self.reach_)
+
+    @property
+    def features_(self) -> Any:
+        """A copy, so that refitting it cannot part the weights from the readout."""
+        return copy.copy(self._features_)
 
     @property
     def washout_(self) -> int:
@@ -322,11 +336,13 @@ class Forecaster(Saveable, BaseEstimator):
 
     @property
     def regressor_(self) -> Any:
-        """The fitted `readout`, if one was given."""
-        return self.readout_.regressor  # type: ignore[union-attr]
+        """The fitted `readout`, or None with ridge."""
+        return getattr(self.readout_, "regressor", None)
 
     @property
-    def n_parameters_(self) -> int:
-        """How many numbers the ridge readout fitted."""
-        on_features, on_inputs, intercept = self.readout_  # type: ignore[misc]
+    def n_parameters_(self) -> int | None:
+        """How many numbers the ridge readout fitted, or None with another `readout`."""
+        if not isinstance(self.readout_, LinearReadout):
+            return None
+        on_features, on_inputs, intercept = self.readout_
         return on_features.size + intercept.size + len(intercept) * int(on_inputs.any(0).sum())

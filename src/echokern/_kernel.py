@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from . import _settings as settings
@@ -12,6 +13,7 @@ from ._devices.activations import ActivationLike
 from ._devices.base import Array, to_host
 from ._devices.specs import KernelSpec, Recursion
 from ._dynamics import DYNAMICS, read_dynamics
+from ._labelled import by_name
 from ._maths.gram import Sequences, all_states, final_states
 from ._maths.kernel import KernelMap, memory_of
 from ._maths.landmarks import landmarks_within, select
@@ -114,7 +116,11 @@ class RecurrentKernel(SeriesTransformer):
         `initial` is the squared norm of a random state that all series start from instead.
         """
         left = read_series(X, "X")
-        right = left if Y is None else read_series(Y, "Y", left.width)
+        right = (
+            left
+            if Y is None
+            else read_series(by_name(Y, list(X.columns) if isinstance(X, pd.DataFrame) else None, "Y"), "Y", left.width)
+        )
         return self._matrix(all_states, (len(left.values), len(right.values)), left, right, initial)
 
     def __call__(self, A: ArrayLike, B: ArrayLike | None = None, *, initial: float = 0.0) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._clock import Clock, TimeError, as_times, in_order, spread
+from ._clock import Clock, TimeError, as_times, guess_date, in_order, spread
 from ._series import is_labelled, numbers
 
 
@@ -41,20 +41,34 @@ def _is_numbered(index: Any) -> bool:
     return isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
 
 
+def _places(known: Any, times: Any) -> Any:
+    """The row of the known inputs for each time, or -1. None unless both have times."""
+    theirs = as_times(known.index) if is_labelled(known) and times is not None else None
+    if theirs is None:
+        return None
+    if "f" in (theirs.dtype.kind, times.dtype.kind) and {theirs.dtype.kind, times.dtype.kind} <= set("if"):
+        size = 12 - int(np.log10(max(abs(times).max(), 1)))  # sums of a step differ in their last digits
+        theirs, times = pd.Index(np.round(theirs, size)), pd.Index(np.round(times, size))
+    return theirs.get_indexer(times) if theirs.is_unique else np.full(len(times), -1)
+
+
 def rows_at(known: Any, times: Any, what: str) -> Any:
     """The rows of the known inputs at these times, if both have times. Otherwise all its rows."""
-    theirs = as_times(known.index) if is_labelled(known) and times is not None else None
-    if theirs is None or theirs.equals(times):
-        return known
-    if theirs.dtype.kind == times.dtype.kind == "f":  # sums of a step differ in their last digits
-        size = 12 - int(np.log10(max(abs(times).max(), 1e-300)))
-        theirs, times = pd.Index(np.round(theirs, size)), pd.Index(np.round(times, size))
-    places = theirs.get_indexer(times) if theirs.is_unique else np.full(len(times), -1)
-    if (places >= 0).all():
+    places = None if is_labelled(known) and known.index.equals(times) else _places(known, times)
+    if places is not None and (places >= 0).all():
         return known.iloc[places]
-    if _is_numbered(theirs) or _is_numbered(times):
+    if places is None or _is_numbered(known.index) or _is_numbered(times):
         return known
     raise ValueError(f"{what} has no single row for {times[int(places.argmin())]}. To go by position, pass its values.")
+
+
+def aligned(first: Any, second: Any, what: str) -> Any:
+    """The second of two labelled series, with the columns and the times of the first."""
+    if not (is_labelled(first) and is_labelled(second)):
+        return second
+    if isinstance(first, pd.DataFrame) and isinstance(second, pd.DataFrame):
+        second = by_name(second, names_of(first), what)
+    return rows_at(second, as_times(first.index), what) if len(first) == len(second) > 0 else second
 
 
 def on_grid(y: Any, known: Any, clock: Clock | None, follows: bool, what: str) -> tuple[Any, Any, Clock | None]:
@@ -63,11 +77,21 @@ def on_grid(y: Any, known: Any, clock: Clock | None, follows: bool, what: str) -
     `clock` is the model's, if it has one. With `follows`, these rows come after its origin.
     """
     times = as_times(y.index) if is_labelled(y) and len(y) else None
-    if times is None or (follows and (clock is None or _is_numbered(times))):
+    label = y.index[0] if times is None and is_labelled(y) and len(y) else None
+    if isinstance(label, tuple) or guess_date(label):
+        raise ValueError(
+            f"The index of {what}, with labels such as {label!r}, is not one of times. Convert it with "
+            "pd.to_datetime, put separate series in a list, or pass its values to go by position."
+        )
+    # Default row numbers are taken for new rows, unless they run on past the model's own.
+    renumbered = (
+        times is not None and _is_numbered(times) and not (clock and clock.counts_rows and len(y) > clock.origin[0])
+    )
+    if times is None or (follows and (clock is None or renumbered)):
         return y, known, None
     if follows and clock and not clock.understands(times):
         raise ValueError(f"{what} has an index of {times.dtype}, but the model's is {clock.origin.dtype}.")
-    known = rows_at(known, times, "X")
+    whole, known = known, rows_at(known, times, "X")
     try:
         order = in_order(times)
         times = times[order]
@@ -81,9 +105,13 @@ def on_grid(y: Any, known: Any, clock: Clock | None, follows: bool, what: str) -
         raise ValueError(f"The index of {what} is not a regular grid. {error} {remedy}") from None
     if follows and positions[0] < 1:
         raise ValueError(f"{what} starts at {times[0]}, but the model has already read up to {clock.origin[0]}.")
-    positions -= 1 if follows else positions[0]
+    first = 1 if follows else int(positions[0])
+    positions -= first
     if order.step == 1 and positions[-1] == len(y) - 1:
         return y, known, clock.at(times[-1:].rename(clock.origin.name))
     if known is not None and len(known) == len(y):
         known = spread(numbers(known, "X")[order], positions)
+        if len(whole) > len(y) and (places := _places(whole, clock.labels(first, len(known)))) is not None:
+            known = known.copy()  # the inputs may be known where y is absent
+            known[places >= 0] = numbers(whole, "X")[places[places >= 0]]
     return spread(numbers(y, what)[order], positions), known, clock.at(times[-1:].rename(clock.origin.name))

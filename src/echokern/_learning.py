@@ -10,10 +10,10 @@ from sklearn.base import clone
 
 from ._devices import get_device
 from ._devices.base import Array, to_host
-from ._maths.gaps import bridged, clear_of_gaps, gap_rows, has_gaps
+from ._maths.gaps import NEVER, bridged, has_gaps, lacks_targets, recovery, steps_since_gaps
 from ._maths.predictor import Origin, reach_of
 from ._maths.ridge import Summary
-from ._maths.training import Rows, TrainingSet, later_rows, step_inputs, usable_steps
+from ._maths.training import Rows, TrainingSet, step_inputs, usable_steps
 from ._readouts import Fitted, RegressorReadout, fit_ridge
 from ._transformer import Inputs, SeriesTransformer
 
@@ -37,12 +37,15 @@ class Sums:
 
     summary: Summary
     steps: int  # how far along its series the newest row is
+    recovery: int  # steps left out after a gap
+    quiet: int  # steps since the last gap
     noise_state: dict[str, Any]
     noisy_state: Array  # the origin's state as the training noise left it, or None
 
     def passing(self, rows: Rows, recipe: Recipe) -> "Sums":
         """After rows that were read and not learned from."""
-        return replace(self, steps=self.steps + len(rows.y), noisy_state=None)
+        quiet = steps_since_gaps(rows, self.quiet + 1)[1]
+        return replace(self, steps=self.steps + len(rows.y), quiet=quiet, noisy_state=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,16 +74,20 @@ class Learned(NamedTuple):
     last_state: Array  # of a single series, before its last row; None if noise or gaps have touched it
 
 
-def _usable(rows: Rows, recipe: Recipe, washout: int, min_history: int) -> NDArray[Any]:
-    leads = recipe.leads or 1
-    usable = usable_steps(rows.lengths, washout, leads, recipe.stride)
-    if not (has_gaps(rows.y) or has_gaps(rows.known)):
-        return usable
-    predicted, no_y, no_known = later_rows(rows.lengths), gap_rows(rows.y), gap_rows(rows.known)
-    lacking = np.concatenate([[0], np.cumsum(no_y | no_known)])
-    unknown = lacking[np.minimum(predicted + leads, len(no_y))] > lacking[predicted]
-    unread = no_y[predicted - 1] | no_known[predicted]
-    return clear_of_gaps(usable, unread, unknown, rows.lengths - 1, min_history, recipe.washout)
+def _usable(
+    rows: Rows, recipe: Recipe, min_history: int, sums: Sums | None, follows: bool
+) -> tuple[NDArray[Any], int, int]:
+    """The steps to learn from, how many are left out after a gap, and how long ago the last gap was."""
+    done, quiet = (sums.steps, sums.quiet) if sums and follows else (0, NEVER)
+    usable = usable_steps(rows.lengths, recipe.washout - done, recipe.leads or 1, recipe.stride)
+    left_out = sums.recovery if sums else recipe.washout
+    if quiet > left_out and not (has_gaps(rows.y) or has_gaps(rows.known)):
+        return usable, left_out, NEVER
+    since, quiet = steps_since_gaps(rows, quiet)
+    usable &= ~lacks_targets(rows, recipe.leads or 1)
+    if not sums or (len(usable) > 4 * left_out and (since <= left_out).mean() > 0.5):
+        left_out = recovery(since[usable], min_history, left_out)
+    return usable & (since > left_out), left_out, quiet
 
 
 def learn(
@@ -103,7 +110,7 @@ def learn(
         done, rows = sums.steps, rows.after(device, origin.last)
         start = device.array(origin.states if sums.noisy_state is None else sums.noisy_state)
 
-    usable = _usable(rows, recipe, recipe.washout - done, features._min_history)
+    usable, left_out, quiet = _usable(rows, recipe, features._min_history, sums, origin is not None)
     if not (sums or usable.any()):
         raise ValueError("There is nothing to learn from: every step after the washout touches a gap.")
     filled = Rows(bridged(device, rows.y, rows.lengths), bridged(device, rows.known, rows.lengths), rows.lengths)
@@ -126,6 +133,6 @@ def learn(
         memory = Archive(given.on_host())
     else:
         noisy_state = to_host(training.last) if noisy else None
-        memory = Sums(fitted.summary, done + len(inputs), dict(rng.bit_generator.state), noisy_state)
+        memory = Sums(fitted.summary, done + len(inputs), left_out, quiet, dict(rng.bit_generator.state), noisy_state)
     clean = not (noisy or has_gaps(rows.y))
     return Learned(features, fitted, memory, reach_of(filled.y, filled.known), training.last if clean else None)

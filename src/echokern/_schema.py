@@ -11,7 +11,7 @@ from ._devices.base import Array, Device, as_tensor, is_tensor, to_host
 from ._labelled import by_name, names_of, on_grid, rows_at
 from ._maths.training import Rows
 from ._scaling import Scaling
-from ._series import Series, is_list_of_series, read_known, read_series
+from ._series import Series, is_labelled, is_list_of_series, read_known, read_series
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,11 @@ class Given(NamedTuple):
     series: Series
     known: Array
     layout: Layout
-    clock: Clock | None  # the first series', even where there are several
+    clocks: list[Clock | None]  # at the end of each series; there is one in all for a 3-D array
+
+    @property
+    def clock(self) -> Clock | None:
+        return self.clocks[0]
 
 
 def _first(data: Any) -> Any:
@@ -79,15 +83,17 @@ def read_given(
             parts.append(line_up(item, X[number] if paired else None, f"[{number}]"))
             clock = clock or parts[0][2]
         y, X, own_names = [part[0] for part in parts], [part[1] for part in parts] if paired else X, None
+        clocks = [part[2] for part in parts]
     else:
         y, X, clock, own_names = line_up(y, X, "")
+        clocks = [clock]
 
     widths = (len(schema.scaling.scale), len(schema.known_scaling.scale)) if schema else (None, None)
     series = read_series(y, titles[0], widths[0], gaps=True)
     known, single = read_known(X, titles[1], series, titles[0], widths[1]), series.form == "one"
     end = (clock or Clock.of_steps(len(series.values))) if own_names else None
     layout = Layout(single, series.flat and single, series.dtype.name, own_names, end, is_tensor(series.values))
-    return Given(series, known, layout, clock)
+    return Given(series, known, layout, clocks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +119,7 @@ class Schema:
         y = self.scaling.apply(device, given.series.values, dtype)
         return Rows(y, self.known_scaling.apply(device, given.known, dtype), given.series.lengths)
 
-    def future(self, X: Any, layout: Layout, shape: tuple[int, int], device: Device, dtype: Any) -> Array:
+    def future(self, X: Any, clocks: list[Clock | None], shape: tuple[int, int], device: Device, dtype: Any) -> Array:
         """The known inputs of the steps to forecast, scaled, as (starts, horizon, k)."""
         (n_starts, horizon), width = shape, len(self.known_scaling.scale)
         known = device.zeros((*shape, width), dtype)
@@ -123,17 +129,24 @@ class Schema:
             return known
         if not width:
             raise ValueError("This model was fitted without known inputs, so X must be None.")
-        if is_list_of_series(X):
-            X = [by_name(item, self.known_names, f"X[{number}]") for number, item in enumerate(X)]
+
+        def lined_up(rows: Any, clock: Clock | None, what: str) -> Any:
+            return rows_at(by_name(rows, self.known_names, what), clock and clock.labels(1, horizon), what)
+
+        if is_list_of_series(X) and len(X) > 1:
+            ends = clocks if len(clocks) == len(X) else [None] * len(X)
+            X = [lined_up(rows, clock, f"X[{i}]") for i, (rows, clock) in enumerate(zip(X, ends, strict=True))]
+        elif len(clocks) > 1 and is_labelled(_first(X)):  # one table, in which each history finds its own times
+            X = [lined_up(_first(X), clock, "X") for clock in clocks]
         else:
-            X = rows_at(by_name(X, self.known_names, "X"), layout.clock and layout.clock.labels(1, horizon), "X")
+            X = lined_up(_first(X), clocks[0], "X")
         given = read_series(X, "X", width)
         if len(given.lengths) not in (1, n_starts):
             raise ValueError(f"X holds {len(given.lengths)} series, but there are {n_starts} histories.")
         for number in np.flatnonzero(given.lengths != horizon)[:1]:
             raise ValueError(
                 f"{given.name('X', number)} has {given.lengths[number]} rows, "
-                f"but the forecast needs exactly {horizon}: one for each future step."
+                f"but the forecast needs exactly {horizon}: one for each future step, or each lead of a direct model."
             )
         known[...] = self.known_scaling.apply(device, given.values, dtype).reshape(-1, horizon, width)
         return known

@@ -188,14 +188,14 @@ def read_known(X: Any, name: str, series: Series, series_name: str, width: int |
 
 def _transpose_hint(series: Series) -> str:
     rows = series.lengths.max()
-    hint = f" Time runs along the first axis: if these are {rows} channels, transpose them (y.T)."
+    hint = f" Time runs along the first axis: if these are {rows} channels, transpose them with .T."
     return hint if series.width > rows else ""
 
 
-def refuse_transposed(series: Series) -> None:
+def refuse_transposed(series: Series, name: str) -> None:
     rows, width = series.values.shape
     if rows < min(20, width):
-        raise ValueError(f"y has {rows} rows, too few to fit {width} columns.{_transpose_hint(series)}")
+        raise ValueError(f"{name} has {rows} rows, too few to fit {width} columns.{_transpose_hint(series)}")
 
 
 def require_rows(series: Series, name: str, needed: int, reason: str) -> None:
@@ -203,4 +203,16 @@ def require_rows(series: Series, name: str, needed: int, reason: str) -> None:
         raise ValueError(
             f"{series.name(name, number)} has {series.lengths[number]} rows, "
             f"but {reason} needs {needed}.{_transpose_hint(series)}"
+        )
+
+
+def require_whole_rows(series: Series, name: str, needed: int) -> None:
+    """Refuse a series in which some column has fewer than `needed` values."""
+    if not math.isnan(series.values.max()):
+        return
+    counts = np.add.reduceat(~np.isnan(to_host(series.values)), series.ends - series.lengths, dtype=int)
+    for number, column in np.argwhere(counts < needed)[:1].tolist():
+        raise ValueError(
+            f"Column {column} of {series.name(name, number)} has {counts[number, column]} values "
+            f"between its gaps, and the model needs {needed}."
         )

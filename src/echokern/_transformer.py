@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
@@ -12,10 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 from ._devices import get_device
 from ._devices.base import Array, DType
 from ._devices.specs import Spec
+from ._labelled import by_name
 from ._maths.drive import check_bounded, drive
 from ._maths.feature_map import FeatureMap
 from ._saveable import Saveable
-from ._series import Series, numbers, read_series
+from ._series import Series, numbers, read_series, refuse_transposed
 
 
 class Scratch(dict[Any, Any]):
@@ -56,6 +58,7 @@ class SeriesTransformer(Saveable, TransformerMixin, BaseEstimator, ABC, auto_wra
         get_device(inputs.device)
         self.spec_ = self._specify(inputs)
         self.n_features_in_ = inputs.width
+        self.columns_: list[Any] | None = None
         self._maps = Scratch()
         return self
 
@@ -67,7 +70,11 @@ class SeriesTransformer(Saveable, TransformerMixin, BaseEstimator, ABC, auto_wra
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Set up for inputs like `X`. A kernel takes its landmarks from it, and other maps only its width."""
         series = read_series(X, "X")
-        return self._fit(Inputs(series.values, series.lengths, np.ones(len(series.values), bool), self.device))
+        if 1 < len(series.values) < 20 and series.width >= 1000:
+            refuse_transposed(series, "X")
+        self._fit(Inputs(series.values, series.lengths, np.ones(len(series.values), bool), self.device))
+        self.columns_ = list(X.columns) if isinstance(X, pd.DataFrame) else None
+        return self
 
     def transform(self, X: ArrayLike) -> Any:
         """The features after each row, from rest: (T, F), (n, T, F) or a list, as `X` is."""
@@ -80,7 +87,7 @@ class SeriesTransformer(Saveable, TransformerMixin, BaseEstimator, ABC, auto_wra
         several series, `state` has a row for each, or one row for all. The model is not changed.
         """
         check_is_fitted(self)
-        series = read_series(X, "X", self.n_features_in_)
+        series = read_series(by_name(X, self.columns_, "X"), "X", self.n_features_in_)
         features = self._map(self.device, series.dtype)
         inputs = features.device.array(series.values)
         states = _read_state(state, series, features)

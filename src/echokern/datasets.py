@@ -17,10 +17,12 @@ __all__ = ["LYAPUNOV_EXPONENTS", "kuramoto_sivashinsky", "lorenz63"]
 LYAPUNOV_EXPONENTS = {"lorenz63": 0.9056, "kuramoto_sivashinsky": 0.043}
 
 
-def _start(initial_state: ArrayLike, size: int) -> NDArray[Any]:
+def _start(initial_state: ArrayLike, size: int, largest: float) -> NDArray[Any]:
     state = np.array(initial_state, float)
-    if state.shape != (size,) or not np.isfinite(state).all():
-        raise ValueError(f"initial_state must be {size} finite numbers; its shape is {state.shape}.")
+    if state.shape != (size,) or not abs(state).max() <= largest:
+        raise ValueError(
+            f"initial_state must be {size} numbers, each of size {largest:g} at most; its shape is {state.shape}."
+        )
     return state
 
 
@@ -69,7 +71,7 @@ def lorenz63(
     if initial_state is None:
         start = np.random.default_rng(random_state).normal([0, 0, 25], 5)
         initial_state = integrate(start, 2, settings.number("transient", transient))[1]
-    return integrate(_start(initial_state, 3), n_steps, dt)
+    return integrate(_start(initial_state, 3, 1000), n_steps, dt)
 
 
 def _etdrk4(length: float, n_points: int, step: float) -> Callable[[NDArray[Any]], NDArray[Any]]:
@@ -144,4 +146,4 @@ def kuramoto_sivashinsky(
     if initial_state is None:
         noise = 0.01 * np.random.default_rng(random_state).standard_normal(n_points)
         initial_state = integrate(noise - noise.mean(), 2, settings.number("transient", transient))[1]
-    return integrate(_start(initial_state, n_points), n_steps, dt)
+    return integrate(_start(initial_state, n_points, 10), n_steps, dt)

@@ -1,6 +1,7 @@
 """Measures of a forecast's quality.
 
 `truth` and `forecast` have the same shape: (H,) or (H, d) for one forecast, (n, H, d) for several.
+If both have pandas labels, columns are matched by name and rows by time.
 """
 
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _settings as settings
 from ._devices.base import to_host
+from ._labelled import aligned
 from ._scaling import mean_and_spread
 from ._series import numbers
 
@@ -18,6 +20,7 @@ __all__ = ["normalized_error", "rmse", "valid_prediction_time"]
 
 def _pair(truth: ArrayLike, forecast: ArrayLike) -> tuple[NDArray[Any], NDArray[Any], bool]:
     """The truth and the error as (n, H, d), and whether they came as a batch."""
+    forecast = aligned(truth, forecast, "forecast")
     true, predicted = (to_host(numbers(*pair)).astype(float) for pair in ((truth, "truth"), (forecast, "forecast")))
     shapes = f"truth has shape {true.shape} and forecast {predicted.shape}"
     true, predicted = (array[:, None] if array.ndim == 1 else array for array in (true, predicted))

@@ -7,6 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from ._clock import Clock, as_times
+from ._series import is_labelled
+
 __all__ = ["forecast", "space_time"]
 
 
@@ -16,10 +19,16 @@ def _axes(ax: Axes | None) -> Axes:
     return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
-def _frame(series: Any, first_step: int = 0) -> pd.DataFrame:
+def _timed(series: Any) -> pd.DataFrame:
+    """Oldest first, under an index of times or of steps."""
     frame = pd.DataFrame(series)
-    if not isinstance(series, pd.Series | pd.DataFrame):
-        return frame.set_axis(pd.RangeIndex(first_step, first_step + len(frame), name="step"))
+    times = (
+        as_times(frame.index) if is_labelled(series) and len(frame) else frame.index.rename(frame.index.name or "step")
+    )
+    return frame.reset_index(drop=True) if times is None else frame.set_axis(times).sort_index()
+
+
+def _drawable(frame: pd.DataFrame) -> pd.DataFrame:
     if frame.index.dtype.kind == "m":
         return frame.set_axis(frame.index.total_seconds().rename("seconds"))
     return frame.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame
@@ -40,9 +49,12 @@ def _label_time(ax: Axes, index: Any) -> None:
 
 def forecast(history: ArrayLike, forecast: ArrayLike, ax: Axes | None = None) -> Axes:
     """Draw the end of a series, three times as long as its forecast, and the forecast after it."""
-    ax, past = _axes(ax), _frame(history)
-    future = _frame(forecast, len(past))
-    past = past.iloc[-max(3 * len(future), 50) :]
+    past, future = _timed(history), _timed(forecast)
+    if past.shape[1] != future.shape[1]:
+        raise ValueError(f"history has {past.shape[1]} columns, but forecast has {future.shape[1]}.")
+    if len(past) and not is_labelled(forecast):
+        future = future.set_axis(Clock.ending(past.index).labels(1, len(future)))
+    ax, past, future = _axes(ax), _drawable(past.iloc[-max(3 * len(future), 50) :]), _drawable(future)
     single, lines = past.shape[1] == 1, []
     for number in range(past.shape[1]):
         lines += ax.plot(past.index, past.iloc[:, number], color=f"C{number}", linewidth=1)
@@ -60,7 +72,7 @@ def forecast(history: ArrayLike, forecast: ArrayLike, ax: Axes | None = None) ->
 
 def space_time(field: ArrayLike, ax: Axes | None = None, **style: Any) -> Axes:
     """Draw a wide series as an image, with time across and columns up. `style` goes to `pcolormesh`."""
-    ax, frame = _axes(ax), _frame(field)
+    ax, frame = _axes(ax), _drawable(_timed(field))
     style = {"cmap": "RdBu_r", "rasterized": True, **style}
     ax.pcolormesh(frame.index, np.arange(frame.shape[1]), frame.to_numpy().T, **style)
     _label_time(ax, frame.index)

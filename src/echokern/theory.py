@@ -78,6 +78,8 @@ def stability(model: Reservoir | RecurrentKernel, X: ArrayLike, random_state: in
     >>> bool(stability(Reservoir(100), np.sin(np.arange(100)))[-1] < 1e-10)
     True
     """
+    if not isinstance(model, Reservoir | RecurrentKernel):
+        raise ValueError(f"model must be a Reservoir or a RecurrentKernel, not {model!r}.")
     series = read_series(X, "X")
     if np.ptp(series.lengths):
         raise ValueError("The series in X must have equal lengths.")

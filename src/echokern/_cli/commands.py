@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .._files.atomic import replacing
-from .._files.reading import read_table
+from .._files.reading import UnknownColumnError, read_table
+from .._files.writing import SUFFIXES
 from .outputs import Outputs, refuse_overwriting
 
 if TYPE_CHECKING:
@@ -20,6 +21,10 @@ _FEWEST_ROWS = 10
 
 def _note(text: str) -> None:
     print(text, file=sys.stderr)
+
+
+def _unnumbered(rows: Any) -> Any:
+    return rows.reset_index(drop=True) if isinstance(rows, pd.DataFrame) else rows
 
 
 class Data(NamedTuple):
@@ -45,7 +50,8 @@ class Data(NamedTuple):
         def renamed(frame: Any, names: list[Any] | None) -> Any:
             if frame is None or names is None:
                 return frame if frame is None else frame.to_numpy()
-            return frame.set_axis(names, axis=1) if len(names) == frame.shape[1] else frame
+            renamed = len(names) == frame.shape[1] and not set(names) & set(frame.columns)
+            return frame.set_axis(names, axis=1) if renamed else frame
 
         inputs = model.input_columns_
         return Data(
@@ -55,7 +61,7 @@ class Data(NamedTuple):
     def after(self, end: Any) -> "Data":
         """The rows that a model which has read up to `end` has not seen. Without times, that is all of them."""
         if not self.timed or end is None:
-            return self._replace(y=np.asarray(self.y), known=None if self.known is None else np.asarray(self.known))
+            return self._replace(y=_unnumbered(self.y), known=_unnumbered(self.known))
         try:
             new = self.y.index > end
         except TypeError:
@@ -93,7 +99,28 @@ def _read_for(model: "Forecaster", file: Path, reading: dict[str, Any]) -> Data:
     """Read the columns that the model was fitted on, unless options choose others."""
     wanted = {"columns": model.columns_, "inputs": model.input_columns_}
     named = {key: names for key, names in wanted.items() if names and all(isinstance(name, str) for name in names)}
-    return Data.read(file, named | reading).named_as(model)
+    try:
+        return Data.read(file, named | reading).named_as(model)
+    except UnknownColumnError:
+        if "inputs" not in named or {"columns", "inputs"} & set(reading) or str(file) == "-":
+            raise
+    only_inputs = Data.read(file, reading | {"columns": named["inputs"]})  # so all its rows are the future
+    return Data(only_inputs.y.iloc[:0], None, only_inputs.y, only_inputs.timed)
+
+
+def _new_rows(model: "Forecaster", data: Data) -> Data:
+    """The rows that follow the model's own data. A few rows after a long gap are more likely a mistyped date."""
+    new, clock = data.after(model.end_), model.layout_.clock
+    skipped = int(clock.positions(new.y.index[:1])[0]) - 1 if clock and data.timed and len(new.y) else 0
+    if skipped > max(model.washout_, 10) >= len(new.y):
+        raise ValueError(
+            f"The model has read up to {model.end_}, and the file goes on at {new.y.index[0]}, {skipped:,} steps "
+            f"later. Check that time. After a gap so long, give more than {max(model.washout_, 10)} rows."
+        )
+    _note(f"{len(new.y):,} rows were new to the model{f', after a gap of {skipped:,}' if skipped else ''}.")
+    if len(data.y) and not len(new.y):
+        _note(f"It has read up to {model.end_}. With --time none, every row counts as new.")
+    return new
 
 
 def _horizon(horizon: int | None, data: Data | None) -> int:
@@ -134,11 +161,12 @@ def forecast(
                 raise ValueError(f"This model needs a FILE with the future of its inputs {model.input_columns_}.")
             if data and len(data.y) > model.washout_:
                 history = {"history": data.y, "history_X": data.known}
-            elif data and len((new := data.after(model.end_)).y):  # too few rows to warm up on
-                _note(f"These rows follow the model's own data, and it reads {len(new.y)} of them.")
+            elif data and len(data.y) and len((new := _new_rows(model, data)).y):  # too few rows to warm up on
                 model.update(new.y, new.known)
         known = None if data is None or data.future is None else data.future[:horizon]
-        future = model.forecast(horizon, known if known is None else np.asarray(known), **history)
+        if data and known is not None and not (data.timed and model.columns_):
+            known = np.asarray(known[model.input_columns_] if model.input_columns_ else known)
+        future = model.forecast(horizon, known, **history)
         future = pd.DataFrame(future)
         if model.columns_ is None:  # fitted in Python, on arrays
             future = future.rename(columns=lambda column: f"y{column + 1}", index=lambda row: row + 1)
@@ -149,6 +177,8 @@ def forecast(
 
 def fit(file: Path, reading: dict[str, Any], fitting: Fitting, output: Path, keep_learning: bool) -> None:
     refuse_overwriting([file, output])
+    if output.suffix.lower() in (*filter(None, SUFFIXES), ".dat", ".xlsx", ".parquet"):
+        raise ValueError(f"{output} is named like a data file, but this writes a model. Call it {output.stem}.ekm.")
     with replacing(output) as scratch:  # finds a bad path before the fit, not after
         fitting.fit(Data.read(file, reading)).save(scratch, keep_learning=keep_learning)
     _note(f"Saved the model to {output}.")
@@ -158,10 +188,9 @@ def update(saved: Path, file: Path, reading: dict[str, Any], learn: bool, device
     model = _load(saved, device)
     if learn and model.memory_ is None:
         raise ValueError(f"{saved} cannot learn more. Fit it again with --keep-learning.")
-    new = _read_for(model, file, reading).after(model.end_)
+    new = _new_rows(model, _read_for(model, file, reading))
     if len(new.y):
         (model.partial_fit if learn else model.update)(new.y, new.known).save(saved, keep_learning=True)
-    _note(f"{len(new.y):,} rows were new to the model.")
 
 
 def simulate(system: str, steps: int, dt: float | None, seed: int, output: Path | None) -> None:

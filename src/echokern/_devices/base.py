@@ -76,7 +76,8 @@ class Device(Protocol):
 
     # Linear algebra, in float64.
 
-    def product(self, left: Array, right: Array) -> Array: ...
+    def product(self, left: Array, right: Array, add_to: Array = None) -> Array:
+        """`left @ right`, plus an earlier result `add_to`, which may be overwritten."""
 
     def add_gram(self, gram: Array, rows: Array) -> None:
         """Add `rows.T @ rows` to at least the lower triangle of `gram`."""
@@ -86,7 +87,7 @@ class Device(Protocol):
         gram, cross = self.zeros((width, width), float), self.zeros((width, n_targets), float)
         for rows, targets in blocks:
             self.add_gram(gram, rows)
-            cross += self.product(rows.T, targets)
+            cross = self.product(rows.T, targets, cross)
         return gram, cross
 
     def cholesky(self, gram: Array) -> Array | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "<NA>"])
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+SHEET_ERROR = r"(?:N/A|NV\b|[A-Z/0]+[!?]|#+(?=[,;\t|]\s*[-\d]))"  # after its hash
 _SPACES = " \u00a0\u202f'\u2019"
 
 
@@ -17,7 +18,7 @@ def _number_pattern(decimal: str, groups: str) -> re.Pattern[str]:
 
 _GROUPS = {".": "," + _SPACES, ",": "." + _SPACES}
 _NUMBERS = {decimal: _number_pattern(decimal, groups) for decimal, groups in _GROUPS.items()}
-_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
+_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?"
 _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*\.?"
 _DAY = (
     rf"\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{4}}[-/]\d\d?|\d\d?[-/]\d{{4}}|\d{{4}}[- ]?q[1-4]|\d{{8}}(?=[t ])"
@@ -26,7 +27,7 @@ _DAY = (
 CLOCK = re.compile(_CLOCK, re.IGNORECASE)
 TIME = re.compile(
     rf"(?:[a-z]{{3,9}},? )?(?:{_DAY})(?:(?:,? +|t)(?:{_CLOCK}|\d{{2,6}})"
-    rf"(?: ?(?:z|utc|gmt|[-+]\d\d:?(?:\d\d)?))?)?|{_CLOCK}",
+    rf"(?: ?(?:z|[a-z]{{3,4}}|[-+]\d\d:?(?:\d\d)?))?)?|{_CLOCK}",
     re.IGNORECASE,
 )
 
@@ -41,19 +42,27 @@ def is_value(cell: str) -> bool:
 
 def is_numeric_in_look(cell: str) -> bool:
     """A value, or what is more likely a spoilt value than a word."""
-    return is_value(cell) or sum(map(str.isdigit, cell)) > sum(map(str.isalpha, cell))
+    spoilt = re.fullmatch(rf"[-+]?inf(inity)?|#{SHEET_ERROR}", cell, re.IGNORECASE) is not None
+    return spoilt or is_value(cell) or sum(map(str.isdigit, cell)) > sum(map(str.isalpha, cell))
 
 
-def decimal_mark(cells: list[str], separator: str) -> str:
-    """The mark that more cells need. Only `1,234` on its own is ambiguous: no one writes 1.234 for 1234 alone."""
-    styles = [(is_number(cell, "."), is_number(cell, ",")) for cell in cells if "." in cell or "," in cell]
+def decimal_mark(columns: list[list[str]], separator: str) -> str | None:
+    """The mark that more cells need, or None if no cell has one."""
+    marked = [[cell for cell in cells if "." in cell or "," in cell] for cells in columns]
+    styles = [(is_number(cell, "."), is_number(cell, ",")) for cells in marked for cell in cells]
     points, commas = styles.count((True, False)), styles.count((False, True))
     if points or commas:
         return "." if points >= commas else ","
-    example = next((cell for cell in cells if "," in cell and is_number(cell, ",")), None)
-    if example and separator != ";":
-        raise ValueError(f"The comma in {example!r} may mark decimals or thousands. Give --decimal , or --decimal .")
-    return "," if example else "."
+    # All that is left is like 1.234 or 1,234. Fixed decimals would give every number in a column its mark.
+    mark = None
+    for cells, some in zip(columns, marked, strict=True):
+        for example in [cell for cell in some if is_number(cell, ".")][:1]:
+            mark, fixed = "," if "," in example else ".", len(some) == len(cells)
+            if not ((fixed or separator == ",") if mark == "." else (fixed and separator == ";")):
+                raise ValueError(
+                    f"The mark in {example!r} may be for decimals or thousands. Give --decimal , or --decimal ."
+                )
+    return mark
 
 
 def as_text(column: Any) -> Any:

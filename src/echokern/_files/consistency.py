@@ -98,9 +98,9 @@ def _rows(rows: Rows, widths: tuple[int, int], dtype: Any) -> None:
 
 def _forecaster(model: Any) -> None:
     schema, recipe, origin, memory = model.schema_, model.recipe_, model.origin_, model.memory_
-    (n_features, state_size), dtype = _sizes(model.features_), settings.precision(recipe.dtype)
+    (n_features, state_size), dtype = _sizes(model._features_), settings.precision(recipe.dtype)
     widths = n_columns, n_known = len(schema.scaling.scale), len(schema.known_scaling.scale)
-    _expect(n_columns and sum(widths) == model.features_.n_features_in_, "the number of columns")
+    _expect(n_columns and sum(widths) == model._features_.n_features_in_, "the number of columns")
     for scaling, names, width in zip(
         (schema.scaling, schema.known_scaling), (schema.names, schema.known_names), widths, strict=True
     ):
@@ -119,6 +119,8 @@ def _forecaster(model: Any) -> None:
     if model.layout_.clock is not None:
         _expect(len(model.layout_.names) == n_columns and model.layout_.clock.labels(1, 2).is_unique, "the clock")
     if isinstance(memory, Sums):
+        for name in ("steps", "recovery", "quiet"):
+            settings.whole(name, getattr(memory, name), 0)
         width = 1 + n_features + sum(widths) * bool(recipe.input_weight)
         _floats("the sums", (memory.summary.matrix, (width, width)), (memory.summary.right, (width, n_columns)))
         if memory.noisy_state is not None:

@@ -6,17 +6,18 @@ import shlex
 from collections import Counter
 from typing import NamedTuple
 
-from .cells import MISSING, is_numeric_in_look, is_value
+from .cells import MISSING, SHEET_ERROR, is_numeric_in_look, is_value
 
 SPACES = " "  # any run of white space
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
 _TIME_NAME = re.compile(
-    r"(unnamed: 0|index|step|sample|t|time|times|ds|date|dates|datetime|date.time|timestamp|epoch|period"
-    r"|year|month|week|day|hour|seconds?|elapsed|elapsed.time)([ _]?[(\[].*|[ _](s|ms|us|ns|sec|min|h|utc))?",
+    r"(unnamed: 0|index|step|sample|record|t|ds|(.*[ _])?(time|date|epoch).?(s|stamp|time)?|period|elapsed|millis"
+    r"|year|month|week|day|hour|seconds?|zeit|datum|jahr|monat)([ _]?[(\[].*|[ _](s|ms|us|ns|sec|min|h|utc))?",
     re.IGNORECASE,
 )
+_SUMMARY = re.compile(r"total|sum|mean|av|min|max|count|std|median|gesamt|mittel|.*[ :]", re.IGNORECASE)
 # Spreadsheet errors start with a hash too, and are bad cells rather than comments.
-COMMENT = r"[ \t]*#(?!N/A|[A-Z/0]+[!?])"
+COMMENT = rf"[ \t]*#(?!{SHEET_ERROR})"
 
 
 class Layout(NamedTuple):
@@ -26,7 +27,7 @@ class Layout(NamedTuple):
     header: int | None
     names: list[str]
     valued: list[bool]  # which columns hold numbers or times
-    sample: list[str]  # cells of those columns
+    sample: list[list[str]]  # cells of those columns
 
 
 def is_time_name(name: str) -> bool:
@@ -73,15 +74,27 @@ def _is_words(row: list[str], valued: list[bool]) -> bool:
     return not any(map(is_value, cells)) and not all(map(is_numeric_in_look, cells))
 
 
-def _header(rows: dict[int, list[str]], first: int, valued: list[bool]) -> tuple[int | None, int]:
+def _spoilt_under_a_name(rows: dict[int, list[str]], number: int, valued: list[bool]) -> bool:
+    """In a table of one number a row, `about 86` below a name is a bad cell, not a second name."""
+    lone = sum(valued) == 1 and len(rows.get(number - 1, [])) == len(valued)
+    return lone and any(map(is_value, rows[number][valued.index(True)].split()))
+
+
+def _header(rows: dict[int, list[str]], first: int, valued: list[bool], spaced: bool) -> tuple[int | None, int]:
     """The line of the header, and that of the first data row, which spoilt rows above `first` move up."""
     width, candidates, spoilt = len(valued), [], []
     for number in (number for number in reversed(rows) if number < first):
-        row = rows[number]
-        unnamed_index = len(row) == width - 1 > 0 and number == first - 1 and len(set(row)) == len(row)
-        if (len(row) < width and not unnamed_index) or any(row[width + 1 :]):
+        row, adjacent = rows[number], number == first - 1
+        # R leaves its row numbers unnamed, and a date and time split by a space share one name.
+        unnamed = adjacent and len(row) == width - 1 == len(set(row)) > 0 and (spaced or rows[first][0] in ("0", "1"))
+        if adjacent and 1 < len(row) < width and not (unnamed or spaced or any(map(is_value, row))):
+            raise ValueError(
+                f"The header has {len(row)} names, but the rows have {width} fields. Decimal commas need "
+                "quotes or another separator. If that line is a title, give --skip-rows."
+            )
+        if (len(row) < width and not unnamed) or (any(row[width + 1 :]) and (spaced or not adjacent)):
             break
-        if _is_words(row, valued):
+        if len(row) < width or (_is_words(row, valued) and not _spoilt_under_a_name(rows, number, valued)):
             candidates += [number] * (2 * sum(map(bool, row)) >= width)
         elif candidates:
             break
@@ -128,7 +141,8 @@ def find_layout(lines: list[str], decimal: str | None) -> Layout:
             break
     else:
         first = numeric[0]
-    header, start = _header(rows, first, valued)
+    used = max(i for i, cells in enumerate(columns) if cells) + 1  # without trailing separators
+    header, start = _header(rows, first, valued[:used], separator == SPACES)
     names = rows[header] if header is not None else []
     counting = [str(i) for i in range(width)]
     if header is None and width > 1 and rows[first] in (counting, ["", *counting[:-1]]) and "." in typical[-1]:
@@ -136,9 +150,10 @@ def find_layout(lines: list[str], decimal: str | None) -> Layout:
     elif header is None and start - 1 in comments:  # as numpy.savetxt writes a header
         commented = split(lines[start - 1].strip().lstrip("#"), separator)
         header, names = (start - 1, commented) if len(commented) == width else (None, [])
-    names = [""] * (width - len(names)) + names
-    cells = [cell for column, wanted in zip(columns, valued, strict=True) if wanted for cell in column]
-    return Layout(separator, len(names), start, header, names, valued, cells)
+    names = [""] * (used - len(names)) + names
+    names += [""] * (width - len(names))
+    kept = [column for column, wanted in zip(columns, valued, strict=True) if wanted]
+    return Layout(separator, len(names), start, header, names, valued, kept)
 
 
 def count_footer(lines: list[str], layout: Layout) -> int:
@@ -147,7 +162,12 @@ def count_footer(lines: list[str], layout: Layout) -> int:
     for line in reversed(lines):
         row = split(line, layout.separator)
         label = row[first_valued] if first_valued < len(row) else "?"
-        if re.search(r"\w", line) and not re.match(COMMENT, line) and (label in MISSING or is_numeric_in_look(label)):
+        spoilt = len(row) == len(layout.valued) and any(map(is_value, row)) and not _SUMMARY.match(label)
+        if (
+            re.search(r"\w", line)
+            and not re.match(COMMENT, line)
+            and (label in MISSING or is_numeric_in_look(label) or spoilt)
+        ):
             break
         count += 1
     return count

@@ -57,6 +57,8 @@ class _Encoder:
         if "memory_" in fitted and not self._keep_learning:
             fitted["memory_"] = None
         settings = model.get_params(deep=False)
+        if isinstance(settings.get("random_state"), np.random.Generator | np.random.RandomState):
+            settings["random_state"] = None  # what it drew is saved
         if "dtype" in settings:
             settings["dtype"] = np.dtype(settings["dtype"]).name
         return {"settings": self._each(settings, where), "fitted": self._each(fitted, where)}

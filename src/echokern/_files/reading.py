@@ -11,10 +11,14 @@ import pandas as pd
 from .. import _settings as settings
 from .cells import to_numbers
 from .sampling import regular, resampled
-from .sources import Cells, read_cells
+from .sources import GRID, Cells, read_cells
 from .times import find_time, is_counter, numbers_in, read_time
 
 Names = str | Sequence[str] | None
+
+
+class UnknownColumnError(ValueError):
+    pass
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -32,7 +36,9 @@ def _choose(cells: Cells, wanted: Names) -> list[int]:
         found = found or [column for column in range(len(titles)) if str(column + 1) == name]
         if len(found) != 1:
             fault = "Several columns are" if found else "No column is"
-            raise ValueError(f"{fault} named {name!r}. The columns are {_listed(titles)}; numbers from 1 work too.")
+            raise UnknownColumnError(
+                f"{fault} named {name!r}. The columns are {_listed(titles)}; numbers from 1 work too."
+            )
         chosen += found
     return chosen
 
@@ -70,7 +76,21 @@ def _signals(cells: Cells, taken: list[int]) -> list[int]:
             left_out.append(cells.title(column))
     if left_out:
         cells.notes.append(f"Left out {_listed(left_out)}: not signals.")
+        cells.notes += ["If one is the time, give --time and --date-format."] * (not taken)
     return signals
+
+
+def _without_totals(frame: Any, notes: list[str]) -> Any:
+    """Without times, only its values give a row of totals away."""
+    last, others = frame.to_numpy()[-1], frame.to_numpy()[:-1]
+    if (
+        len(others) > 3
+        and (abs(last) > 2.5 * abs(others[-1])).any()
+        and np.allclose(last, np.nansum(others, 0), 1e-4, 0)
+    ):
+        notes.append("Skipped the last row, which is the total of the others.")
+        return frame.iloc[:-1]
+    return frame
 
 
 def _describe(frame: Any, n_signals: int, timing: str, notes: list[str]) -> str:
@@ -133,7 +153,10 @@ def read_table(
         frame, timing = pd.DataFrame(values, copy=False).rename_axis("step"), "in the order of the file"
         if times:
             frame.index = read_time(cells, times, date_format, time_zone)
-            lines = cells.frame.index
+            lines, index = cells.frame.index, frame.index
+            years = index.dtype.kind == "i" and 1500 < index.min() < index.max() < 2200
+            if years and columns is None and len(signals) in (12, 13):
+                raise ValueError(f"{GRID}, or name the signals with --columns.")
             if resample:
                 frame = resampled(frame, resample)
                 lines = np.zeros(len(frame), int)
@@ -141,8 +164,11 @@ def read_table(
             timing = f"{'resampled to' if resample else 'with'} a step of {step} in {frame.index.name!r}"
         elif resample or time_zone or date_format:
             raise ValueError("No time column was found. Name it with --time.")
+        else:
+            frame = _without_totals(frame, cells.notes)
     except ValueError as error:
-        raise ValueError(f"{'Standard input' if str(path) == '-' else os.fspath(path)}: {error}") from None
+        kind = UnknownColumnError if isinstance(error, UnknownColumnError) else ValueError
+        raise kind(f"{'Standard input' if str(path) == '-' else os.fspath(path)}: {error}") from None
     summary = _describe(frame, len(signals), timing, cells.notes)
     frame.attrs.update(summary=summary, inputs=titles[len(signals) :], timed=bool(times))
     return frame

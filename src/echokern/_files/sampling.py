@@ -1,5 +1,6 @@
 """Put a table's rows on a regular grid of times."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -19,15 +20,21 @@ def regular(frame: Any, lines: Any, unit: str) -> tuple[Any, str]:
         remedy = "Give --resample STEP to put the rows on a grid, or --time none to go by their order."
         if "repeated" in str(error):
             remedy = (
-                "If another column has the hour, give --time DATE,HOUR; for a clock change, --time-zone; "
-                "to average repeats, --resample STEP."
+                "If the time is spread over columns, give --time DATE,HOUR or --time YEAR,MONTH[,DAY]; "
+                "for a clock change, --time-zone; to average repeats, --resample STEP."
             )
         raise ValueError(f"{unit.capitalize()} {lines[error.row]}: {error} {remedy}") from None
     count = positions[-1] - positions[0] + 1
     if count > len(frame):
+        jumps = np.flatnonzero(np.diff(positions) > 40) + 1
+        if clock.unit == "number" and len(jumps) and (np.round(frame.index[jumps] / clock.step) % 100 == 1).all():
+            raise ValueError(
+                f"{unit.capitalize()} {lines[jumps[0]]}: times such as {frame.index[jumps[0]]} look like a year "
+                "and a month or week in one number. Give --date-format, such as %Y.%m, or --time none."
+            )
         values = spread(frame.to_numpy(), positions - positions[0])
         frame = pd.DataFrame(values, clock.labels(positions[0], count), frame.columns)
-    return frame, str(clock) + " (newest first in the file)" * (order.step == -1)
+    return frame, (str(clock) if count > 1 else "unknown size") + " (newest first in the file)" * (order.step == -1)
 
 
 def _grid(index: Any, step: str) -> Any:
@@ -39,6 +46,8 @@ def _grid(index: Any, step: str) -> Any:
             count = (index[-1] - index[0]) / size + 1e-9
         else:
             offset = pd.tseries.frequencies.to_offset(step)
+            if re.match(r"[MQY]E|W", offset.rule_code):
+                raise ValueError("rows are labelled by the start of their step")
             count = (index[-1] - index[0]) / ((index[0] + 2 * offset) - (index[0] + offset))
         if not 1 <= count <= 1000 + 10 * len(index):
             raise ValueError(f"it would make {count:,.0f} rows from {len(index):,}")
@@ -46,9 +55,12 @@ def _grid(index: Any, step: str) -> Any:
             return pd.Index(index[0] + (int(size) if size % 1 == 0 else size) * np.arange(int(count) + 1))
         return pd.Series(0, index).resample(offset, closed="left", label="left").size().index
     except (ValueError, ZeroDivisionError) as error:
-        raise ValueError(
-            f"--resample {step} cannot be used ({error}). Give a step such as 0.5, 10min, 1h, 1D or 1MS."
-        ) from None
+        hint = (
+            "The times are plain numbers, so give one too."
+            if index.dtype.kind in "iuf"
+            else "Try 10min, 1h, 7D or 1MS."
+        )
+        raise ValueError(f"--resample {step} cannot be used ({error}). {hint}") from None
 
 
 def resampled(frame: Any, step: str) -> Any:
@@ -67,6 +79,9 @@ def resampled(frame: Any, step: str) -> Any:
     columns = []
     for values in frame.to_numpy().T:
         present = times[~np.isnan(values)]
+        if not len(present):
+            columns.append(points * np.nan)
+            continue
         after = np.searchsorted(present, points).clip(0, len(present) - 1)
         before = (np.searchsorted(present, points, side="right") - 1).clip(0)
         line = np.interp(points, present, values[~np.isnan(values)], np.nan, np.nan)

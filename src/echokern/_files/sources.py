@@ -1,5 +1,6 @@
 """Open a file of any supported kind as a table of cells that remembers where each came from."""
 
+import encodings
 import gzip
 import io
 import re
@@ -20,6 +21,11 @@ from .layout import COMMENT, SPACES, Layout, count_footer, find_layout, split
 
 _SAMPLE_BYTES = 1 << 18
 _ENCODINGS = ["utf-8", "cp1252"]  # in this order, where no byte-order mark says otherwise
+
+GRID = (
+    "It is laid out as a grid of years by months: one monthly series, not twelve signals. "
+    "Reshape it to one row for each month"
+)
 
 
 @dataclass
@@ -48,6 +54,13 @@ def _head(data: bytes) -> list[str]:
     lines = data[: max(_SAMPLE_BYTES, 8 * data.find(b"\n"))].splitlines()
     whole = lines if len(data) <= _SAMPLE_BYTES else lines[:-1]
     return [line.decode() for line in whole[:1000]]
+
+
+def _unwrap_names(data: bytes) -> bytes:
+    """Join a first row whose quoted names hold line breaks. Blank lines before it keep the line numbers."""
+    row = re.match(rb'(?:[^"\n]|"[^"]{0,200}")*+\n', data[:_SAMPLE_BYTES])
+    breaks = row[0].count(b"\n") - 1 if row else 0
+    return b"\n" * breaks + data.replace(b"\n", b" ", breaks) if breaks else data
 
 
 def _trim(data: bytes, above: int, below: int) -> bytes:
@@ -86,35 +99,38 @@ def _parse(body: bytes, layout: Layout, decimal: str, first_line: int) -> tuple[
         raise ValueError(f"Line {line} {fault}.") from None
     frame.index = first_line + np.delete(np.arange(len(frame) + len(comments)), comments)
 
-    short, blank = frame.index[frame.iloc[:, -1].isna()], []
+    short, blank, spacing = frame.index[frame.iloc[:, -1].isna()], list[int](), list[int]()
     lines = body.split(b"\n") if len(short) else []
     for line in short:
         text = lines[line - first_line].decode()
         if not text.strip():
-            blank.append(line)
+            (spacing if text else blank).append(line)
         elif layout.separator == SPACES and len(split(text, SPACES)) < layout.width:
             raise ValueError(
                 f"Line {line} has fewer than {layout.width} fields, and spaces cannot show which is missing. "
                 "Write NaN for a gap, or leave the last lines out with --skip-footer."
             )
-    return frame, blank
+    return frame.drop(spacing) if spacing else frame, blank
 
 
 def _read_text(data: bytes, skip_rows: int, skip_footer: int, decimal: str | None) -> Cells:
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     data = _trim(data, skip_rows, skip_footer) if skip_rows or skip_footer else data
+    data = _unwrap_names(data)
     head = _head(data)
     layout = find_layout(head, decimal)
     if len({name.lower()[:3] for name in layout.names} & set(MONTHS)) == 12:
-        raise ValueError(
-            "Its columns are the twelve months, so this is one monthly series laid out as a grid, not twelve "
-            "signals. Reshape it to one row for each month."
-        )
+        raise ValueError(f"{GRID}.")
     tail = data[-_SAMPLE_BYTES:].decode(errors="ignore").removesuffix("\n").split("\n")
     footer = count_footer(tail, layout)
     decimal = decimal or decimal_mark(layout.sample, layout.separator)
-    frame, blank = _parse(_trim(data, layout.first, footer), layout, decimal, skip_rows + layout.first + 1)
+    frame, blank = _parse(_trim(data, layout.first, footer), layout, decimal or ".", skip_rows + layout.first + 1)
+    if decimal is None:  # the first rows had no marks, but later ones may
+        texts = [column for column, valued in enumerate(layout.valued) if valued and frame[column].dtype.kind == "O"]
+        commas = [frame[column].astype(str) for column in texts]
+        late = [["0", *cells[cells.str.contains(",", regex=False)][:1000]] for cells in commas]
+        decimal = decimal_mark(late, layout.separator) or "."
 
     cells = Cells(
         frame, list(map(_clean_name, layout.names)), decimal, "line", blank=blank, one_column=layout.width == 1
@@ -146,6 +162,7 @@ def _read_binary(path: Path, suffix: str) -> Any:
 
 def _from_frame(frame: Any, names: list[Any], skip_rows: int, skip_footer: int) -> Cells:
     frame = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(range(1, len(frame) + 1))
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes("category"), object))
     return Cells(frame.iloc[skip_rows : len(frame) - skip_footer], list(map(_clean_name, names)))
 
 
@@ -174,6 +191,8 @@ def read_cells(path: Path, skip_rows: int, skip_footer: int, decimal: str | None
             raise ValueError(f"It is not a sound gzip file ({error}).") from None
     if not data.strip():
         raise ValueError("It is empty.")
+    if encoding and not encodings.search_function(encoding.lower()):
+        raise ValueError(f"--encoding {encoding} is not an encoding that Python knows.")
     text = UnicodeDammit(data, [encoding] if encoding else [], user_encodings=_ENCODINGS).unicode_markup
     if text is None or "\0" in text[:_SAMPLE_BYTES]:
         raise ValueError("It is not text. Give --encoding, or name it .xlsx, .parquet or .npy if it is one.")

@@ -1,21 +1,19 @@
 """Recognise a table's time columns, and turn them into an index."""
 
 import re
-import warnings
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
-from .._clock import integer_dates
+from .._clock import guess_date, integer_dates
 from .cells import CLOCK, TIME, as_text, to_numbers
 from .layout import is_time_name
 from .sources import Cells
 
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S%z")
-_OFFSET = r"(?<=\d) ?(?:Z|[-+]\d\d:?\d\d)$"
+_OFFSET = r" ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
 
 
 def _sample(column: Any) -> Any:
@@ -36,7 +34,7 @@ def _recent(dates: Any) -> Any:
 
 def _as_dates(values: Any, name: str) -> Any:
     """Whole numbers as dates, or None. Short ones, such as 580329, must also run one way across months."""
-    dates = integer_dates(values, months_too=bool(re.search("date|month", name, re.IGNORECASE)))
+    dates = integer_dates(values, months_too=len(values) > 12 or bool(re.search("date|month", name, re.IGNORECASE)))
     if dates is None and 100 < values.min() < values.max() - 1000 < 990_232 and not (values % 1).any():
         with suppress(ValueError):
             short = _recent(pd.to_datetime(np.char.zfill(values.astype(np.int64).astype(str), 6), format="%y%m%d"))
@@ -45,27 +43,35 @@ def _as_dates(values: Any, name: str) -> Any:
     return dates
 
 
-def is_counter(cells: Cells, column: int) -> bool:
-    """Whether a numeric column runs one way, and holds dates, is named like a time, or leads in even steps."""
-    name, named, present = cells.names[column], is_time_name(cells.names[column]), cells.frame[column]
-    if len(cells.names) == 1:
-        return False
-    if not (named or column == 0):
-        head = present.iloc[:2000].dropna()
-        if head.empty or head.dtype.kind not in "iuf" or _as_dates(head.to_numpy(), name) is None:
-            return False
-    numbers, bad = to_numbers(present, cells.decimal)
+def _counting(cells: Cells, column: int) -> str | None:
+    """Whether a numeric column that runs one way holds "times", counts "rows", or only rises in "even" steps."""
+    name, named, whole = cells.names[column], is_time_name(cells.names[column]), cells.frame[column]
+    if (
+        len(cells.names) == 1
+        or 2 * whole.count() <= len(whole)
+        or to_numbers(_sample(whole), cells.decimal)[1].mean() > 0.5
+    ):
+        return None
+    if re.fullmatch("time|date|timestamp|datetime", name, re.IGNORECASE) or (named and len(whole) == 1):
+        return "times"
+    numbers, bad = to_numbers(whole.iloc[:5000], cells.decimal)
     values = numbers.to_numpy()[(numbers.notna() & ~bad).to_numpy()]
-    if 2 * len(values) <= len(cells.frame) or len(values) < 2:
-        return False
-    if named and re.match("time|date", name, re.IGNORECASE):
-        return True
+    if len(values) < (2 if named or column == 0 else 20):
+        return None
     dates = _as_dates(values, name)
     values = values if dates is None else dates.asi8
     steps = np.diff(values) * np.sign(values[-1] - values[0])
-    if named or dates is not None:
-        return bool((steps >= 0).mean() > 0.99 and steps.any())
-    return bool((steps >= 0).all() and (abs(steps - np.median(steps)) < 0.2 * np.median(steps)).mean() >= 0.8)
+    if (steps >= 0).mean() < 0.99 or not steps.any():
+        return None
+    if (steps == 1).all() and (not name or values[0] in (0, 1)):
+        return "rows"
+    if dates is not None or (named and name != "T"):  # which is as often a temperature
+        return "times"
+    return "even" if (abs(steps - np.median(steps)) < 0.05 * np.median(steps)).mean() >= 0.8 else None
+
+
+def is_counter(cells: Cells, column: int) -> bool:
+    return _counting(cells, column) in ("times", "rows")
 
 
 def find_time(cells: Cells, candidates: list[int]) -> list[int]:
@@ -74,8 +80,12 @@ def find_time(cells: Cells, candidates: list[int]) -> list[int]:
     clocks = [column for column in timed if _mostly(cells.frame[column], CLOCK)]
     if dates := [column for column in timed if column not in clocks]:
         return dates[:1] + clocks[:1] * (not re.search(r"\d:\d", str(_sample(cells.frame[dates[0]]).iloc[0])))
-    counters = [column for column in candidates if is_counter(cells, column)]
-    counters.sort(key=lambda column: not re.match("t|date", cells.names[column], re.IGNORECASE))
+    kinds = {column: kind for column in candidates if (kind := _counting(cells, column))}
+    order = ("times", "rows", "even")
+    # A column named for time comes first. A row number is second best, because it hides gaps.
+    counters = sorted(
+        kinds, key=lambda c: (not re.match("t$|.*time|date", cells.names[c], re.IGNORECASE), order.index(kinds[c]))
+    )
     if (
         clocks
         and counters
@@ -97,15 +107,17 @@ def _formats(example: str) -> list[str]:
             for order in orders
             for clock in (_CLOCKS if found[4] else [""])
         ]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about which comes first, day or month
-        guess = guess_datetime_format(example)
+    guess = guess_date(example)
     forms = [guess, guess.replace("%B", "%b"), guess.replace("%b", "%B")] if guess else []
     return [*forms, "%d-%b-%y", "%b-%y", "%b %Y", "%b-%Y", "%m/%Y", "%Y/%m"]
 
 
 def _parse_dates(cells: Cells, column: int, text: Any, date_format: str | None) -> Any:
     example = next((cell for cell in text.iloc[:200] if TIME.fullmatch(cell)), text.iloc[0])
+    if not date_format and re.search(r":\d\d,\d|\d [A-Z]{3,4}$", example):
+        # A zone's abbreviation does not give its offset, so such times are local. UTC's does.
+        text = text.str.replace(r"(:\d\d),", r"\1.", regex=True).str.replace(r" (UTC|GMT)$", "Z", regex=True)
+        return _parse_dates(cells, column, text.str.replace(r" [A-Z]{3,4}$", "", regex=True), None)
     if not date_format and re.fullmatch(r"\d{4}[- ]?[qQ]\d", example):
         return pd.PeriodIndex(text.str.replace(" ", ""), freq="Q")
     forms, readings = [date_format] if date_format else _formats(example), {}
@@ -145,7 +157,7 @@ def numbers_in(cells: Cells, column: int) -> Any:
     return numbers
 
 
-def _one_column(cells: Cells, column: int, date_format: str | None) -> Any:
+def _one_column(cells: Cells, column: int, date_format: str | None, dated: bool = False) -> Any:
     values = cells.frame[column]
     if values.dtype.kind in "mM" or isinstance(values.dtype, pd.PeriodDtype):
         return pd.Index(values)
@@ -153,10 +165,17 @@ def _one_column(cells: Cells, column: int, date_format: str | None) -> Any:
         clocks = pd.to_datetime("2000-01-01 " + as_text(values), format="mixed", errors="coerce")
         if clocks.isna().any():
             raise cells.fault(line := clocks.isna().idxmax(), column, f"{values[line]!r} is not a time of day.")
-        return pd.Index(clocks - pd.Timestamp("2000-01-01"))
+        steps = np.diff(clocks, prepend=clocks.iloc[:1]) / np.timedelta64(1, "D")
+        midnights = -np.cumsum(np.where(abs(steps) > 0.5, np.sign(steps), 0)) * (not dated)
+        return pd.Index(clocks - pd.Timestamp("2000-01-01") + pd.to_timedelta(midnights, "D"))
     if values.dtype.kind in "iuf" and date_format:  # its leading zeros were lost
         digits = len(pd.Timestamp("2000-11-11 11:11:11").strftime(date_format))
-        return _parse_dates(cells, column, values.map(lambda value: f"{value:.14g}".zfill(digits)), date_format)
+        return _parse_dates(
+            cells,
+            column,
+            values.map(lambda value: format(value, ".2f" if "." in date_format else ".14g").zfill(digits)),
+            date_format,
+        )
     if date_format or _mostly(values, TIME):
         padded = any(not isinstance(cell, str) or cell != cell.strip() for cell in _sample(values))
         return _parse_dates(cells, column, as_text(values) if padded else values, date_format)
@@ -176,7 +195,9 @@ def read_time(cells: Cells, columns: list[int], date_format: str | None, time_zo
             )
     index = _one_column(cells, columns[0], date_format)
     if len(columns) == 2 and isinstance(index, pd.DatetimeIndex):
-        rest = _one_column(cells, columns[1], None)
+        rest = _one_column(cells, columns[1], None, dated=True)
+        if rest.dtype.kind == "i" and rest.max() >= 100:  # 0130 is half past one
+            rest = pd.to_timedelta(rest // 100 * 60 + rest % 100, "min")
         index = index + (rest if rest.dtype.kind == "m" else pd.to_timedelta(rest, "h"))
     elif len(columns) > 1:
         units = ("year", "month", "day", "hour", "minute", "second")

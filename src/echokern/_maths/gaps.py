@@ -6,6 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._devices.base import Array, Device, to_host
+from .training import Rows, later_rows
+
+NEVER = 1 << 40  # steps since a gap, where there has been none
 
 
 def has_gaps(values: Array) -> bool:
@@ -29,16 +32,31 @@ def gap_rows(values: Array) -> NDArray[Any]:
     return np.isnan(to_host(values)).any(1)
 
 
-def clear_of_gaps(
-    usable: NDArray[Any], unread: NDArray[Any], unknown: NDArray[Any], lengths: NDArray[Any], least: int, most: int
-) -> NDArray[Any]:
-    """The usable steps that lack no target (`unknown`) and come well after any bridged input (`unread`).
+def steps_since_gaps(rows: Rows, carried: int = NEVER) -> tuple[NDArray[Any], int]:
+    """For each step, how many have passed since one read a gap; and the same for the step after the last.
 
-    A bridge leans on the value after the gap, so the steps that read it are always left out, and
-    `least` more. The state stays disturbed for longer: up to `most` go too, while half the steps remain.
+    `carried` is that last number from the rows before, where these continue a single series.
     """
-    steps = np.arange(len(usable))
-    last_gap = np.maximum.accumulate(np.where(unread, steps, -1))
-    since = np.where(last_gap >= np.repeat(np.cumsum(lengths) - lengths, lengths), steps - last_gap, most + 1)
-    usable = usable & ~unknown & (since > least)
-    return usable & (since >= min(most + 1, np.median(since[usable]))) if usable.any() else usable
+    numbers, starts = np.arange(len(rows.y)), np.repeat(rows.ends - rows.lengths, rows.lengths)
+
+    def since(values: Array) -> NDArray[Any]:
+        last = np.maximum.accumulate(np.where(gap_rows(values), numbers, -1))
+        return np.where(last >= starts, numbers - last, NEVER)
+
+    y, known, predicted = np.minimum(since(rows.y), carried + numbers), since(rows.known), later_rows(rows.lengths)
+    return np.minimum(y[predicted - 1], known[predicted]), int(min(y[-1], known[-1] + 1, NEVER))
+
+
+def lacks_targets(rows: Rows, leads: int) -> NDArray[Any]:
+    predicted, lacking = later_rows(rows.lengths), np.append(0, np.cumsum(gap_rows(rows.y) | gap_rows(rows.known)))
+    return lacking[np.minimum(predicted + leads, len(rows.y))] > lacking[predicted]
+
+
+def recovery(since: NDArray[Any], least: int, most: int) -> int:
+    """How many steps after a gap to leave out, given how long after one each candidate step comes.
+
+    A bridge leans on the value after the gap, so the steps that read it always go, and `least` more.
+    The state stays disturbed for longer: up to `most` go, as long as half of the steps remain.
+    """
+    since = since[since > least]
+    return min(most, int(np.median(since)) - 1) if len(since) else most

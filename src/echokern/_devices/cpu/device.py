@@ -70,10 +70,10 @@ class Cpu(Device):
         share([partial(apply, dots[part], lefts[part], rights) for part in parts])
         return dots
 
-    def product(self, left: Array, right: Array) -> Array:
+    def product(self, left: Array, right: Array, add_to: Array = None) -> Array:
         (a, flip_a), (b, flip_b) = _as_fortran(left), _as_fortran(right)
         with blas_threads_for(2 * left.size * right.shape[1]):
-            return blas.dgemm(1.0, a, b, trans_a=flip_a, trans_b=flip_b)
+            return blas.dgemm(1.0, a, b, float(add_to is not None), add_to, flip_a, flip_b, overwrite_c=True)
 
     def add_gram(self, gram: Array, rows: Array) -> None:
         a, flipped = _as_fortran(rows)

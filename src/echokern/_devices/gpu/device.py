@@ -84,8 +84,8 @@ class Torch(Device):
         cached = torch.cuda.memory_reserved(self.place) - torch.cuda.memory_allocated(self.place)
         return int(torch.cuda.mem_get_info(self.place)[0] + cached)
 
-    def product(self, left: Array, right: Array) -> Array:
-        return left @ right
+    def product(self, left: Array, right: Array, add_to: Array = None) -> Array:
+        return left @ right if add_to is None else add_to.addmm_(left, right)
 
     def add_gram(self, gram: Array, rows: Array) -> None:
         # There is no `syrk`, but strips of the lower triangle skip most of the other half.
