@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The GPU code is tested on PyTorch's CPU device.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark study
 
 demo: .venv/.package
 	$(BIN)/echokern simulate lorenz63 --steps 2000 --output demo.csv
@@ -20,6 +20,9 @@ lint: .venv/.lint
 
 benchmark: .venv/.peers
 	$(BIN)/python -m benchmarks.engine $(ARGS)
+
+study: .venv/.package
+	$(BIN)/python -m studies $(NAME) --output results/$(NAME) $(ARGS)
 
 .venv/.package: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -98,7 +98,7 @@ def test_trailing_rows_with_inputs_are_the_future(cli):
 
 def test_fit_then_forecast_and_update(cli):
     frame = daily().assign(level=WAVE)[["level"]]
-    for name, rows in {"old": frame[:300], "all": frame[:400], "new": frame[300:303]}.items():
+    for name, rows in {"old": frame[:300], "all": frame[:400], "new": frame[300:303], "early": frame[70:100]}.items():
         rows.to_csv(f"{name}.csv")
     cli("fit old.csv --output m.ekm --keep-learning")
     assert cli("forecast --model m.ekm --horizon 5 --plot m.png").out == cli("forecast old.csv --horizon 5").out
@@ -110,6 +110,7 @@ def test_fit_then_forecast_and_update(cli):
 
     starts_at(400, "all.csv")
     starts_at(303, "new.csv")
+    starts_at(100, "early.csv")
     cli("update m.ekm new.csv")
     starts_at(303)
     assert "97 rows were new" in cli("update m.ekm all.csv --learn").err
