@@ -94,7 +94,8 @@ def analyse(runs, sizes):
             return claim(
                 text, f"{span(ratios, '.1f') if len(ratios) > 1 else f'{ratios.max():.1f}'} times faster", True
             )
-        return claim(text, f"It takes {span(1 / ratios, '.1f')} times as long", False, why)
+        lost = f"; it loses in {(ratios <= 1).sum()} of {len(ratios)} cases"
+        return claim(text, f"It takes {span(1 / ratios, '.1f')} times as long{lost}", False, why)
 
     arithmetic = "This is matrix arithmetic, of which a V100 does tens of times more than two cores."
     claims = [
@@ -102,7 +103,7 @@ def analyse(runs, sizes):
             "The forward pass grows as N² for dense weights, N log N for Hadamard, and n² for the kernel",
             "Exponents " + ", ".join(f"{growth.forward[name]:.2f}" for name in ("dense", "hadamard", "kernel")),
             (abs(growth.forward - [2, 1.1, 2]) < 0.35).all(),
-            "Fixed costs flatten the small sizes, and cache misses steepen the large ones.",
+            "A Gram matrix takes so few milliseconds at these sizes that fixed costs flatten its growth.",
         ),
         claim("Training grows no faster than N³, or n³", f"Exponents {span(growth.train)}", growth.train.max() < 3.2),
         claim(

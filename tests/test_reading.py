@@ -277,3 +277,18 @@ def test_short_dates_in_any_column_are_not_a_signal(rng):
         "".join(f"MLO {day:%y%m%d} {value:.2f}\n" for day, value in zip(days, rng.normal(size=90), strict=True))
     )
     assert (list(frame.columns), list(frame.index)) == (["y3"], list(days))
+
+
+@pytest.mark.parametrize("line", [None, "", "# note", "2020-02-04 17:20:00,1,", "2020-02-04 17:20:00,,1"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_the_shortcut_for_large_files_changes_nothing(line, newline, rng):
+    times = pd.date_range("2020", periods=60_000, freq="min", name="date")
+    lines = pd.DataFrame(rng.normal(size=(60_000, 2)), times, ["u", "v"]).to_csv().splitlines()
+    lines[50_001] = lines[50_001] if line is None else line
+    quick = read(newline.join(lines))
+    pd.testing.assert_frame_equal(quick, ek.read_table("in.csv", encoding="utf-8"))
+    assert_array_equal(quick.index, times)
+    assert quick.isna().any(axis=1).sum() == (line is not None)
+    lines[55_000] += "x"
+    with pytest.raises(ValueError, match="Line 55001, column 3"):
+        read(newline.join(lines))

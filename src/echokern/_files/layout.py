@@ -123,7 +123,7 @@ def find_layout(lines: list[str], decimal: str | None) -> Layout:
     if not numeric:
         raise ValueError("It holds no rows of numbers.")
     typical = [live[number] for number in numeric[len(numeric) // 4 :]]
-    typical = typical[:: 1 + sum(map(len, typical)) // 8000]
+    typical = typical[:: 1 + sum(map(len, typical)) // 2000]
     separator = _separator(typical, [line for number, line in live.items() if number < numeric[0]], decimal)
 
     sample = [split(line, separator) for line in typical]

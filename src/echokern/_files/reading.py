@@ -82,11 +82,11 @@ def _signals(cells: Cells, taken: list[int]) -> list[int]:
 
 def _without_totals(frame: Any, notes: list[str]) -> Any:
     """Without times, only its values give a row of totals away."""
-    last, others = frame.to_numpy()[-1], frame.to_numpy()[:-1]
+    ends = frame.iloc[-2:].to_numpy()
     if (
-        len(others) > 3
-        and (abs(last) > 2.5 * abs(others[-1])).any()
-        and np.allclose(last, np.nansum(others, 0), 1e-4, 0)
+        len(frame) > 4
+        and (abs(ends[1]) > 2.5 * abs(ends[0])).any()
+        and np.allclose(ends[1], frame.iloc[:-1].sum(), 1e-4, 0)
     ):
         notes.append("Skipped the last row, which is the total of the others.")
         return frame.iloc[:-1]
@@ -94,11 +94,14 @@ def _without_totals(frame: Any, notes: list[str]) -> Any:
 
 
 def _describe(frame: Any, n_signals: int, timing: str, notes: list[str]) -> str:
-    names, present = list(frame.columns), frame.iloc[:, :n_signals].notna().to_numpy().any(1)
-    n_rows = len(frame) - int(present[::-1].argmax()) if present.any() else 0
-    text = f"Read {n_rows:,} rows of {_listed(names[:n_signals])}, {timing}"
+    names, missing = list(frame.columns), frame.isna().to_numpy()
+    n_rows, gaps = len(frame), 0
+    if missing.any():
+        n_rows = int(np.flatnonzero(~missing[:, :n_signals].all(1)).max(initial=-1)) + 1
+        gaps = int(missing[:n_rows].any(1).sum())
+    text = f"Read {n_rows:,} row{'s' * (n_rows != 1)} of {_listed(names[:n_signals])}, {timing}"
     text += f", with the inputs {_listed(names[n_signals:])}." if names[n_signals:] else "."
-    if gaps := int(frame.iloc[:n_rows].isna().to_numpy().any(1).sum()):
+    if gaps:
         text += f" {gaps:,} row{'s have gaps' if gaps > 1 else ' has a gap'}."
     if n_rows < len(frame):
         text += f" After them come {len(frame) - n_rows:,} with nothing to forecast from."

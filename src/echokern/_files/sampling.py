@@ -9,8 +9,18 @@ import pandas as pd
 from .._clock import Clock, TimeError, in_order, spread
 
 
+def _is_even(index: Any) -> bool:
+    """Whether a long index rises in equal steps. This spares a clean file the search for gaps."""
+    if len(index) < 10_000:
+        return False
+    steps = np.diff(index.to_numpy() if index.dtype.kind in "iuf" else index.asi8)
+    return bool(0 < steps.max() * 0.999 <= steps.min())
+
+
 def regular(frame: Any, lines: Any, unit: str) -> tuple[Any, str]:
     """The rows oldest first, with NaN for those that are absent, and the step between them in words."""
+    if _is_even(frame.index):
+        return frame, str(Clock.ending(frame.index[-1000:]))
     try:
         order = in_order(frame.index)
         frame, lines = frame.iloc[order], lines[order]

@@ -3,6 +3,7 @@
 import encodings
 import gzip
 import io
+import os
 import re
 import sys
 import warnings
@@ -16,10 +17,10 @@ import numpy as np
 import pandas as pd
 from bs4.dammit import UnicodeDammit
 
-from .cells import MISSING, MONTHS, decimal_mark
+from .cells import MISSING, MONTHS, TIME, decimal_mark
 from .layout import COMMENT, SPACES, Layout, count_footer, find_layout, split
 
-_SAMPLE_BYTES = 1 << 18
+_SAMPLE_BYTES, _SAMPLE_LINES = 1 << 17, 400
 _ENCODINGS = ["utf-8", "cp1252"]  # in this order, where no byte-order mark says otherwise
 
 GRID = (
@@ -51,9 +52,12 @@ def _clean_name(name: Any) -> str:
 
 
 def _head(data: bytes) -> list[str]:
-    lines = data[: max(_SAMPLE_BYTES, 8 * data.find(b"\n"))].splitlines()
-    whole = lines if len(data) <= _SAMPLE_BYTES else lines[:-1]
-    return [line.decode() for line in whole[:1000]]
+    size = max(_SAMPLE_BYTES, 8 * data.find(b"\n"))
+    lines = data[:size].split(b"\n", _SAMPLE_LINES)
+    return [
+        line.decode().rstrip("\r")
+        for line in (lines if len(data) <= size and len(lines) <= _SAMPLE_LINES else lines[:-1])
+    ]
 
 
 def _unwrap_names(data: bytes) -> bytes:
@@ -72,26 +76,31 @@ def _trim(data: bytes, above: int, below: int) -> bytes:
     return data[begin : end + 1 if end else 0]
 
 
+def _read_csv(source: Any, layout: Layout, decimal: str, skipped: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        warnings.simplefilter("error", pd.errors.ParserWarning)
+        return pd.read_csv(
+            source,
+            sep=r"\s+" if layout.separator == SPACES else layout.separator,
+            names=range(layout.width),
+            index_col=False,
+            decimal=decimal,
+            na_values=MISSING,
+            skiprows=skipped,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            compression=None,
+        )
+
+
 def _parse(body: bytes, layout: Layout, decimal: str, first_line: int) -> tuple[Any, Any]:
     """The cells, indexed by line, and the lines that are blank."""
     comments = (
         [n for n, line in enumerate(body.split(b"\n")) if re.match(COMMENT.encode(), line)] if b"#" in body else []
     )
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            frame = pd.read_csv(
-                io.BytesIO(body),
-                sep=r"\s+" if layout.separator == SPACES else layout.separator,
-                names=range(layout.width),
-                index_col=False,
-                decimal=decimal,
-                na_values=MISSING,
-                skiprows=comments or None,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-            )
+        frame = _read_csv(io.BytesIO(body), layout, decimal, comments or None)
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         found = re.search(r"line (\d+)|row (\d+)", str(error))
         line = first_line + (int(found[1]) - 1 if found and found[1] else int(found[2]) if found else 0)
@@ -113,33 +122,58 @@ def _parse(body: bytes, layout: Layout, decimal: str, first_line: int) -> tuple[
     return frame.drop(spacing) if spacing else frame, blank
 
 
+def _survey(head: list[str], tail: bytes, decimal: str | None) -> tuple[Layout, int, str | None, list[str]]:
+    """From a file's two ends: its layout, the length of its footer, its decimal mark, and notes on what is skipped."""
+    layout, last = find_layout(head, decimal), tail.decode(errors="ignore").removesuffix("\n").split("\n")
+    if len({name.lower()[:3] for name in layout.names} & set(MONTHS)) == 12:
+        raise ValueError(f"{GRID}.")
+    footer, notes = count_footer(last, layout), []
+    above = [line for number, line in enumerate(head[: layout.first]) if number != layout.header]
+    for lines, side in ((above, "above"), (last[len(last) - footer :], "below")):
+        if count := sum(bool(re.search(r"\w", line)) for line in lines):
+            notes.append(f"Skipped {count} line{'s' * (count > 1)} of text {side} the data.")
+    return layout, footer, decimal or decimal_mark(layout.sample, layout.separator), notes
+
+
+def _text_cells(frame: Any, layout: Layout, decimal: str, notes: list[str], blank: Any = ()) -> Cells:
+    return Cells(frame, list(map(_clean_name, layout.names)), decimal, "line", notes, blank, layout.width == 1)
+
+
 def _read_text(data: bytes, skip_rows: int, skip_footer: int, decimal: str | None) -> Cells:
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    data = _trim(data, skip_rows, skip_footer) if skip_rows or skip_footer else data
-    data = _unwrap_names(data)
-    head = _head(data)
-    layout = find_layout(head, decimal)
-    if len({name.lower()[:3] for name in layout.names} & set(MONTHS)) == 12:
-        raise ValueError(f"{GRID}.")
-    tail = data[-_SAMPLE_BYTES:].decode(errors="ignore").removesuffix("\n").split("\n")
-    footer = count_footer(tail, layout)
-    decimal = decimal or decimal_mark(layout.sample, layout.separator)
+    data = _unwrap_names(_trim(data, skip_rows, skip_footer) if skip_rows or skip_footer else data)
+    layout, footer, decimal, notes = _survey(_head(data), data[-_SAMPLE_BYTES:], decimal)
     frame, blank = _parse(_trim(data, layout.first, footer), layout, decimal or ".", skip_rows + layout.first + 1)
     if decimal is None:  # the first rows had no marks, but later ones may
         texts = [column for column, valued in enumerate(layout.valued) if valued and frame[column].dtype.kind == "O"]
         commas = [frame[column].astype(str) for column in texts]
         late = [["0", *cells[cells.str.contains(",", regex=False)][:1000]] for cells in commas]
         decimal = decimal_mark(late, layout.separator) or "."
+    return _text_cells(frame, layout, decimal, notes, blank)
 
-    cells = Cells(
-        frame, list(map(_clean_name, layout.names)), decimal, "line", blank=blank, one_column=layout.width == 1
-    )
-    above = [line for number, line in enumerate(head[: layout.first]) if number != layout.header]
-    for lines, side in ((above, "above"), (tail[len(tail) - footer :], "below")):
-        if count := sum(bool(re.search(r"\w", line)) for line in lines):
-            cells.notes.append(f"Skipped {count} line{'s' * (count > 1)} of text {side} the data.")
-    return cells
+
+def _read_clean(path: Path, decimal: str | None) -> Cells | None:
+    """A large ASCII table with nothing to tidy, or None. pandas is several times faster when given the path."""
+    with path.open("rb") as file:
+        start = file.read(_SAMPLE_BYTES + 1)
+        file.seek(-_SAMPLE_BYTES // 8, os.SEEK_END)
+        end = file.read()
+    if not start.isascii() or b"\0" in start or _unwrap_names(start) != start or len(head := _head(start)) < 10:
+        return None
+    try:
+        layout, footer, decimal, notes = _survey(head, end, decimal)
+        if footer:
+            return None
+        frame = _read_csv(path.absolute(), layout, decimal or ".", layout.first)
+    except (ValueError, pd.errors.ParserWarning):
+        return None  # the full reader copes, or says what is wrong
+    last, texts = frame.iloc[:, -1], [column for column in frame if frame[column].dtype.kind == "O"]
+    # A comment or a blank line leaves the last column empty, and a bad cell turns its column to text.
+    if last.hasnans or not all(TIME.fullmatch(str(frame[column].iloc[0])) for column in texts):
+        return None
+    frame.index += layout.first + 1
+    return _text_cells(frame, layout, decimal or ".", notes)
 
 
 def _need(package: str, kind: str) -> None:
@@ -183,6 +217,9 @@ def read_cells(path: Path, skip_rows: int, skip_footer: int, decimal: str | None
         text = sheet.to_csv(sep=";", header=False, index=False, lineterminator="\n")
         return _read_text(text.encode(), skip_rows, skip_footer, decimal or ".")
 
+    large = path.is_file() and path.stat().st_size > 8 * _SAMPLE_BYTES
+    if large and not (skip_rows or skip_footer or encoding) and (cells := _read_clean(path, decimal)):
+        return cells
     data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     if data.startswith(b"\x1f\x8b"):
         try:

@@ -17,7 +17,8 @@ _OFFSET = r" ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
 
 
 def _sample(column: Any) -> Any:
-    return column.iloc[:: 1 + len(column) // 200].dropna()
+    head = column.iloc[:200].dropna()
+    return head if len(head) > 100 else column.dropna().iloc[:200]
 
 
 def _mostly(column: Any, pattern: re.Pattern[str]) -> bool:
@@ -46,6 +47,10 @@ def _as_dates(values: Any, name: str) -> Any:
 def _counting(cells: Cells, column: int) -> str | None:
     """Whether a numeric column that runs one way holds "times", counts "rows", or only rises in "even" steps."""
     name, named, whole = cells.names[column], is_time_name(cells.names[column]), cells.frame[column]
+    if not named and whole.dtype.kind == "f":
+        turns = np.diff(whole.iloc[:1000].to_numpy(float, na_value=np.nan))
+        if min((turns < 0).sum(), (turns > 0).sum()) > 10:  # most signals are told apart at a glance
+            return None
     if (
         len(cells.names) == 1
         or 2 * whole.count() <= len(whole)
@@ -112,6 +117,13 @@ def _formats(example: str) -> list[str]:
     return [*forms, "%d-%b-%y", "%b-%y", "%b %Y", "%b-%Y", "%m/%Y", "%Y/%m"]
 
 
+def _in_format(text: Any, form: str, aware: bool) -> Any:
+    if form == "ISO8601" and not aware and getattr(text.dtype, "storage", None) == "pyarrow":
+        with suppress(ValueError):  # ten times faster, but it knows fewer spellings
+            return pd.DatetimeIndex(text.astype("timestamp[us][pyarrow]").astype("M8[us]"))
+    return pd.DatetimeIndex(pd.to_datetime(text, format=form, utc=aware))
+
+
 def _parse_dates(cells: Cells, column: int, text: Any, date_format: str | None) -> Any:
     example = next((cell for cell in text.iloc[:200] if TIME.fullmatch(cell)), text.iloc[0])
     if not date_format and re.search(r":\d\d,\d|\d [A-Z]{3,4}$", example):
@@ -124,7 +136,7 @@ def _parse_dates(cells: Cells, column: int, text: Any, date_format: str | None) 
     aware = bool(re.search(r"\d:\d", example) and re.search(_OFFSET, example))
     for form in dict.fromkeys(forms):
         with suppress(ValueError):
-            readings[form] = pd.DatetimeIndex(pd.to_datetime(text, format=form, utc=aware))
+            readings[form] = _in_format(text, form, aware)
     if not readings:
         failed = min((pd.to_datetime(text, format=form, utc=True, errors="coerce").isna() for form in forms), key=sum)
         line = failed.idxmax()
@@ -183,7 +195,11 @@ def _one_column(cells: Cells, column: int, date_format: str | None, dated: bool 
     dates = _as_dates(numbers, cells.names[column])
     if dates is not None:
         return dates
-    return pd.Index(numbers if (numbers % 1).any() or abs(numbers).max() > 2**62 else numbers.astype(np.int64))
+    return pd.Index(
+        numbers
+        if (numbers[:100] % 1).any() or (numbers % 1).any() or abs(numbers).max() > 2**62
+        else numbers.astype(np.int64)
+    )
 
 
 def read_time(cells: Cells, columns: list[int], date_format: str | None, time_zone: str | None) -> Any:
