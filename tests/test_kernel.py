@@ -175,7 +175,12 @@ def test_the_forecaster_is_kernel_ridge_in_closed_loop(leak, stride, device, lor
 def test_landmarks_are_nystroms_method_on_every_row(n_landmarks, device, lorenz):
     series, base = [lorenz[:300] / 20, lorenz[1000:1200] / 20], kernel(spectral_radius=0.3)
     model = ek.Forecaster(
-        kernel(spectral_radius=0.3, landmarks=n_landmarks), washout=40, standardize=False, input_weight=0, device=device
+        kernel(spectral_radius=0.3, landmarks=n_landmarks),
+        alpha=1e-4,
+        washout=40,
+        standardize=False,
+        input_weight=0,
+        device=device,
     ).fit(series)
     usable = np.r_[40:299, 339:498]
     chosen = usable[np.linspace(0, len(usable) - 1, n_landmarks).round().astype(int)]

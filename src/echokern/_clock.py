@@ -58,10 +58,6 @@ def as_times(index: Any) -> Any:
     return None
 
 
-def _tick(index: Any) -> str:
-    return "ns" if index.unit == "ns" else "us"
-
-
 def _measure(index: Any, unit: str, origin: Any) -> NDArray[Any]:
     """How many of `unit` lie between `origin`, an index of one label, and each label."""
     if unit == "number":
@@ -69,7 +65,7 @@ def _measure(index: Any, unit: str, origin: Any) -> NDArray[Any]:
     if unit == "period":
         return index.asi8 - origin.asi8
     if unit == "time":
-        return np.asarray((index - origin[0]) / pd.Timedelta(1, _tick(origin)))
+        return np.asarray((index - origin[0]) / pd.Timedelta(1, "us"))
     index, origin = ((index.tz_convert(origin.tz) if origin.tz else index).tz_localize(None), origin.tz_localize(None))
     if unit == "day":  # on the wall clock, where a day is not always 24 hours
         return np.asarray((index - origin[0]) / pd.Timedelta(days=1))
@@ -100,7 +96,10 @@ def _unit(index: Any) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Clock:
-    """A grid of times: `step` of `unit` apart, with position 0 at `origin`, an index of one label."""
+    """A grid of times: `step` of `unit` apart, with position 0 at `origin`, an index of one label.
+
+    The unit "time" is a microsecond, whatever the index's own resolution.
+    """
 
     origin: Any
     unit: str
@@ -128,7 +127,8 @@ class Clock:
             # The commonest short gap, then the mean over the whole length, which averages out rounding.
             short = np.quantile(gaps, 0.25, method="lower") if gaps.max() > 1.001 * step else step
             step = gaps.sum() / np.round(gaps / gaps[abs(gaps - short) <= 1.5 * _JITTER * short].mean()).sum()
-            step = round(step) if unit not in ("number", "day") else float(f"{step:.13g}")
+            whole = unit not in ("number", "day") and step >= 1
+            step = round(step) if whole else float(f"{step:.13g}")
         day = int(pd.Series(index.day[-12:]).mode().max()) if unit == "month" else 0
         return cls(origin, unit, step.item() if isinstance(step, np.generic) else step, day)
 
@@ -195,7 +195,8 @@ class Clock:
         elif self.unit == "period":
             labels = pd.PeriodIndex.from_ordinals(origin.asi8 + offsets, freq=origin.freq)
         elif self.unit == "time":
-            labels = origin.repeat(count) + offsets.astype(f"m8[{_tick(origin)}]")
+            exact = offsets.astype("m8[us]") if self.step % 1 == 0 else np.round(1000 * offsets).astype("m8[ns]")
+            labels = origin.repeat(count) + exact
         else:
             labels = pd.DatetimeIndex(self._on_the_wall(origin.tz_localize(None)[0], offsets))
             labels = labels.tz_localize(origin.tz, ambiguous=np.ones(count, bool), nonexistent="shift_forward")
@@ -218,7 +219,7 @@ class Clock:
 
     def __str__(self) -> str:
         if self.unit == "time":
-            length = pd.Timedelta(self.step, _tick(self.origin)).total_seconds()
+            length = self.step / 1e6
             size, name = (3600, "h") if not length % 3600 else (60, "min") if not length % 60 else (1, "s")
             return f"{length / size:g} {name}"
         if self.unit in ("number", "rule"):

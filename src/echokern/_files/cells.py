@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "<NA>"])
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -83,5 +84,7 @@ def to_numbers(column: Any, decimal: str) -> tuple[Any, Any]:
     plain = (
         plain.str.replace(f"[{_GROUPS[decimal]}]", "", regex=True).str.replace(decimal, ".").str.replace("\u2212", "-")
     )
-    numbers = plain.astype(object).fillna(np.nan).astype(float).mask(parsed, column.where(parsed).astype(float))
+    numbers = pd.Series(plain.to_numpy(object, na_value=np.nan), column.index, float).mask(
+        parsed, column.where(parsed).astype(float)
+    )
     return numbers, np.isinf(numbers) | (text.notna() & plain.isna())
