@@ -5,7 +5,8 @@ windows of its own from another trajectory. The MSE is divided by that between i
 trajectories, and valid time is in Lyapunov times at a threshold of 0.4.
 
 The authors' kernel is not their reservoirs' limit: it has another `alpha` and `input_weight`, and
-learns from every tenth row. The "identical" runs give reservoirs those settings and rows too.
+learns from every tenth row. The "identical" runs give reservoirs those settings and rows too,
+with 5 draws sharing the same 200 windows.
 """
 
 from functools import cache, partial
@@ -27,13 +28,19 @@ def _kernel(rows, device):
     return field.forecaster("kernel", None, None, device, **AS_THE_KERNEL).fit(field.series(rows))
 
 
+def _draws(sizes, settings):
+    return sizes.draws if settings == "paper" else max(2, sizes.draws // 2)
+
+
 def _forecast(sizes, settings, model, n_units, draw):
     if model == "kernel":
         fitted = _kernel(sizes.rows, sizes.device)
     else:
         others = AS_THE_KERNEL if settings == "identical" else {}
         fitted = field.forecaster(model, n_units, draw, sizes.device, **others).fit(field.series(sizes.rows))
-    histories, truth = (part[draw :: sizes.draws] for part in field.windows(sizes.draws * sizes.starts, sizes.horizon))
+    histories, truth = (
+        part[draw :: _draws(sizes, settings)] for part in field.windows(sizes.draws * sizes.starts, sizes.horizon)
+    )
     forecasts = fitted.forecast(sizes.horizon, history=histories)
     shown = draw == 0 and settings == "paper" and n_units in (0, sizes.units[-2])
     pictures = {"truth": field.thinned(truth[0]), "forecast": field.thinned(forecasts[0])} if shown else {}
@@ -43,7 +50,7 @@ def _forecast(sizes, settings, model, n_units, draw):
 def jobs(sizes):
     reservoirs = [*product(["dense"], sizes.units[:-1]), *product(["hadamard"], sizes.units)]
     cases = [("paper", "kernel", 0), *((settings, *each) for settings in ("paper", "identical") for each in reservoirs)]
-    for case, draw in product(cases, range(sizes.draws)):
+    for case, draw in ((case, draw) for case in cases for draw in range(_draws(sizes, case[0]))):
         labels = dict(zip(("settings", "model", "n_units"), case, strict=True))
         yield labels | {"draw": draw}, partial(_forecast, sizes, *case, draw)
 
@@ -78,6 +85,8 @@ def analyse(runs, sizes):
             "Larger reservoirs predict better",
             f"Dense {listed(paper['dense'])}; Hadamard {listed(paper['hadamard'])}",
             paper["dense"].is_monotonic_increasing and paper["hadamard"].is_monotonic_increasing,
+            "The gain stops at the largest size, to within the noise. The authors' `input_weight` shrinks as N grows, "
+            "and with fixed settings the gain goes on.",
         ),
         claim(
             "Dense and Hadamard weights perform alike",
