@@ -50,9 +50,10 @@ def _forecast(sizes, settings, model, n_units, draw):
 def jobs(sizes):
     reservoirs = [*product(["dense"], sizes.units[:-1]), *product(["hadamard"], sizes.units)]
     cases = [("paper", "kernel", 0), *((settings, *each) for settings in ("paper", "identical") for each in reservoirs)]
-    for case, draw in ((case, draw) for case in cases for draw in range(_draws(sizes, case[0]))):
+    for case in cases:
         labels = dict(zip(("settings", "model", "n_units"), case, strict=True))
-        yield labels | {"draw": draw}, partial(_forecast, sizes, *case, draw)
+        for draw in range(_draws(sizes, case[0])):
+            yield labels | {"draw": draw}, partial(_forecast, sizes, *case, draw)
 
 
 def analyse(runs, sizes):
