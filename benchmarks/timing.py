@@ -9,7 +9,11 @@ from importlib.metadata import version
 from multiprocessing import get_context
 from pathlib import Path
 
+from joblib import Memory
 from threadpoolctl import threadpool_info
+
+# For simulated data and the peers' forecasts, which are slow and do not change. Never for a timing.
+remembered = Memory(os.environ.get("BENCHMARK_CACHE", "results/cache"), verbose=0).cache
 
 
 def best_time(work, repeats=3, budget=3.0):

@@ -5,7 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import datasets, metrics, plot, theory
+    from ._adjusted import Adjusted
+    from ._auto.forecaster import AutoForecaster
+    from ._backtest import backtest
     from ._delays import Delays
+    from ._ensemble import Ensemble
     from ._files.models import load
     from ._files.reading import read_table
     from ._forecaster import Forecaster
@@ -14,11 +18,15 @@ if TYPE_CHECKING:
     from ._reservoir import Reservoir
 
 __all__ = [
+    "Adjusted",
+    "AutoForecaster",
     "Delays",
     "DivergenceError",
+    "Ensemble",
     "Forecaster",
     "RecurrentKernel",
     "Reservoir",
+    "backtest",
     "datasets",
     "load",
     "metrics",
@@ -29,11 +37,15 @@ __all__ = [
 
 # Loaded on first use, so that `echokern --help` does not wait for the numerical libraries.
 _HOMES = {
+    "Adjusted": "._adjusted",
+    "AutoForecaster": "._auto.forecaster",
     "Delays": "._delays",
+    "Ensemble": "._ensemble",
     "DivergenceError": "._maths.feature_map",
     "Forecaster": "._forecaster",
     "RecurrentKernel": "._kernel",
     "Reservoir": "._reservoir",
+    "backtest": "._backtest",
     "load": "._files.models",
     "read_table": "._files.reading",
 }

@@ -147,16 +147,19 @@ class Clock:
     def at(self, origin: Any) -> "Clock":
         return replace(self, origin=origin)
 
+    def _steps_to(self, index: Any) -> NDArray[Any]:
+        if not self.rule:
+            return _measure(index, self.unit, self.origin) / self.step
+        grid = pd.date_range(min(index[0], self.origin[0]), max(index[-1], self.origin[0]), freq=self.rule)
+        return np.where(index.isin(grid), 0, -0.5) + grid.searchsorted(index) - grid.searchsorted(self.origin[0])
+
+    def distance(self, index: Any) -> int:
+        """The position nearest to an index's first label, however far away."""
+        return round(float(self._steps_to(index)[0]))
+
     def positions(self, index: Any) -> NDArray[Any]:
         """Where the labels of an increasing index lie on the grid."""
-        if self.rule:
-            grid = pd.date_range(min(index[0], self.origin[0]), max(index[-1], self.origin[0]), freq=self.rule)
-            measured = (
-                np.where(index.isin(grid), 0, -0.5) + grid.searchsorted(index) - grid.searchsorted(self.origin[0])
-            )
-        else:
-            measured = _measure(index, self.unit, self.origin) / self.step
-        gaps = np.diff(measured, prepend=0)
+        gaps = np.diff(self._steps_to(index), prepend=0)
         counts = np.round(gaps)
         wrong = abs(gaps - counts) > _JITTER
         wrong[1:] |= counts[1:] < 1

@@ -15,6 +15,7 @@ from ._maths.predictor import Origin, reach_of
 from ._maths.ridge import Summary
 from ._maths.training import Rows, TrainingSet, step_inputs, usable_steps
 from ._readouts import Fitted, RegressorReadout, fit_ridge
+from ._series import NothingToLearnError
 from ._transformer import Inputs, SeriesTransformer
 
 
@@ -112,7 +113,7 @@ def learn(
 
     usable, left_out, quiet = _usable(rows, recipe, features._min_history, sums, origin is not None)
     if not (sums or usable.any()):
-        raise ValueError("There is nothing to learn from: every step after the washout touches a gap.")
+        raise NothingToLearnError("There is nothing to learn from: every step after the washout touches a gap.")
     filled = Rows(bridged(device, rows.y, rows.lengths), bridged(device, rows.known, rows.lengths), rows.lengths)
     inputs, noisy = step_inputs(device, filled), bool(recipe.noise.any())
     if noisy:

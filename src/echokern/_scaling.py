@@ -1,12 +1,14 @@
 """Standardising columns, safely at any offset and in any units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._devices.base import Array, Device
+
+_ROWS_FOR_AXES = 20_000
 
 
 def mean_and_spread(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -25,6 +27,7 @@ def mean_and_spread(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
 class Scaling:
     offset: NDArray[Any]
     scale: NDArray[Any]
+    basis: NDArray[Any] | None = None  # (d, k): orthogonal directions of one length, on which rows are projected
 
     @classmethod
     def of(cls, values: NDArray[Any], standardize: bool) -> "Scaling":
@@ -33,13 +36,39 @@ class Scaling:
         mean, spread = mean_and_spread(values)
         return cls(mean, np.where(spread > 0, spread, 1.0))
 
+    def principal_axes(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The scaled rows' mean square along each principal axis, greatest first, and the axes as columns."""
+        rows = (values[:: 1 + len(values) // _ROWS_FOR_AXES] - self.offset) / self.scale
+        rows = rows[~np.isnan(rows).any(1)]
+        if not len(rows):
+            raise ValueError("components needs some rows without gaps.")
+        squares, axes = np.linalg.eigh(rows.T @ rows / len(rows))
+        axes *= np.sign(axes[abs(axes).argmax(0), np.arange(len(axes))])  # LAPACK's signs vary between machines
+        return np.maximum(squares[::-1], 0), axes[:, ::-1]
+
+    def projected(self, values: NDArray[Any], count: int) -> "Scaling":
+        """On to the first principal components, in units of the first one's spread."""
+        squares, axes = self.principal_axes(values)
+        return replace(self, basis=axes[:, :count] / (squares[0] ** 0.5 or 1.0))
+
+    @property
+    def width(self) -> int:
+        """Of the scaled rows."""
+        return len(self.scale) if self.basis is None else self.basis.shape[1]
+
+    def spreads(self, spread: NDArray[Any]) -> NDArray[Any]:
+        """The size in each scaled column of independent noise with this size in each of the data's."""
+        return spread / self.scale if self.basis is None else np.sqrt((spread / self.scale) ** 2 @ self.basis**2)
+
     def apply(self, device: Device, values: Array, dtype: Any) -> Array:
         scaled = (device.array(values) - device.array(self.offset)) / device.array(self.scale)
-        return device.array(scaled, dtype)
+        return device.array(scaled if self.basis is None else scaled @ device.array(self.basis), dtype)
 
     def undo(self, device: Device, scaled: Array, dtype: Any) -> Array:
         """Back to the data's units and precision. `scaled` may be overwritten."""
         values = device.array(scaled, dtype) if scaled.itemsize < np.dtype(dtype).itemsize else scaled
+        if self.basis is not None:
+            values = values @ device.array(self.basis.T / (self.basis[:, 0] ** 2).sum(), values.dtype)
         values *= device.array(self.scale, values.dtype)
         values += device.array(self.offset, values.dtype)
         return device.array(values, dtype)

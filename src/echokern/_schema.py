@@ -1,14 +1,18 @@
 """The passage between users' data and the scaled arrays that a forecaster computes on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from ._categories import Categories, categories_of, encoded, indicators
 from ._clock import Clock
 from ._devices.base import Array, Device, as_tensor, is_tensor, to_host
 from ._labelled import by_name, names_of, on_grid, rows_at
+from ._maths.gaps import has_gaps
 from ._maths.training import Rows
 from ._scaling import Scaling
 from ._series import Series, is_labelled, is_list_of_series, read_known, read_series
@@ -52,10 +56,77 @@ class Given(NamedTuple):
     known: Array
     layout: Layout
     clocks: list[Clock | None]  # at the end of each series; there is one in all for a 3-D array
+    names: list[Any] | None = None
+    known_names: list[Any] | None = None
+    categories: Categories | None = None  # what `known` was encoded from
+    places: list[int] | None = None  # of the series' first rows, if they were cut from one series
 
     @property
     def clock(self) -> Clock | None:
         return self.clocks[0]
+
+    @property
+    def values(self) -> NDArray[Any]:
+        return to_host(self.series.values)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.series.values)
+
+    def split(self, rows: NDArray[Any]) -> list[NDArray[Any]]:
+        return np.split(rows, self.series.ends[:-1])
+
+    def derived(self, values: NDArray[Any], known: NDArray[Any]) -> "Given":
+        """Other series of the same lengths, without labels. Their known inputs are ours, and perhaps more."""
+        layout = replace(self.layout, dtype="float64", names=None, clock=None, tensors=False)
+        categories = self.categories and self.categories + [None] * (known.shape[1] - self.known.shape[1])
+        return Given(
+            replace(self.series, values=values), known, layout, [None], categories=categories, places=self.places
+        )
+
+    def firsts(self, schema: "Schema") -> list[int] | None:
+        """Where each series starts on the model's grid of times, unless its labels cannot say."""
+        if self.places or schema.clock is None or len(self.clocks) < len(self.series.lengths):
+            return self.places
+        firsts = []
+        for clock, length in zip(self.clocks, self.series.lengths.tolist(), strict=True):
+            numbered = clock is not None and clock.counts_rows and clock.origin[0] == length - 1
+            if clock is None or numbered or not schema.clock.understands(clock.origin):
+                return None
+            firsts.append(schema.clock.distance(clock.origin) - length + 1)
+        return firsts
+
+    def pieces(self, spans: Sequence[tuple[int, int, int]]) -> "Given":
+        """Rows `begin` to `end` of series `number`, for each `(number, begin, end)`."""
+        series, starts = self.series, self.series.ends - self.series.lengths
+        parts = [slice(starts[number] + begin, starts[number] + end) for number, begin, end in spans]
+        values, known = (
+            rows[parts[0]] if len(parts) == 1 else np.concatenate([rows[part] for part in parts])
+            for rows in (self.values, to_host(self.known))
+        )
+
+        def moved(clock: Clock | None, number: int, end: int) -> Clock | None:
+            back = end - int(series.lengths[number])
+            return clock.at(clock.labels(back, 1)) if clock and back else clock
+
+        clocks = [moved(self.clocks[min(number, len(self.clocks) - 1)], number, end) for number, _, end in spans]
+        lengths, single = np.array([end - begin for _, begin, end in spans]), len(spans) == 1
+        return self._replace(
+            series=replace(series, values=values, lengths=lengths, form="one" if single else "list", items=[]),
+            known=known,
+            layout=replace(
+                self.layout, single=single, clock=self.layout.clock and moved(self.layout.clock, *spans[0][::2])
+            ),
+            clocks=clocks,
+            places=self.places and [self.places[number] + begin for number, begin, _ in spans],
+        )
+
+    def part(self, begin: int, end: int) -> "Given":
+        """Some rows of a single series."""
+        return self.pieces([(0, begin, end)])
+
+    def each(self) -> list["Given"]:
+        return [self.pieces([(number, 0, length)]) for number, length in enumerate(self.series.lengths.tolist())]
 
 
 def _first(data: Any) -> Any:
@@ -71,10 +142,12 @@ def read_given(
     """
     names = schema.names if schema else names_of(_first(y))
     known_names = schema.known_names if schema else names_of(_first(X))
+    categories = schema.categories if schema else categories_of(list(X) if is_list_of_series(X) else [X])
     clock = (follows if isinstance(follows, Clock) else None) if follows else schema.clock if schema else None
 
     def line_up(y: Any, X: Any, suffix: str) -> tuple[Any, Any, Clock | None, list[Any] | None]:
         y, X = by_name(y, names, titles[0] + suffix), by_name(X, known_names, titles[1] + suffix)
+        X = encoded(X, categories, titles[1] + suffix)
         return *on_grid(y, X, clock, bool(follows), titles[0] + suffix), names_of(y)
 
     if is_list_of_series(y):
@@ -88,12 +161,12 @@ def read_given(
         y, X, clock, own_names = line_up(y, X, "")
         clocks = [clock]
 
-    widths = (len(schema.scaling.scale), len(schema.known_scaling.scale)) if schema else (None, None)
+    widths = (schema.width, schema.known_width) if schema else (None, None)
     series = read_series(y, titles[0], widths[0], gaps=True)
     known, single = read_known(X, titles[1], series, titles[0], widths[1]), series.form == "one"
     end = (clock or Clock.of_steps(len(series.values))) if own_names else None
     layout = Layout(single, series.flat and single, series.dtype.name, own_names, end, is_tensor(series.values))
-    return Given(series, known, layout, clocks)
+    return Given(series, known, layout, clocks, names, known_names, categories)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,33 +178,49 @@ class Schema:
     scaling: Scaling
     known_scaling: Scaling
     clock: Clock | None
+    categories: Categories | None
 
     @classmethod
-    def of(cls, y: Any, X: Any, given: Given, standardize: bool) -> "Schema":
-        names, scalings = [names_of(_first(data)) for data in (y, X)], []
-        for values, labels, title in zip((given.series.values, given.known), names, "yX", strict=True):
-            for column in np.flatnonzero(np.isnan(to_host(values)).all(0))[:1].tolist():
+    def of(cls, given: Given, standardize: bool = True, components: int | None = None) -> "Schema":
+        known = to_host(given.known)
+        known_names = None if given.categories else given.known_names
+        for values, labels, title in ((given.values, given.names, "y"), (known, known_names, "X")):
+            for column in np.flatnonzero(np.isnan(values).all(0))[:1].tolist() if has_gaps(values) else []:
                 raise ValueError(f"Column {labels[column] if labels else column!r} of {title} has no values.")
-            scalings.append(Scaling.of(to_host(values), standardize))
-        return cls(names[0], names[1], scalings[0], scalings[1], given.clock)
+        scaling, known_scaling = Scaling.of(given.values, standardize), Scaling.of(known, standardize)
+        if given.categories:  # a rare category must not become a huge input
+            known_scaling.scale[indicators(given.categories)] = 1.0
+        if components:
+            scaling = scaling.projected(given.values, components)
+        return cls(given.names, given.known_names, scaling, known_scaling, given.clock, given.categories)
+
+    @property
+    def width(self) -> int:
+        return len(self.scaling.scale)
+
+    @property
+    def known_width(self) -> int:
+        return len(self.known_scaling.scale)
 
     def scaled(self, given: Given, device: Device, dtype: Any) -> Rows:
         y = self.scaling.apply(device, given.series.values, dtype)
         return Rows(y, self.known_scaling.apply(device, given.known, dtype), given.series.lengths)
 
-    def future(self, X: Any, clocks: list[Clock | None], shape: tuple[int, int], device: Device, dtype: Any) -> Array:
-        """The known inputs of the steps to forecast, scaled, as (starts, horizon, k)."""
-        (n_starts, horizon), width = shape, len(self.known_scaling.scale)
-        known = device.zeros((*shape, width), dtype)
+    def future(self, X: Any, clocks: list[Clock | None], shape: tuple[int, int]) -> NDArray[Any]:
+        """The known inputs of the steps to forecast, as (starts, horizon, k)."""
+        (n_starts, horizon), width = shape, self.known_width
+        known = np.zeros((*shape, width))
         if X is None and width:
-            raise ValueError(f"This model was fitted with {width} known inputs, so X needs their next {horizon} rows.")
+            count = len(self.categories or []) or width
+            raise ValueError(f"This model was fitted with {count} known inputs, so X needs their next {horizon} rows.")
         if X is None:
             return known
         if not width:
             raise ValueError("This model was fitted without known inputs, so X must be None.")
 
         def lined_up(rows: Any, clock: Clock | None, what: str) -> Any:
-            return rows_at(by_name(rows, self.known_names, what), clock and clock.labels(1, horizon), what)
+            rows = rows_at(by_name(rows, self.known_names, what), clock and clock.labels(1, horizon), what)
+            return encoded(rows, self.categories, what)
 
         if is_list_of_series(X) and len(X) > 1:
             ends = clocks if len(clocks) == len(X) else [None] * len(X)
@@ -148,5 +237,5 @@ class Schema:
                 f"{given.name('X', number)} has {given.lengths[number]} rows, "
                 f"but the forecast needs exactly {horizon}: one for each future step, or each lead of a direct model."
             )
-        known[...] = self.known_scaling.apply(device, given.values, dtype).reshape(-1, horizon, width)
+        known[...] = to_host(given.values).reshape(-1, horizon, width)
         return known

@@ -12,6 +12,10 @@ from scipy import sparse
 from ._devices.base import Array, as_tensor, is_tensor, to_host
 
 
+class NothingToLearnError(ValueError):
+    """The series are too short for a model, or too full of gaps."""
+
+
 @dataclass(frozen=True)
 class Series:
     """One series or several, end to end in one (rows, width) array, and the form they came in."""
@@ -200,7 +204,7 @@ def refuse_transposed(series: Series, name: str) -> None:
 
 def require_rows(series: Series, name: str, needed: int, reason: str) -> None:
     for number in np.flatnonzero(series.lengths < needed)[:1]:
-        raise ValueError(
+        raise NothingToLearnError(
             f"{series.name(name, number)} has {series.lengths[number]} rows, "
             f"but {reason} needs {needed}.{_transpose_hint(series)}"
         )

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+_LONGEST_SEASON = 1_000_000
+
 
 def whole(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
@@ -27,6 +29,16 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
     return value
+
+
+def seasons(value: Any) -> list[float]:
+    lengths = [value] if isinstance(value, Real) else value
+    if isinstance(lengths, str) or not isinstance(lengths, Collection):
+        raise ValueError(f"seasons must be a list of lengths in rows, such as [24, 168], not {value!r}.")
+    for length in lengths:
+        if not 2 <= number("Each season", length) <= _LONGEST_SEASON:
+            raise ValueError(f"A season must last from 2 to {_LONGEST_SEASON:,} rows, not {length!r}.")
+    return sorted({float(length) for length in lengths})
 
 
 def precision(value: Any) -> np.dtype[Any]:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ._clock import Clock, as_times
 from ._series import is_labelled
 
-__all__ = ["forecast", "space_time"]
+__all__ = ["error_by_horizon", "forecast", "space_time"]
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -47,25 +47,36 @@ def _label_time(ax: Axes, index: Any) -> None:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator(), tz=index.tz))
 
 
-def forecast(history: ArrayLike, forecast: ArrayLike, ax: Axes | None = None) -> Axes:
-    """Draw the end of a series, three times as long as its forecast, and the forecast after it."""
+def forecast(
+    history: ArrayLike, forecast: ArrayLike, ax: Axes | None = None, *, interval: tuple[Any, Any] | None = None
+) -> Axes:
+    """Draw the end of a series, three times as long as its forecast, and the forecast after it.
+
+    `interval` is `(lower, upper)`, as `forecast_interval` returns it, and is shaded.
+    """
     past, future = _timed(history), _timed(forecast)
     if past.shape[1] != future.shape[1]:
         raise ValueError(f"history has {past.shape[1]} columns, but forecast has {future.shape[1]}.")
     if len(past) and not is_labelled(forecast):
         future = future.set_axis(Clock.ending(past.index).labels(1, len(future)))
     ax, past, future = _axes(ax), _drawable(past.iloc[-max(3 * len(future), 50) :]), _drawable(future)
+    bounds = [np.asarray(bound, float).reshape(len(bound), -1) for bound in interval or ()]
+    if any(bound.shape != future.shape for bound in bounds):
+        raise ValueError(f"interval must be two bounds of the forecast's shape, {future.shape}.")
     single, lines = past.shape[1] == 1, []
     for number in range(past.shape[1]):
         lines += ax.plot(past.index, past.iloc[:, number], color=f"C{number}", linewidth=1)
         style: dict[str, Any] = {"color": "C1"} if single else {"color": f"C{number}", "linestyle": "--"}
-        ahead = ax.plot(future.index, future.iloc[:, number], marker="." if len(future) < 3 else "", **style)
+        ahead: list[Any] = ax.plot(future.index, future.iloc[:, number], marker="." if len(future) < 3 else "", **style)
+        if bounds:
+            lower, upper = (bound[:, number] for bound in bounds)
+            ahead.append(ax.fill_between(future.index, lower, upper, color=style["color"], alpha=0.25))
     for end in past.index[-1:]:
         ax.axvline(end, color="0.7", linewidth=0.8)
     _label_time(ax, past.index)
     names = [_literal(name) for name in past.columns]
     ax.set_ylabel(names[0] if single and isinstance(past.columns[0], str) else "value")
-    handles, labels = (lines + ahead, ["data", "forecast"]) if single else (lines, names)
+    handles, labels = (lines + ahead, ["data", "forecast", "interval"][: 1 + len(ahead)]) if single else (lines, names)
     ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax
 
@@ -77,4 +88,24 @@ def space_time(field: ArrayLike, ax: Axes | None = None, **style: Any) -> Axes:
     ax.pcolormesh(frame.index, np.arange(frame.shape[1]), frame.to_numpy().T, **style)
     _label_time(ax, frame.index)
     ax.set_ylabel("column")
+    return ax
+
+
+def error_by_horizon(errors: ArrayLike, ax: Axes | None = None) -> Axes:
+    """Draw errors against the steps ahead: one curve, or one for each column of a table.
+
+    The scale is logarithmic if they span more than two powers of ten.
+    """
+    ax, frame = _axes(ax), pd.DataFrame(errors)
+    values = frame.to_numpy(float)
+    lines = ax.plot(np.arange(1, len(frame) + 1), values, marker="." if len(frame) < 30 else "")
+    finite = values[np.isfinite(values) & (values > 0)]
+    if len(finite) and finite.max() > 100 * finite.min():
+        ax.set_yscale("log")
+    else:
+        ax.set_ylim(bottom=0)
+    ax.set(xlabel="steps ahead", ylabel="mean error")
+    ax.locator_params("x", integer=True)
+    if isinstance(errors, pd.DataFrame):
+        ax.legend(lines, [_literal(name) for name in frame.columns], frameon=False)
     return ax

@@ -1,6 +1,7 @@
 """A fitted model on scaled arrays: read series, and run on from where they end."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from .training import Rows, step_inputs
 # A forecast has blown up when it is this many times larger than anything that the model has read.
 _BLOW_UP = 1e3
 _REMEMBERED = 200  # gaps that end within this many rows of an origin are worth the model's own estimate
-_SCORE_HORIZON, _SCORE_ORIGINS = 20, 32
 
 
 def reach_of(*arrays: Array) -> float:
@@ -43,15 +43,15 @@ class Predictor:
     washout: int
     reach: float  # the largest value in the training data
 
-    def run(self, origin: Origin, known: Array, horizon: int) -> tuple[Array, NDArray[Any]]:
-        """Forecasts, NaN from where they blow up, and the step at which each does, or `horizon`."""
+    def run(self, origin: Origin, known: Array, horizon: int) -> Array:
+        """Forecasts, NaN from where they blow up."""
         array, loop = self.features.device.array, direct if self.leads else closed_loop
         out = loop(self.features, self.readout, array(origin.states), array(origin.last), known)[:, :horizon]
-        limit, steps = _BLOW_UP * max(origin.reach, reach_of(known)), np.full(len(out), horizon)
+        limit = _BLOW_UP * max(origin.reach, reach_of(known))
         if not (out.max() <= limit and out.min() >= -limit):
             sound = np.logical_and.accumulate(to_host((abs(out) <= limit).all(2)), axis=1)
-            out[array(~sound)], steps = np.nan, sound.sum(1)
-        return out, steps
+            out[array(~sound)] = np.nan
+        return out
 
     def _move(self, rows: Rows, states: Array, reach: float) -> Origin:
         """Read rows without gaps, from states that are about to read each series' first."""
@@ -87,26 +87,22 @@ class Predictor:
         for row in (first + np.flatnonzero(missing[first:])).tolist():
             origin = self._move(filled.part(done, row), states, reach)
             ahead = np.minimum(row + np.arange(self.leads or 1), len(missing) - 1)
-            guess = self.run(origin, rows.known[device.array(ahead)][None], 1)[0][0, 0]
+            guess = self.run(origin, rows.known[device.array(ahead)][None], 1)[0, 0]
             filled.y[row] = xp.where(xp.isnan(rows.y[row]) & ~xp.isnan(guess), guess, filled.y[row])
             states, done = origin.states, row - 1
         return self._move(filled.part(done, len(missing)), states, reach)
 
-    def digits(self, rows: Rows, min_history: int) -> NDArray[Any]:
-        """`-log10(error / spread)` at each step of forecasts from origins along one series."""
-        device, length = self.features.device, len(rows.y)
-        first = max(min(self.washout, length // 2), min_history) + 1
-        horizon = self.leads or min(_SCORE_HORIZON, max(1, (length - first) // 2))
-        if first + horizon > length:
-            raise ValueError(f"A series has {length} rows, but a score needs {first + horizon}.")
-        rows = rows._replace(known=bridged(device, rows.known, rows.lengths))
-        cuts = np.unique(np.linspace(first, length - horizon, _SCORE_ORIGINS).round().astype(int))
-        origins: list[Origin] = []
-        for begin, end in zip([0, *cuts[:-1]], cuts, strict=True):
-            origins.append(self.read(rows.part(begin, end), origins[-1] if origins else None))
-        states, last = (device.xp.concat([getattr(each, name) for each in origins]) for name in ("states", "last"))
-        ahead = device.array(cuts[:, None] + np.arange(horizon))
-        forecasts = to_host(self.run(Origin(states, last, origins[-1].reach), rows.known[ahead], horizon)[0])
-        truth, spread = to_host(rows.y[ahead]), np.sqrt(np.nanvar(to_host(rows.y), 0).sum()) or 1.0
-        errors = np.linalg.norm(forecasts - truth, axis=2)[~np.isnan(truth).any(2)] / spread
-        return -np.log10(np.clip(np.nan_to_num(errors, nan=_BLOW_UP), 1e-16, _BLOW_UP))
+    def origins(self, rows: Rows, cuts: NDArray[Any]) -> Origin:
+        """The origins after the first `cuts[i]` rows of one series. No later row reaches origin i."""
+        device, rows = self.features.device, rows.part(0, int(cuts[-1]))
+        if has_gaps(rows.y) or has_gaps(rows.known):
+            found: list[Origin] = []
+            for begin, end in pairwise([0, *cuts.tolist()]):
+                found.append(self.read(rows.part(begin, end), found[-1] if found else None))
+            states, last = (device.xp.concat([getattr(each, name) for each in found]) for name in ("states", "last"))
+            return Origin(states, last, found[-1].reach)
+        inputs, passed = step_inputs(device, rows), [self.features.rest(1)]
+        for begin, end in pairwise([0, *(cuts - 1).tolist()]):
+            passed.append(drive(self.features, inputs[begin:end], np.array([end - begin]), passed[-1]))
+        reach = max(self.reach, reach_of(rows.y, rows.known))
+        return Origin(device.xp.concat(passed[1:]), rows.y[device.array(cuts - 1)], reach)

@@ -1,0 +1,53 @@
+"""Choose which finalists to average, and their weights."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._holdout import Judge
+from .trials import Trial
+
+NAIVE = ("mean", "persistence", "seasonal naive")
+_TRUST = 2.0  # the log-odds that one independent forecast gives to a lead of 1 in the loss
+_LUCK = 0.25  # the lead that the best of many trials has by chance, with one independent forecast
+_LEAST_WEIGHT, _MOST_LEARNED, _WORTH_A_MEMBER = 0.04, 4, 0.004
+_ENOUGH_TO_GIVE_UP = 4  # independent forecasts
+
+
+def _doubt(trial: Trial, judge: Judge) -> float:
+    """What a model must win by to be believed."""
+    return _LUCK / judge.independent**0.5 if trial.track else 0.0
+
+
+def blend(trials: list[Trial], merits: NDArray[Any], judge: Judge) -> dict[Trial, float]:
+    """Weights fall with the loss, the faster the more rows were held out. Then members are added while that helps."""
+    handicaps = merits - [trial.loss for trial in trials] + [_doubt(trial, judge) for trial in trials]
+    losses, naive = handicaps + [trial.loss for trial in trials], np.array([trial.kind in NAIVE for trial in trials])
+
+    def loss(weights: NDArray[Any]) -> float:
+        used = np.flatnonzero(weights)
+        return judge.loss(sum(weights[i] * trials[i].forecasts for i in used)) + weights @ handicaps
+
+    def pruned(weights: NDArray[Any]) -> NDArray[Any]:
+        learned = [i for i in np.argsort(-weights, kind="stable") if trials[i].track]
+        weights[learned[_MOST_LEARNED:]] = 0
+        weights[weights < min(_LEAST_WEIGHT * weights.sum(), weights.max())] = 0
+        return weights / weights.sum()
+
+    alone = np.eye(len(trials))
+    weights = pruned(np.exp(-_TRUST * judge.independent * (losses - losses.min())) * np.where(naive, 0.2, 1))
+    if loss(weights) > losses.min() + 0.5 / judge.independent**2:
+        weights = alone[losses.argmin()]
+    for _ in range(min(8, int(judge.independent) - 2)):
+        options = [pruned((1 - share) * weights + share * each) for share in (0.2, 0.5) for each in alone]
+        best = min(options, key=loss)
+        if loss(best) > loss(weights) - _WORTH_A_MEMBER:
+            break
+        weights = best
+    if naive.any():
+        simplest = np.where(naive, losses, np.inf).argmin()
+        margin = 0.1 / judge.independent**0.5 if judge.independent >= _ENOUGH_TO_GIVE_UP else -np.inf
+        if losses[simplest] < max(loss(weights) + margin, np.log(1e-12)):
+            weights = alone[simplest]
+    return {trials[i]: round(float(weights[i]), 3) for i in np.argsort(-weights, kind="stable") if weights[i]}

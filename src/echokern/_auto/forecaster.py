@@ -1,0 +1,218 @@
+"""The forecaster that chooses its own model."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone
+
+from .. import _settings as settings
+from .._adjusted import Adjusted
+from .._base import BaseForecaster
+from .._devices import get_device
+from .._devices.base import Array
+from .._ensemble import Ensemble
+from .._holdout import FEWEST_ROWS, Holdout, Judge, held_out_calibration
+from .._progress import Report, progress
+from .._schema import Given
+from .._seasons import find_seasons
+from .._series import NothingToLearnError, require_rows
+from .blend import NAIVE, blend
+from .describe import describe
+from .trials import Trial, newest, strays
+
+_USUAL_HORIZON, _USUAL_CALIBRATION, _SEARCHED_ROWS = 100, 1000, 100_000
+_STEADYING = (1, 30, 1000)  # factors on alpha, tried in turn if a refit strays where its trial did not
+
+
+class AutoForecaster(BaseForecaster):
+    """Choose a model and its settings by closed-loop forecasts of held-out rows, then fit it on all rows.
+
+    The candidates are reservoirs, recurrent kernels and polynomial delay lines, on the series itself or
+    after a logarithm, seasons and a trend are taken out; smoothing alone; and blends of them. Where none
+    beats a naive forecast, that is used, with a warning. The held-out errors calibrate
+    `forecast_interval`. Ctrl-C ends the search and keeps the best model so far.
+
+    Parameters
+    ----------
+    horizon : how many steps ahead to optimise and to calibrate. By default the search looks up to 100
+        steps ahead, and the intervals reach as far as the held-out rows allow.
+    effort : "quick", "normal" or "thorough". It bounds the work, never the time, so a seed gives the
+        same choice on every run.
+    seasons : their lengths in rows, `[]` for none, or "auto" to find them from the dates and the data.
+    models : the families to choose from, of "reservoir", "kernel" and "delays". If any is left out,
+        so are smoothing alone and the naive forecasts.
+    random_state : the seed of the search and of the models.
+    verbose : whether to show progress on standard error.
+    device : "cpu", or "cuda" or "cuda:N" for a GPU.
+
+    Attributes
+    ----------
+    best_estimator_ : a fitted `Forecaster`, `Adjusted` or `Ensemble`. Refitting it skips the search.
+    summary_ : what was chosen, and how it did, in a sentence or two.
+    trials_ : a table of the candidates, best first.
+    validation_error_, naive_error_ : the mean absolute errors on the held-out rows, in standard
+        deviations, of the chosen model and of the best naive forecast.
+    is_naive_ : whether nothing beat that forecast.
+    seasons_, horizon_ : the seasons and the horizon that the search used.
+
+    Examples
+    --------
+    >>> y = 0.5 * np.arange(130) + 10 * (np.arange(130) % 7 == 0)
+    >>> np.allclose(AutoForecaster().fit(y[:100]).forecast(30), y[100:], atol=1e-3)
+    True
+    """
+
+    best_estimator_: BaseForecaster
+    _records_: list[dict[str, Any]]
+
+    def __init__(
+        self,
+        horizon: int | None = None,
+        *,
+        effort: str = "normal",
+        seasons: Sequence[float] | str = "auto",
+        models: Sequence[str] = ("reservoir", "kernel", "delays"),
+        random_state: int | None = 0,
+        verbose: bool = True,
+        device: str = "cpu",
+    ) -> None:
+        self.horizon = horizon
+        self.effort = effort
+        self.seasons = seasons
+        self.models = models
+        self.random_state = random_state
+        self.verbose = verbose
+        self.device = device
+
+    def fit(self, y: ArrayLike, X: ArrayLike | None = None) -> Self:
+        """Search, fit and calibrate on a series, or on several. `X` holds known inputs, row for row."""
+        super().fit(y, X)
+        if self.is_naive_:
+            warnings.warn(self.summary_, stacklevel=2)
+        return self
+
+    def _fitted(self, given: Given) -> Self:
+        if given.layout.single:
+            require_rows(given.series, "y", FEWEST_ROWS, "a search")
+        given = given._replace(places=given.places or ([0] if given.layout.single else None))
+        model = self._begun(given)
+        with progress(self.verbose) as report:
+            model._choose(given, report)
+        return model
+
+    def _choose(self, given: Given, report: Report) -> None:
+        from .search import EFFORTS, FAMILIES, Search  # SciPy's samplers are slow to import
+
+        effort, wanted = EFFORTS[settings.choice("effort", self.effort, EFFORTS)], self.horizon
+        wanted = None if wanted is None else settings.whole("horizon", wanted)
+        names = [self.models] if isinstance(self.models, str) else self.models
+        families = {settings.choice("Each of models", name, FAMILIES) for name in names or [None]}
+        get_device(self.device)
+        seed = int(settings.generator(self.random_state, "search").integers(2**31))
+        automatic = isinstance(self.seasons, str) and self.seasons == "auto"
+        self.seasons_ = find_seasons(given) if automatic else settings.seasons(self.seasons)
+
+        searched = newest(given, max(_SEARCHED_ROWS, int(4 * max(self.seasons_, default=0))))
+        holdout = Holdout.of(searched, min(3 * (wanted or 0), int(searched.series.lengths.max()) // 3))
+        held = max(holdout.sizes)
+        self.horizon_ = min(wanted, held) if wanted and wanted <= 2 * held else max(1, min(_USUAL_HORIZON, held // 2))
+        judge = Judge.of(holdout, self.horizon_, effort.origins, also_short=wanted is None)
+        search = Search(holdout, judge, effort, families, {"random_state": seed, "device": self.device}, report)
+        interrupted = False
+        try:
+            search.run(self.seasons_)
+        except KeyboardInterrupt:
+            if not (interrupted := bool(search.trials)):
+                raise
+        finalists = search.finalists()
+        chosen = blend(finalists, np.array([search.merit(trial) for trial in finalists]), judge)
+        self._record(search.records, search.trials, chosen, judge, interrupted)
+
+        report(0.85, "Measuring the errors, and fitting on all rows")
+        validated = _combined(chosen, holdout.train, [trial.fitted for trial in chosen])
+        self.calibration_ = holdout.calibration(validated, wanted or min(_USUAL_CALIBRATION, -(-held * 2 // 3)))
+        try:
+            self.best_estimator_ = _combined(chosen, given, [_refitted(trial, given) for trial in chosen])
+            if wanted and held < wanted <= given.series.lengths.max() - FEWEST_ROWS:
+                self._calibrate_further(given, wanted)
+        except KeyboardInterrupt:
+            if not given.layout.single:
+                raise
+            self.best_estimator_ = validated._passed(searched.part(holdout.train.n_rows, searched.n_rows))
+            self.summary_ += " The last fit was interrupted, so it has not learned from the held-out rows."
+
+    def _calibrate_further(self, given: Given, horizon: int) -> None:
+        """The search left too few rows to see this far, so a copy is fitted on fewer."""
+        with suppress(NothingToLearnError):
+            self.calibration_ = held_out_calibration(self.best_estimator_, given, horizon)
+
+    def _record(
+        self, records: list[dict[str, Any]], trials: list[Trial], chosen: dict[Trial, float], judge: Judge, early: bool
+    ) -> None:
+        naive = min((trial for trial in trials if trial.kind in NAIVE), key=lambda trial: judge.error(trial.forecasts))
+        forecasts = sum(weight * trial.forecasts for trial, weight in chosen.items()) / sum(chosen.values())
+        self.validation_error_, self.naive_error_ = judge.error(forecasts), judge.error(naive.forecasts)
+        self.is_naive_ = len(chosen) == 1 and next(iter(chosen)).kind in NAIVE
+        self._records_ = sorted(records, key=lambda record: record["loss"])
+        models = [trial.fitted for trial in chosen]
+        words = describe(Ensemble(models, list(chosen.values())) if len(models) > 1 else models[0])
+        self.summary_ = f"Stopped early, after {len(records)} trials. " * early + (
+            f"No model beat {words} on the held-out rows, so that is used."
+            if self.is_naive_
+            else f"Chose {words}. Its mean error over {judge.horizon} held-out steps was {self.validation_error_:.2g} "
+            f"standard deviations, and that of the {naive.kind} forecast {self.naive_error_:.2g}."
+        )
+
+    @property
+    def trials_(self) -> pd.DataFrame:
+        return pd.DataFrame(self._records_)
+
+    def _with(self, given: Given, best: BaseForecaster) -> Self:
+        model = self._moved(given)
+        model.best_estimator_ = best
+        return model
+
+    def _passed(self, given: Given) -> Self:
+        return self._with(given, self.best_estimator_._passed(given))
+
+    def _taught(self, given: Given) -> Self:
+        return self._with(given, self.best_estimator_._taught(given))
+
+    def _ahead(self, horizon: int, known: Array, history: Given | None) -> Array:
+        return self.best_estimator_._ahead(horizon, known, history)
+
+    def _along(self, given: Given, cuts: NDArray[Any], horizon: int) -> NDArray[Any]:
+        return self.best_estimator_._along(given, cuts, horizon)
+
+    def _calibration_advice(self, horizon: int) -> str:
+        return f"{super()._calibration_advice(horizon)} Or fit with horizon={horizon}, on {horizon + FEWEST_ROWS} rows or more."
+
+    @property
+    def _parts(self) -> list[BaseForecaster]:
+        return [self.best_estimator_]
+
+
+def _combined(chosen: dict[Trial, float], given: Given, fitted: list[BaseForecaster]) -> BaseForecaster:
+    if len(fitted) == 1:
+        return fitted[0]
+    return Ensemble([clone(member) for member in fitted], list(chosen.values()))._of(given, fitted)
+
+
+def _refitted(trial: Trial, given: Given) -> BaseForecaster:
+    for factor in _STEADYING:
+        model: Any = clone(trial.fitted)
+        if trial.track:
+            (model.forecaster if isinstance(model, Adjusted) else model).alpha *= factor
+        model = model._fitted(given)
+        if not trial.track:
+            break
+        recent = newest(given, _SEARCHED_ROWS)
+        inner, left = (model.forecaster_, model._left_of(recent)[0]) if isinstance(model, Adjusted) else (model, recent)
+        if strays(inner, left) <= (trial.strays or 0) + 0.1 * bool(trial.strays):
+            break
+    return model

@@ -1,0 +1,107 @@
+"""The candidates: adjustments, delay lines and reservoirs."""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._adjusted import Adjusted
+from .._delays import Delays
+from .._forecaster import Forecaster
+from .._maths.logarithm import Logarithm
+from .._reservoir import Reservoir
+from .._scaling import Scaling
+from .._schema import Given
+
+_LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 54, 80, 120, 180)
+_LEFT_OUT = (0.3, 0.1, 2e-2, 4e-3, 8e-4, 1e-4, 1e-5)  # of the data's spread, by a projection
+_TRENDS: tuple[dict[str, Any], ...] = (
+    {"drift": 0.5},
+    {"slope_rate": "auto"},
+    {"drift": 1.0, "slope_rate": "auto", "damping": 1.0},
+)
+RESERVOIR_AXES = 6
+
+
+def adjustments(given: Given, seasons: list[float]) -> Iterator[tuple[Adjusted, bool]]:
+    """Each with whether its level follows the data closely. One that does not leaves more to an inner model."""
+    logs = (True, False) if Logarithm.of(given.values).knee.any() else (False,)
+    for log in logs:
+        common = {"log": log, "seasons": seasons}
+        for trend in _TRENDS:
+            yield Adjusted(**common, **trend, season_rate="auto" if seasons else 0.0), True
+        if seasons:
+            yield Adjusted(log=log, drift=0.5), True
+        yield Adjusted(**common, level_rate=0), False
+        for rate in (0.003, 0.03):
+            if given.n_rows * rate > 3:
+                yield Adjusted(**common, level_rate=rate), False
+                if any(not season % 1 for season in seasons):
+                    yield Adjusted(**common, level_rate=rate, season_rate=0.12), False
+
+
+def projections(given: Given) -> list[int | None]:
+    """Numbers of principal components that are worth a try, fewest first, and None for the columns themselves."""
+    values = given.values[-20_000:]
+    if values.shape[1] < 6 or np.isnan(values).any(1).mean() > 0.2:
+        return [None]
+    squares = Scaling.of(values, True).principal_axes(values)[0]
+    left_out = np.sqrt(squares[::-1].cumsum()[::-1] / (squares.sum() or 1))
+    counts = sorted({max(1, int((left_out > share).sum())) for share in _LEFT_OUT})
+    return [*(count for count in counts if count <= 0.7 * len(squares)), None]
+
+
+class Rung(NamedTuple):
+    """A delay line. `projection` is a place in the list of `projections`."""
+
+    lags: int
+    degree: int
+    projection: int
+
+    def n_features(self, widths: list[int]) -> int:
+        return math.comb(self.lags * widths[self.projection] + self.degree, self.degree) - 1
+
+    def neighbours(self, n_projections: int) -> Iterator["Rung"]:
+        """Simpler ones first."""
+        place = _LAGS.index(self.lags)
+        degrees = {self.degree - 1, self.degree, self.degree + 1, self.degree + 2 * (self.degree > 3)} - {0}
+        for lags, degree in product(_LAGS[max(0, place - 1) : place + 2], sorted(degrees)):
+            if (lags - self.lags) * (degree - self.degree) <= 0:
+                yield self._replace(lags=lags, degree=degree)
+        for projection in (self.projection - 1, self.projection + 1):
+            if 0 <= projection < n_projections:
+                yield self._replace(projection=projection)
+
+    def model(self, components: list[int | None], **common: Any) -> Forecaster:
+        features = Delays(self.lags, degree=self.degree)
+        return Forecaster(features, washout=0, components=components[self.projection], input_weight=0, **common)
+
+
+def first_rungs(projection: int, n_projections: int, nonlinear: bool) -> Iterator[Rung]:
+    yield from (Rung(lags, 1, projection) for lags in (1, 3, 8, 24, 54))
+    if nonlinear:
+        shapes = (1, 2), (1, 3), (1, 5), (1, 7), (2, 2), (2, 3), (3, 3), (4, 2), (4, 4), (8, 2)
+        places = range(max(0, projection - 1), min(projection + 1, n_projections))
+        yield from (Rung(*shape, place) for shape in shapes for place in places)
+
+
+def reservoir(point: NDArray[Any], n_units: int, components: int | None, width: int, **common: Any) -> Forecaster:
+    """The reservoir at a point of the unit cube. `width` counts the inputs that are as strong as a standardised one."""
+
+    def between(axis: int, low: float, high: float, logarithmic: bool = True) -> float:
+        value = low * (high / low) ** point[axis] if logarithmic else low + (high - low) * point[axis]
+        return float(f"{value:.3g}")
+
+    features = Reservoir(
+        n_units,
+        spectral_radius=max(0.0, between(0, -0.15, 1.35, logarithmic=False)),
+        input_scale=between(1, 0.04 / width**0.5, 2.5 / width**0.5),
+        bias_scale=between(2, 0.15, 1.5),
+        leak_rate=min(1.0, between(3, 0.08, 2.5)),
+        random_state=common["random_state"],
+    )
+    noise = between(4, 1e-9, 0.2) if point[4] > 0.3 else 0.0
+    return Forecaster(features, components=components, input_weight=float(point[5] > 0.5), noise=noise, **common)

@@ -1,0 +1,189 @@
+"""Forecast from a series' own past, at several origins, and compare with what came."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone
+
+from . import _settings as settings
+from . import metrics
+from ._auto.forecaster import AutoForecaster
+from ._base import BaseForecaster, read_training
+from ._devices import get_device
+from ._devices.base import to_host
+from ._holdout import FEWEST_ROWS, held_out_calibration
+from ._maths.gaps import bridged
+from ._maths.intervals import MOST_COVERAGE
+from ._maths.origins import rows_ahead
+from ._naive import naive_forecasters
+from ._progress import progress
+from ._scaling import mean_and_spread
+from ._schema import Given
+from ._seasons import find_seasons
+from ._series import NothingToLearnError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Backtest:
+    """What `backtest` found. Errors are in the data's units, over all columns, and infinite after a blow-up.
+
+    Attributes
+    ----------
+    summary : a row for the model and each naive forecast, with `mae`, `rmse`, `valid_time` in steps, and `coverage`.
+    by_horizon : a row for each step ahead, with each one's mean absolute error, and the model's `coverage`.
+    origins : the label of each forecast's first row.
+    forecasts, truth, lower, upper : arrays of (origins, horizon, columns). The bounds are NaN without intervals.
+    model : the model as it stood at the last origin.
+    """
+
+    summary: pd.DataFrame
+    by_horizon: pd.DataFrame
+    origins: pd.Index
+    forecasts: NDArray[Any]
+    truth: NDArray[Any]
+    lower: NDArray[Any]
+    upper: NDArray[Any]
+    model: BaseForecaster
+
+    def __repr__(self) -> str:
+        return f"Backtest of {len(self.by_horizon)} steps from {len(self.origins)} origins\n{self.summary}"
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each forecast's error by horizon."""
+        from . import plot
+
+        return plot.error_by_horizon(self.by_horizon.drop(columns="coverage"), ax)
+
+
+def _cuts(n_rows: int, horizon: int, n_origins: int, step: int | None) -> NDArray[Any]:
+    """By default a horizon apart, or closer if that would leave less than half of the rows to the first fit."""
+    last = n_rows - horizon
+    if step is None:
+        step = int(np.clip((last - n_rows // 2) // max(n_origins - 1, 1), 1, horizon))
+    cuts = last - settings.whole("step", step) * np.arange(n_origins)[::-1]
+    if cuts[0] < FEWEST_ROWS:
+        raise ValueError(
+            f"y has {n_rows} rows, but {n_origins} origins with a step of {step} and a horizon of {horizon} need "
+            f"{n_rows - cuts[0] + FEWEST_ROWS}. Use fewer origins or a shorter horizon."
+        )
+    return cuts
+
+
+def _first_fit(model: BaseForecaster, past: Given, horizon: int, calibrated: bool) -> BaseForecaster:
+    model = clone(model)
+    if isinstance(model, AutoForecaster):
+        return model.set_params(horizon=model.horizon or horizon)._fitted(past)
+    fitted = model._fitted(past)
+    fitted._check_horizon(horizon)
+    if calibrated:
+        with suppress(NothingToLearnError):  # too few rows: the result shows no coverage
+            fitted.calibration_ = held_out_calibration(model, past, horizon)
+    return fitted
+
+
+def _refit(fitted: BaseForecaster, past: Given) -> BaseForecaster:
+    """With the same settings and calibration."""
+    if isinstance(fitted, AutoForecaster):
+        again: Any = fitted._begun(past)
+        again.best_estimator_ = clone(fitted.best_estimator_)._fitted(past)
+    else:
+        again = clone(fitted)._fitted(past)
+    again.calibration_ = fitted.calibration_
+    return again
+
+
+def _mean(values: NDArray[Any], counted: NDArray[Any], axis: Any = None) -> Any:
+    with np.errstate(invalid="ignore"):  # NaN where there is nothing to count
+        return np.where(counted, values, 0).sum(axis) / counted.sum(axis)
+
+
+def _tables(forecasts: dict[str, Any], truth: Any, bounds: Any, scale: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+    seen, rows, columns = ~np.isnan(truth), {}, {}
+    for name, each in forecasts.items():
+        errors = np.where(seen, np.nan_to_num(abs(each - truth), nan=np.inf, posinf=np.inf), 0)
+        steps = metrics.valid_prediction_time(0 * seen, errors, scale=scale).mean()
+        rmse = scale * _mean((errors / scale) ** 2, seen) ** 0.5
+        rows[name] = {"mae": _mean(errors, seen), "rmse": rmse, "valid_time": steps, "coverage": np.nan}
+        columns[name] = _mean(errors, seen, (0, 2))
+    inside, judged = (bounds[0] <= truth) & (truth <= bounds[1]), seen & ~np.isnan(bounds[0]).all((0, 2))[:, None]
+    rows["model"]["coverage"], columns["coverage"] = _mean(inside, judged), _mean(inside, judged, (0, 2))
+    leads = pd.RangeIndex(1, truth.shape[1] + 1, name="steps ahead")
+    return pd.DataFrame(rows).T.rename_axis("forecast"), pd.DataFrame(columns, leads)
+
+
+def backtest(
+    model: BaseForecaster,
+    y: ArrayLike,
+    horizon: int,
+    X: ArrayLike | None = None,
+    n_origins: int = 10,
+    *,
+    step: int | None = None,
+    refit: str = "model",
+    coverage: float | None = 0.9,
+    season: int | None = None,
+) -> Backtest:
+    """Forecast `horizon` rows from each of the last `n_origins` origins of one series, beside naive forecasts.
+
+    No row of `y` after an origin reaches the scaling, the search, the fit or the intervals behind its
+    forecast. `X` is taken as known ahead. `model` is copied, and what it had learned is not used.
+
+    Parameters
+    ----------
+    step : the rows between origins. By default `horizon`, or less if the series is short.
+    refit : at each origin after the first, "model" fits again with the same settings, "search" lets an
+        `AutoForecaster` search again too, and "none" only reads the new rows.
+    coverage : of the intervals, which are calibrated before the first origin; None for no intervals.
+    season : the length for the seasonal naive forecast. By default the shortest that is found, if any.
+
+    Examples
+    --------
+    >>> from echokern import Forecaster
+    >>> result = backtest(Forecaster(), np.sin(0.3 * np.arange(600)), horizon=20, n_origins=3)
+    >>> bool(result.summary.mae["model"] < 0.01 * result.summary.mae["persistence"])
+    True
+    """
+    if not isinstance(model, BaseForecaster):
+        raise ValueError(f"model must be a forecaster such as ek.AutoForecaster(), not {model!r}.")
+    horizon, refit = settings.whole("horizon", horizon), settings.choice("refit", refit, ("model", "search", "none"))
+    coverage = coverage and settings.number("coverage", coverage, positive=True, most=MOST_COVERAGE)
+    if not (given := read_training(y, X)).layout.single:
+        raise ValueError("A backtest takes one series. Call it for each.")
+    given, cuts = given._replace(places=[0]), _cuts(given.n_rows, horizon, settings.whole("n_origins", n_origins), step)
+    known, first = bridged(get_device("cpu"), to_host(given.known), given.series.lengths), given.part(0, cuts[0])
+    truth = rows_ahead(given.values, cuts, horizon)
+    forecasts, bounds = np.empty(truth.shape), np.full((2, *truth.shape), np.nan)
+
+    fitted = _first_fit(model, first, horizon, bool(coverage))
+    with progress(getattr(model, "verbose", True) and refit != "search") as report:
+        for number, cut in enumerate(cuts.tolist()):
+            report(number / len(cuts), f"Origin {number + 1} of {len(cuts)}")
+            if number and refit == "none":
+                fitted = fitted._passed(given.part(cuts[number - 1], cut))
+            elif number and refit == "search":
+                fitted = _first_fit(model, given.part(0, cut), horizon, bool(coverage))
+            elif number:
+                fitted = _refit(fitted, given.part(0, cut))
+            ahead = np.minimum(cut + np.arange(fitted._leads or horizon), given.n_rows - 1)
+            forecasts[number] = to_host(fitted._ahead(horizon, known[None, ahead], None))[0]
+            if coverage and fitted.calibration_:
+                reach = fitted.calibrated_horizon_
+                bounds[:, number, None, :reach] = fitted.calibration_.bounds(forecasts[number, None, :reach], coverage)
+
+    seasons = find_seasons(first) if season is None else settings.seasons(season)
+    naive = {name: each for name, each in naive_forecasters(seasons).items() if name != "mean"}
+    others = {name: each._fitted(first)._along(given, cuts, horizon) for name, each in naive.items()}
+    scale = float(np.hypot.reduce(mean_and_spread(given.values)[1])) or 1.0
+    clock = given.layout.clock
+    origins = (
+        clock.labels(cuts[0] + 1 - given.n_rows, cuts[-1] - cuts[0] + 1)[cuts - cuts[0]] if clock else pd.Index(cuts)
+    )
+    tables = _tables({"model": forecasts, **others}, truth, bounds, scale)
+    return Backtest(*tables, origins, forecasts, truth, bounds[0], bounds[1], fitted)

@@ -1,0 +1,130 @@
+"""Hold rows out of a fit, and measure forecasts on them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from ._base import BaseForecaster
+from ._maths.intervals import Calibration
+from ._maths.origins import rows_ahead, spread_cuts
+from ._scaling import mean_and_spread
+from ._schema import Given
+
+FEWEST_ROWS = 10
+_MOST_HELD, _MOST_SERIES, _MANY_SERIES = 4000, 8, 5
+_WORST, _BEST = 100.0, 1e-15  # errors, in standard deviations
+_LEAST_IN_A_BLOCK = 40
+_CALIBRATION_ORIGINS, _CALIBRATION_VALUES = 200, 4e6
+
+
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    """`train` ends where the held-out rows begin. Each of `series` has its own from row `begins[i]` on."""
+
+    train: Given
+    series: list[Given]
+    begins: list[int]
+
+    @classmethod
+    def of(cls, given: Given, wanted: int) -> "Holdout":
+        """A fifth of the rows, or `wanted` of each series if that is more: their ends, or of many series the last."""
+        lengths = given.series.lengths.tolist()
+        if len(lengths) >= _MANY_SERIES and np.median(lengths) < 20 * max(wanted, 25):
+            kept = len(lengths) - min(len(lengths) // 5, 4 * _MOST_SERIES)
+            spans = [(number, 0, length) for number, length in enumerate(lengths)]
+            held = [given.pieces([span]) for span in spans[kept:]]
+            begins = [max(1, min(each.n_rows // 2, 200, each.n_rows - wanted)) for each in held]
+            return cls(given.pieces(spans[:kept]), held, begins)
+        longest = sorted(range(len(lengths)), key=lambda number: -lengths[number])[:_MOST_SERIES]
+        ends = dict(enumerate(lengths))
+        for number in longest:
+            count = max(min(lengths[number] // 5, _MOST_HELD // len(longest)), wanted)
+            ends[number] = max(lengths[number] - count, min(FEWEST_ROWS - 2, lengths[number]))
+        held_numbers = [number for number in longest if ends[number] < lengths[number]]
+        if not held_numbers:
+            raise ValueError(f"No series has the {FEWEST_ROWS} rows that it takes to hold some out.")
+        train = given.pieces([(number, 0, end) for number, end in ends.items()])
+        held = [given.pieces([(number, 0, lengths[number])]) for number in held_numbers]
+        return cls(train, held, [ends[number] for number in held_numbers])
+
+    @property
+    def sizes(self) -> list[int]:
+        return [each.n_rows - begin for each, begin in zip(self.series, self.begins, strict=True)]
+
+    def plan(self, count: int, ahead: int) -> list[tuple[Given, NDArray[Any]]]:
+        """About `count` cuts in all, with `ahead` rows after each where a series has that many."""
+        return [
+            (each, spread_cuts(begin, max(begin, each.n_rows - ahead), -(-count // len(self.series))))
+            for each, begin in zip(self.series, self.begins, strict=True)
+        ]
+
+    def calibration(self, fitted: BaseForecaster, horizon: int) -> Calibration:
+        """Of a model that was fitted on `train`, as far ahead as the held-out rows reach."""
+        horizon = min(horizon, max(self.sizes))
+        count = int(np.clip(_CALIBRATION_VALUES / (horizon * self.train.series.width), 16, _CALIBRATION_ORIGINS))
+        plan = [
+            (each, np.union1d(cuts, [begin]))
+            for (each, cuts), begin in zip(self.plan(count, 1), self.begins, strict=True)
+        ]
+        return fitted._calibration(plan, horizon)
+
+
+def held_out_calibration(model: BaseForecaster, given: Given, horizon: int) -> Calibration:
+    """The errors of a copy that is fitted without the newest rows."""
+    holdout = Holdout.of(given, max(horizon, min(2 * horizon, int(given.series.lengths.max()) // 3)))
+    return holdout.calibration(clone(model)._fitted(holdout.train), horizon)
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Scores forecasts from fixed origins. The loss is the logarithm of a mean absolute error, in standard deviations.
+
+    Half of it is from the mean over all origins. Half is the mean of the logarithms for single
+    origins, or small blocks of them, so that the hardest stretch does not decide alone.
+    """
+
+    plan: list[tuple[Given, NDArray[Any]]]
+    leads: tuple[int, ...]  # the loss is averaged over the forecasts up to each of these
+    spread: NDArray[Any]
+    independent: float  # how many forecasts fit into the held-out rows without overlapping
+
+    @classmethod
+    def of(cls, holdout: Holdout, horizon: int, count: int, also_short: bool) -> "Judge":
+        leads = (-(-horizon // 8), horizon) if also_short else (horizon,)
+        spread = mean_and_spread(holdout.train.values[-100_000:])[1]
+        plan = holdout.plan(max(count, min(8 * count // horizon, 400)), -(-horizon * 2 // 3))
+        return cls(plan, leads, np.where(spread > 0, spread, 1.0), sum(holdout.sizes) / horizon)
+
+    @property
+    def horizon(self) -> int:
+        return self.leads[-1]
+
+    @cached_property
+    def truth(self) -> NDArray[Any]:
+        return np.concatenate([rows_ahead(each.values, cuts, self.horizon) for each, cuts in self.plan])
+
+    @cached_property
+    def _counts(self) -> NDArray[Any]:
+        return (~np.isnan(self.truth)).sum(2).cumsum(1)
+
+    def _sums(self, forecasts: NDArray[Any]) -> NDArray[Any]:
+        errors = np.fmin(abs(forecasts - self.truth) / self.spread, _WORST)
+        errors[np.isnan(self.truth)] = 0
+        return errors.sum(2).cumsum(1)
+
+    def error(self, forecasts: NDArray[Any]) -> float:
+        return float(self._sums(forecasts)[:, -1].sum() / max(self._counts[:, -1].sum(), 1))
+
+    def loss(self, forecasts: NDArray[Any]) -> float:
+        sums, terms = self._sums(forecasts), []
+        for lead in self.leads:
+            starts = np.arange(0, len(sums), -(-_LEAST_IN_A_BLOCK // (lead * len(self.spread))))
+            totals, counts = (np.add.reduceat(each[:, lead - 1], starts) for each in (sums, self._counts))
+            if counts.any():
+                blocks = np.log(totals / np.maximum(counts, 1) + _BEST) @ counts / counts.sum()
+                terms += [blocks, np.log(totals.sum() / counts.sum() + _BEST)]
+        return float(np.mean(terms or 0.0))

@@ -1,0 +1,117 @@
+"""Exponential smoothing of a level, a slope and seasons, one column at a time.
+
+With e the error of the prediction `level + drift + damping * slope + seasons`, each row moves the
+level, the slope and the current place in each season by its own rate times e. The same loop reads
+values to give errors, and reads errors to give values.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._devices.cpu.compiler import compiled
+
+# The rates that "auto" weighs up, for the level, the slope and the seasons.
+_GRIDS = (
+    (0.003, 0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0),
+    (0.0, 0.001, 0.005, 0.02, 0.08),
+    (0.0, 0.04, 0.12, 0.3),
+)
+_FITTED_ROWS, _FITTED_CYCLES = 1000, 12
+_HEAD = 4  # a state is the level, the slope, the rows passed, the rows seen, and then the seasons
+
+
+def _smooth(
+    series: NDArray[Any], states: NDArray[Any], rates: NDArray[Any], periods: NDArray[Any], restore: bool
+) -> None:
+    """Turn `series`, (n, T, d), into its errors, or with `restore` back again. It and `states` are overwritten."""
+    places = np.zeros(len(periods), np.int64)
+    for i in range(series.shape[0]):
+        for column in range(series.shape[2]):
+            state = states[i, column]
+            level_rate, slope_rate, season_rate, drift, damping = rates[column]
+            level, slope, passed, seen = state[0], state[1], int(state[2]), state[3]
+            places[:] = passed % periods
+            for t in range(series.shape[1]):
+                slope *= damping
+                level += drift + slope
+                prediction, start = level, 4
+                for k in range(len(periods)):
+                    prediction += state[start + places[k]]
+                    start += periods[k]
+                error = series[i, t, column] - (0.0 if restore else prediction)
+                series[i, t, column] = prediction + error if restore else error
+                if np.isnan(error):
+                    error = 0.0
+                elif level_rate or drift:
+                    # Until a slow level has settled it is the mean so far. The first row only places it.
+                    seen += 1
+                    level += max(level_rate, 1 / seen) * error
+                    if seen == 1:
+                        series[i, t, column] = error = 0.0
+                slope += slope_rate * error
+                start = 4
+                for k in range(len(periods)):
+                    state[start + places[k]] += season_rate * error
+                    start += periods[k]
+                    places[k] = places[k] + 1 if places[k] + 1 < periods[k] else 0
+            state[0], state[1], state[2], state[3] = level, slope, passed + series.shape[1], seen
+
+
+@dataclass(frozen=True, eq=False)
+class Smoother:
+    rates: NDArray[Any]  # for each column: the three rates, the drift and the damping
+    periods: NDArray[Any]  # whole numbers
+    mean: NDArray[Any]  # the level of a column whose level does not move
+
+    def rest(self, n: int) -> NDArray[Any]:
+        states = np.zeros((n, len(self.mean), _HEAD + self.periods.sum()))
+        states[:, :, 0] = self.mean
+        return states
+
+    def run(self, series: NDArray[Any], states: NDArray[Any], restore: bool = False) -> tuple[Any, Any]:
+        """The errors of series, (n, T, d), or with `restore` the series that have these errors; and the last states."""
+        series, states = np.array(series, float, order="C"), states.copy()
+        compiled(_smooth)(series, states, self.rates, self.periods, restore)
+        return series, states
+
+
+def _slopes(series: list[NDArray[Any]]) -> NDArray[Any]:
+    """Each column's least-squares slope, with a level of its own for each series."""
+    products = squares = np.zeros(series[0].shape[1])
+    for values in series:
+        present = ~np.isnan(values)
+        times = np.arange(len(values))[:, None] * present
+        times = (times - times.sum(0) / np.maximum(present.sum(0), 1)) * present
+        products, squares = products + (times * np.nan_to_num(values)).sum(0), squares + (times**2).sum(0)
+    return products / np.maximum(squares, 1e-9)
+
+
+def fit_smoother(
+    series: list[NDArray[Any]], rates: tuple[float | None, ...], drift: float, damping: float, periods: list[int]
+) -> Smoother:
+    """A rate of None is each column's own: the mean over a grid, weighted by the likelihood of one-step errors."""
+    mean = np.nanmean(np.concatenate(series), 0)
+    drifts = drift * _slopes([values - mean for values in series]) if drift else 0 * mean
+    rates = (*rates[:2], rates[2] if periods else 0.0)
+    cycles = np.array(periods if rates[2] != 0 else [], np.int64)
+    grid = np.array(
+        list(product(*(each if rate is None else [rate] for rate, each in zip(rates, _GRIDS, strict=True))))
+    )
+    stable = (grid[:, 1] <= grid[:, 0] / 3) & (grid[:, 0] + len(periods) * grid[:, 2] <= 1)
+    grid = grid[stable] if stable.any() else grid[:1]
+    chosen, length = np.tile(grid[0], (len(mean), 1)), max(_FITTED_ROWS, _FITTED_CYCLES * cycles.max(initial=0))
+    recent = [values[-length:] for values in series[-max(1, length // len(series[0])) :]]
+    for column in range(len(mean) if len(grid) > 1 else 0):
+        fixed = np.tile([drifts[column], damping], (len(grid), 1))
+        trial = Smoother(np.hstack([grid, fixed]), cycles, np.full(len(grid), mean[column]))
+        copies = (np.broadcast_to(values[None, :, column, None], (1, len(values), len(grid))) for values in recent)
+        errors = np.concatenate([trial.run(each, trial.rest(1))[0][0] for each in copies])
+        errors = abs(errors[~np.isnan(errors[:, 0])])
+        misfit = len(errors) * np.log(errors.sum(0) + np.finfo(float).tiny)
+        weights = np.exp(misfit.min() - misfit)
+        chosen[column] = weights @ grid / weights.sum()
+    return Smoother(np.column_stack([chosen, drifts, np.full(len(mean), damping)]), cycles, mean)

@@ -1,0 +1,32 @@
+"""Progress of long work, on standard error: a bar on a terminal, and a line now and then in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+Report = Callable[[float, str], None]  # the share done, and what is happening
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+@contextmanager
+def progress(shown: bool) -> Iterator[Report]:
+    console, last = Console(stderr=True), time.monotonic()
+    if shown and console.is_terminal:
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("", total=1)
+            yield lambda done, text: bar.update(task, completed=done, description=text)
+        return
+
+    def report(done: float, text: str) -> None:
+        nonlocal last
+        if shown and time.monotonic() - last > _SECONDS_BETWEEN_LINES:
+            print(f"{done:.0%}: {text}", file=sys.stderr)
+            last = time.monotonic()
+
+    yield report
