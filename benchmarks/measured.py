@@ -104,7 +104,7 @@ def m1(folder):
         rows.append([title, f"{smape:.2f}", f"{mase:.3f}", f"{covered:.0%}", each_took])
     for name in PEERS[:2]:
         scores = [m1_scores(past, truth, peer_forecast(name, past, len(truth), [12])) for past, truth in series]
-        rows.append([name, "{:.2f}".format(np.mean(scores, 0)[0]), "{:.3f}".format(np.mean(scores, 0)[1]), "", ""])
+        rows.append([name, f"{np.mean(scores, 0)[0]:.2f}", f"{np.mean(scores, 0)[1]:.3f}", "", ""])
     return table([f"{len(series)} monthly series", "sMAPE", "MASE", "Covered", "Each takes"], rows)
 
 

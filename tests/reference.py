@@ -121,3 +121,18 @@ def gram(x, y, activation="erf", radius=0.9, scale=0.4, bias=0.4, leak=1.0, init
     if y is None:
         return lattice(x, x)[1:, 1:]
     return lattice(x, y, lattice(x, x).diagonal(), lattice(y, y).diagonal())[1:, 1:]
+
+
+def smoothed(y, level_rate, slope_rate, season_rate, damping, period, horizon):
+    """Holt and Winters' additive method. The level starts as the mean so far, and a gap changes nothing."""
+    level, slope, season, seen, out = y[0], 0.0, np.zeros(period), 1, []
+    for t, value in enumerate([*y[1:], *[np.nan] * horizon], 1):
+        slope *= damping
+        level += slope
+        out.append(level + season[t % period])
+        if not np.isnan(value):
+            seen, error = seen + 1, value - out[-1]
+            level += max(level_rate, 1 / seen) * error
+            slope += slope_rate * error
+            season[t % period] += season_rate * error
+    return np.array(out[-horizon:])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 import echokern as ek
 
@@ -17,7 +18,7 @@ T = np.arange(90)
 Y = pd.DataFrame(
     {"a": np.sin(0.3 * T), "=b": np.cos(0.2 * T)}, pd.date_range("2024-03-28", periods=90, freq="h", tz="Europe/Paris")
 )
-X = pd.DataFrame({"x": np.sin(T**2.0)}, Y.index)
+X = pd.DataFrame({"x": np.sin(T**2.0), "shift": np.where(T % 3, "day", "night")}, Y.index)
 SETTINGS = {
     "hadamard": {"features": ek.Reservoir(8, activation="fourier"), "noise": 0.01},
     "dense": {"features": ek.Reservoir(6, weights="dense", leak_rate=0.5), "alpha": 0, "stride": 2},
@@ -28,13 +29,28 @@ SETTINGS = {
 }
 
 
+COMPOSED = {
+    "auto": ek.AutoForecaster(4, effort="quick", models=["delays"]),
+    "ensemble": ek.Ensemble(
+        [
+            ek.Adjusted(ek.Forecaster(ek.Reservoir(5)), log=True, seasons=[20.9, 6], season_rate=0.1, drift=0.5),
+            ek.Forecaster(ek.Delays(2, degree=2, mix_lags=False), components=1, alpha=0.1),
+        ]
+    ),
+}
+NAMES = [*SETTINGS, *COMPOSED]
+
+
 def fitted(name, **others):
+    if name in COMPOSED:
+        return clone(COMPOSED[name]).fit(Y[:70], X).calibrate(4, Y, X).update(Y[70:75], X)
     return ek.Forecaster(**SETTINGS[name] | others).fit(Y[:70], X).update(Y[70:75], X)
 
 
 def outcomes(model):
-    """A forecast, and another after learning more."""
-    return [model.forecast(4, X).to_numpy().tolist(), model.partial_fit(Y[75:85], X).forecast(4, X).to_numpy().tolist()]
+    """A forecast, any interval, and another forecast after learning more."""
+    results = [model.forecast(4, X), *(model.forecast_interval(4, X) if model.calibrated_horizon_ else ())]
+    return [each.to_numpy().tolist() for each in (*results, model.partial_fit(Y[75:85], X).forecast(4, X))]
 
 
 if __name__ == "__main__":
@@ -42,6 +58,6 @@ if __name__ == "__main__":
 
     folder = FOLDER / f"version-{VERSION}"
     folder.mkdir(parents=True)
-    for name in SETTINGS:
+    for name in NAMES:
         fitted(name).save(folder / f"{name}.ekm", keep_learning=True)
-    (folder / "outcomes.json").write_text(json.dumps({name: outcomes(fitted(name)) for name in SETTINGS}) + "\n")
+    (folder / "outcomes.json").write_text(json.dumps({name: outcomes(fitted(name)) for name in NAMES}) + "\n")

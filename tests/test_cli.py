@@ -34,7 +34,7 @@ print({"numpy", "scipy", "numba", "pandas", "sklearn", "matplotlib"} & set(sys.m
     assert python(code).endswith("set()\n")
 
 
-@pytest.mark.parametrize("method", ["reservoir", "kernel", "delays"])
+@pytest.mark.parametrize("method", ["auto", "reservoir", "kernel", "delays"])
 def test_forecast_prints_the_next_rows(cli, method):
     forecast = table(cli(f"forecast wave.csv --horizon 10 --method {method}").out)
     assert (forecast.index.name, list(forecast.index), list(forecast)) == ("step", [*range(400, 410)], ["level"])
@@ -100,7 +100,7 @@ def test_fit_then_forecast_and_update(cli):
     frame = daily().assign(level=WAVE)[["level"]]
     for name, rows in {"old": frame[:300], "all": frame[:400], "new": frame[300:303], "early": frame[70:100]}.items():
         rows.to_csv(f"{name}.csv")
-    cli("fit old.csv --output m.ekm --keep-learning")
+    cli("fit old.csv --horizon 5 --output m.ekm --keep-learning")
     assert cli("forecast --model m.ekm --horizon 5 --plot m.png").out == cli("forecast old.csv --horizon 5").out
 
     def starts_at(row, file=""):
@@ -176,3 +176,53 @@ def test_update_places_a_single_row_and_doubts_a_long_gap(cli):
     assert "gap of 3" in cli("update m.ekm row.csv").err
     forecast = table(cli("forecast --model m.ekm --horizon 2").out)
     assert_allclose(forecast.reset_index(), [[202, WAVE[404]], [202.5, WAVE[405]]], atol=0.01)
+
+
+def shop(rng, n_rows=240):
+    days = pd.date_range("2022", periods=n_rows, name="day")
+    sky = rng.choice(["sun", "rain", "snow"], n_rows)
+    sales = 100 + 0.1 * np.arange(n_rows) + 20 * (days.day_of_week == 5) + 30 * (sky == "sun") - 10 * (sky == "snow")
+    return pd.DataFrame({"sales": sales + rng.normal(size=n_rows), "sky": sky}, days)
+
+
+def test_coverage_adds_and_shades_an_interval(cli, rng):
+    shop(rng)[["sales"]].to_csv("in.csv")
+    printed = cli("forecast in.csv --horizon 14 --coverage 0.9 --effort quick --plot out.svg")
+    forecast = table(printed.out)
+    assert list(forecast) == ["sales", "sales_lower", "sales_upper"]
+    assert ((forecast.sales_lower < forecast.sales) & (forecast.sales < forecast.sales_upper)).all()
+    assert "Chose" in printed.err
+    assert "PolyCollection" in Path("out.svg").read_text()
+    cli("fit in.csv --horizon 14 --effort quick --output m.ekm")
+    assert cli("forecast --model m.ekm --horizon 14 --coverage 0.9").out == printed.out
+    assert "--horizon 15" in cli("forecast --model m.ekm --horizon 15 --coverage 0.9", status=2).err
+    assert "--seasons" in cli("forecast in.csv --horizon 2 --seasons weekly", status=2).err
+
+
+@pytest.mark.parametrize("option", ["--inputs", "--categories"])
+def test_inputs_may_be_categories(option, cli, rng):
+    frame = shop(rng)
+    if option == "--categories":
+        frame["sky"] = frame.sky.map({"rain": 1, "sun": 2, "snow": 3})
+    frame.assign(sales=frame.sales[:230]).to_csv("in.csv")
+    printed = cli(f"forecast in.csv {option} sky --effort quick")
+    assert "'sky' has 3 categories" in printed.err
+    assert abs(table(printed.out).sales.to_numpy() - frame.sales[230:]).mean() < 4
+    cli(f"fit in.csv {option} sky --horizon 10 --effort quick --output m.ekm")
+    assert_allclose(table(cli("forecast --model m.ekm in.csv").out), table(printed.out))
+
+
+def test_backtest(cli, rng):
+    shop(rng)[["sales"]].to_csv("in.csv")
+    printed = cli("backtest in.csv --horizon 7 --origins 4 --effort quick --plot out.png")
+    errors = table(printed.out)
+    assert list(errors) == ["model", "persistence", "seasonal naive", "coverage"]
+    assert list(errors.index) == [*range(1, 8)]
+    assert "From 4 origins, the first at 2022-08-01" in printed.err
+    assert image.imread("out.png").std() > 0.02
+    assert "fewer origins" in cli("backtest in.csv --horizon 235", status=2).err
+
+
+def test_noise_gets_a_naive_forecast_and_a_word(cli, rng):
+    np.save("in.npy", rng.normal(size=500))
+    assert cli("forecast in.npy --horizon 5 --effort quick").err.count("No model beat the mean forecast") == 1

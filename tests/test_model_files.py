@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from saved_models import FOLDER, SETTINGS, X, Y, fitted, outcomes
+from saved_models import COMPOSED, FOLDER, NAMES, SETTINGS, X, Y, fitted, outcomes
 from sklearn.linear_model import Ridge
 
 import echokern as ek
@@ -35,7 +35,7 @@ def test_files_of_every_version_open_whole(file):
 
 
 def test_version_1_files_are_kept():
-    assert len(list(FOLDER.glob("version-1/*.ekm"))) == 6
+    assert len(list(FOLDER.glob("version-1/*.ekm"))) == len(NAMES)
 
 
 @pytest.mark.parametrize("dtype", ["float64", np.float32])
@@ -47,6 +47,13 @@ def test_a_loaded_model_forecasts_and_learns_exactly_as_before(name, dtype, devi
     loaded = ek.load(path, device)
     pd.testing.assert_frame_equal(loaded.forecast(4, X), model.forecast(4, X), check_exact=True)
     assert_array_equal(outcomes(loaded), outcomes(model))
+
+
+@pytest.mark.parametrize("name", COMPOSED)
+def test_composed_models_keep_their_members_and_intervals(name, path):
+    model = fitted(name)
+    model.save(path, keep_learning=True)
+    assert_array_equal(outcomes(ek.load(path)), outcomes(model))
 
 
 def test_in_a_new_process(path, python, lorenz):
@@ -139,12 +146,12 @@ def test_damaged_bytes_give_an_error_or_the_same_model(path, rng):
     assert refused > 450
 
 
-@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("name", NAMES)
 def test_sizes_that_do_not_fit_never_reach_the_compiled_loops(name, path):
     def shorter(data):
         out, array = io.BytesIO(), np.load(io.BytesIO(data))
         np.save(out, array[:-1] if array.dtype.kind == "i" else array[..., :-1])
-        return out.getvalue()
+        return out.getvalue() if array.size else b""
 
     fitted(name).save(path, keep_learning=True)
     sound = path.read_bytes()

@@ -62,6 +62,7 @@ class Adjusted(BaseForecaster):
     floor_: NDArray[Any]  # which columns rest on zero
     states_: NDArray[Any] | None  # the smoother's, at the origin
     position_: int  # in the seasons, of the row after the origin
+    anchor_: int  # the same of the schema's clock
 
     def __init__(
         self,
@@ -95,10 +96,10 @@ class Adjusted(BaseForecaster):
         model.log_ = Logarithm.of(values, bool(self.log))
         model.floor_ = ((values == 0).sum(0) > 2) & ~(values < 0).any(0)
         series = given.split(model.log_.apply(values))
-        firsts = given.firsts(model.schema_) or [0]
+        firsts = given.places or given.firsts(model.schema_) or [0]
         if len(firsts) < len(series):
             firsts = Profile.of([max(series, key=len)], [0], periods).locate(series)
-        model.profile_ = Profile.of(series, firsts, periods)
+        model.profile_, model.anchor_ = Profile.of(series, firsts, periods), firsts[0] + len(series[0]) - 1
         level = [
             each - model.profile_.at(first + np.arange(len(each))) for each, first in zip(series, firsts, strict=True)
         ]
@@ -108,8 +109,12 @@ class Adjusted(BaseForecaster):
         return model
 
     def _firsts(self, given: Given) -> list[int]:
-        firsts = given.firsts(self.schema_) if self.profile_.periods else None
-        return firsts or self.profile_.locate(given.split(self.log_.apply(given.values)))
+        """The position in the seasons of each series' first row."""
+        if given.places or not self.profile_.periods:
+            return given.places or [0] * len(given.series.lengths)
+        if firsts := given.firsts(self.schema_):
+            return [self.anchor_ + first for first in firsts]
+        return self.profile_.locate(given.split(self.log_.apply(given.values)))
 
     def _deseasoned(self, given: Given, firsts: list[int]) -> tuple[NDArray[Any], NDArray[Any]]:
         """The rows as the smoother reads them, and the known inputs of what is left."""

@@ -99,6 +99,12 @@ def _refit(fitted: BaseForecaster, past: Given) -> BaseForecaster:
     return again
 
 
+def _best_season(past: Given) -> list[float]:
+    """The one over which the rows change least, in a list that is empty if there is none."""
+    values = past.values
+    return sorted(find_seasons(past), key=lambda rows: np.nanmean(abs(values - np.roll(values, round(rows), 0))))[:1]
+
+
 def _mean(values: NDArray[Any], counted: NDArray[Any], axis: Any = None) -> Any:
     with np.errstate(invalid="ignore"):  # NaN where there is nothing to count
         return np.where(counted, values, 0).sum(axis) / counted.sum(axis)
@@ -141,7 +147,7 @@ def backtest(
     refit : at each origin after the first, "model" fits again with the same settings, "search" lets an
         `AutoForecaster` search again too, and "none" only reads the new rows.
     coverage : of the intervals, which are calibrated before the first origin; None for no intervals.
-    season : the length for the seasonal naive forecast. By default the shortest that is found, if any.
+    season : the length for the seasonal naive forecast. By default the best of those found, if any.
 
     Examples
     --------
@@ -177,9 +183,8 @@ def backtest(
                 reach = fitted.calibrated_horizon_
                 bounds[:, number, None, :reach] = fitted.calibration_.bounds(forecasts[number, None, :reach], coverage)
 
-    seasons = find_seasons(first) if season is None else settings.seasons(season)
-    naive = {name: each for name, each in naive_forecasters(seasons).items() if name != "mean"}
-    others = {name: each._fitted(first)._along(given, cuts, horizon) for name, each in naive.items()}
+    naive = naive_forecasters(_best_season(first) if season is None else settings.seasons(season))[1:]
+    others = {name: each._fitted(first)._along(given, cuts, horizon) for name, each in naive}
     scale = float(np.hypot.reduce(mean_and_spread(given.values)[1])) or 1.0
     clock = given.layout.clock
     origins = (

@@ -14,14 +14,13 @@ from . import _settings as settings
 from ._devices import get_device
 from ._devices.base import Array, to_host
 from ._maths.feature_map import DivergenceError
-from ._maths.intervals import MOST_COVERAGE, Calibration
+from ._maths.intervals import MOST_COVERAGE, Calibration, origins_to_measure
 from ._maths.origins import rows_ahead, spread_cuts
 from ._saveable import Saveable
 from ._schema import Given, Layout, Schema, read_given
 from ._series import is_list_of_series, refuse_channels_as_series, refuse_transposed, require_rows, require_whole_rows
 
 _SCORE_HORIZON, _SCORE_ORIGINS, _WORST_ERROR = 20, 32, 1e3
-_CALIBRATION_ORIGINS = 200
 
 
 def read_training(y: ArrayLike, X: ArrayLike | None) -> Given:
@@ -204,7 +203,7 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
         """
         horizon, given = self._check_horizon(horizon), read_given(y, X, ("y", "X"), self.schema_)
         refuse_channels_as_series(given.series, "y")
-        parts, count = given.each(), -(-_CALIBRATION_ORIGINS // len(given.series.lengths))
+        parts = given.each()[: (count := origins_to_measure(horizon, self.schema_.width))]
         plan = [(part, first) for part in parts if (first := self._warm_up(part.n_rows)) < part.n_rows]
         if (room := max((part.n_rows - first for part, first in plan), default=0)) < horizon:
             raise ValueError(
@@ -212,7 +211,7 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
                 "Give a longer series, or a shorter horizon."
             )
         self.calibration_ = self._calibration(
-            [(part, spread_cuts(first, part.n_rows - 1, count)) for part, first in plan[:_CALIBRATION_ORIGINS]], horizon
+            [(part, spread_cuts(first, part.n_rows - 1, -(-count // len(plan)))) for part, first in plan], horizon
         )
         return self
 

@@ -22,7 +22,7 @@ def _keys(values: Any) -> Any:
 
 def _values_of(column: Any) -> list[Any] | None:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        keys = _keys(column.cat.categories)
+        keys = _keys(column.dropna().unique())
     elif column.dtype.kind in "OU":
         keys = _keys(column.dropna())
         if not keys.map(lambda key: isinstance(key, str)).mean() > 0.5:

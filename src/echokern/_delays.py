@@ -1,10 +1,8 @@
 """The delay-line estimator."""
 
-import math
-
 from . import _settings as settings
 from ._devices.specs import DelaySpec
-from ._maths.delays import DelayMap, delay_spec
+from ._maths.delays import DelayMap, delay_spec, n_terms
 from ._transformer import Inputs, SeriesTransformer
 
 _MOST_FEATURES = 1_000_000
@@ -24,6 +22,8 @@ class Delays(SeriesTransformer):
     lags : how many rows are read, the newest included.
     degree : the most factors in a product. There are `comb(lags * d + degree, degree) - 1` features.
     spacing : s, the steps between the rows that are read.
+    mix_lags : whether a product may take its factors from different rows. Without that there are only
+        `lags * (comb(d + degree, degree) - 1)` features, which suits a wide series.
     device : "cpu", or "cuda" or "cuda:N" for a GPU.
 
     Examples
@@ -35,10 +35,13 @@ class Delays(SeriesTransformer):
 
     _map_type, _spec_type = DelayMap, DelaySpec
 
-    def __init__(self, lags: int = 5, *, degree: int = 1, spacing: int = 1, device: str = "cpu") -> None:
+    def __init__(
+        self, lags: int = 5, *, degree: int = 1, spacing: int = 1, mix_lags: bool = True, device: str = "cpu"
+    ) -> None:
         self.lags = lags
         self.degree = degree
         self.spacing = spacing
+        self.mix_lags = mix_lags
         self.device = device
 
     @property
@@ -48,10 +51,10 @@ class Delays(SeriesTransformer):
     def _specify(self, inputs: Inputs) -> DelaySpec:
         n_inputs = inputs.width
         lags, degree = settings.whole("lags", self.lags), settings.whole("degree", self.degree)
-        n_features = math.comb(lags * n_inputs + degree, degree) - 1
+        n_features = n_terms(n_inputs, lags, degree, bool(self.mix_lags))
         if n_features > _MOST_FEATURES:
             raise ValueError(
                 f"{lags} lags of {n_inputs} columns at degree {degree} make {n_features:,} features, "
                 f"and the limit is {_MOST_FEATURES:,}. Lower lags or degree, or use a Reservoir."
             )
-        return delay_spec(n_inputs, lags, degree, settings.whole("spacing", self.spacing))
+        return delay_spec(n_inputs, lags, degree, settings.whole("spacing", self.spacing), bool(self.mix_lags))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from ._base import BaseForecaster
-from ._maths.intervals import Calibration
+from ._maths.intervals import Calibration, origins_to_measure
 from ._maths.origins import rows_ahead, spread_cuts
 from ._scaling import mean_and_spread
 from ._schema import Given
@@ -17,8 +17,7 @@ from ._schema import Given
 FEWEST_ROWS = 10
 _MOST_HELD, _MOST_SERIES, _MANY_SERIES = 4000, 8, 5
 _WORST, _BEST = 100.0, 1e-15  # errors, in standard deviations
-_LEAST_IN_A_BLOCK = 40
-_CALIBRATION_ORIGINS, _CALIBRATION_VALUES = 200, 4e6
+_LEAST_IN_A_BLOCK, _LEAST_GAIN = 40, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +64,7 @@ class Holdout:
     def calibration(self, fitted: BaseForecaster, horizon: int) -> Calibration:
         """Of a model that was fitted on `train`, as far ahead as the held-out rows reach."""
         horizon = min(horizon, max(self.sizes))
-        count = int(np.clip(_CALIBRATION_VALUES / (horizon * self.train.series.width), 16, _CALIBRATION_ORIGINS))
+        count = origins_to_measure(horizon, self.train.series.width)
         plan = [
             (each, np.union1d(cuts, [begin]))
             for (each, cuts), begin in zip(self.plan(count, 1), self.begins, strict=True)
@@ -94,10 +93,10 @@ class Judge:
 
     @classmethod
     def of(cls, holdout: Holdout, horizon: int, count: int, also_short: bool) -> "Judge":
-        leads = (-(-horizon // 8), horizon) if also_short else (horizon,)
+        leads = (-(-horizon // 25), -(-horizon // 5), horizon) if also_short else (horizon,)
         spread = mean_and_spread(holdout.train.values[-100_000:])[1]
         plan = holdout.plan(max(count, min(8 * count // horizon, 400)), -(-horizon * 2 // 3))
-        return cls(plan, leads, np.where(spread > 0, spread, 1.0), sum(holdout.sizes) / horizon)
+        return cls(plan, leads, np.where(spread > 0, spread, 1.0), sum(holdout.sizes) / np.mean(leads))
 
     @property
     def horizon(self) -> int:
@@ -118,6 +117,12 @@ class Judge:
 
     def error(self, forecasts: NDArray[Any]) -> float:
         return float(self._sums(forecasts)[:, -1].sum() / max(self._counts[:, -1].sum(), 1))
+
+    def beats(self, forecasts: NDArray[Any], others: NDArray[Any]) -> bool:
+        """Whether the errors are smaller by more than their standard error, over the short leads or the long."""
+        ours, theirs = (np.log(self._sums(each)[:, np.subtract(self.leads, 1)] + _BEST) for each in (forecasts, others))
+        gains, counts = theirs - ours, np.minimum(self.independent * np.mean(self.leads) / self.leads, len(ours))
+        return bool((gains.mean(0) > _LEAST_GAIN + len(self.leads) ** 0.5 * gains.std(0) / counts**0.5).any())
 
     def loss(self, forecasts: NDArray[Any]) -> float:
         sums, terms = self._sums(forecasts), []

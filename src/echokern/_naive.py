@@ -3,9 +3,7 @@
 from ._adjusted import Adjusted
 
 
-def naive_forecasters(seasons: list[float]) -> dict[str, Adjusted]:
-    """The seasonal one repeats the shortest season."""
-    found = {"mean": Adjusted(level_rate=0), "persistence": Adjusted(level_rate=1)}
-    if seasons:
-        found["seasonal naive"] = Adjusted(seasons=[round(min(seasons))], level_rate=0, season_rate=1)
-    return found
+def naive_forecasters(seasons: list[float]) -> list[tuple[str, Adjusted]]:
+    """With their names. There is a seasonal one for each season."""
+    seasonal = [("seasonal naive", Adjusted(seasons=[round(each)], level_rate=0, season_rate=1)) for each in seasons]
+    return [("mean", Adjusted(level_rate=0)), ("persistence", Adjusted(level_rate=1)), *seasonal]

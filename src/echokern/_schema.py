@@ -85,9 +85,9 @@ class Given(NamedTuple):
         )
 
     def firsts(self, schema: "Schema") -> list[int] | None:
-        """Where each series starts on the model's grid of times, unless its labels cannot say."""
-        if self.places or schema.clock is None or len(self.clocks) < len(self.series.lengths):
-            return self.places
+        """How many steps after the schema's clock each series starts, unless its labels cannot say."""
+        if schema.clock is None or len(self.clocks) < len(self.series.lengths):
+            return None
         firsts = []
         for clock, length in zip(self.clocks, self.series.lengths.tolist(), strict=True):
             numbered = clock is not None and clock.counts_rows and clock.origin[0] == length - 1

@@ -105,10 +105,10 @@ def _from_peaks(spectrum: _Spectrum) -> list[float]:
                 return round(near, 6)
         return round(length, 4)
 
-    odds = {k: spectrum.evidence(rounded(k * period), k) for k in range(2, 13) if 2 * k * period <= spectrum.n}
+    odds = {k: spectrum.evidence(rounded(k * period), k) for k in range(2, 40) if 2 * k * period <= spectrum.n}
     enough = max(2 * _FOR_ANY, 0.9 * max(odds.values(), default=0))
     multiple = min((k for k in odds if odds[k] >= enough), default=1)
-    season = rounded(period if multiple == 7 else multiple * period)
+    season = rounded(period if multiple == 7 and not rounded(period) % 1 else multiple * period)
     return [season] + [7 * season] * (14 * season <= spectrum.n and spectrum.evidence(7 * season, 7) > 2 * _FOR_ANY)
 
 
@@ -124,8 +124,9 @@ def find_seasons(given: Given) -> list[float]:
     expected = [period for period in calendar_seasons(given.clock) if 1.5 * period <= len(values)]
     short = len(values) <= _SHORT
     for period in expected:
-        # A profile shrinks by itself where there is no season, so only a year of few cycles has to show.
-        if (short and period == expected[0]) or 20 * period < len(values) or spectrum.evidence(period) > _FOR_DATES:
+        # A profile shrinks by itself where there is no season, so the likeliest ones need no evidence.
+        within_days = given.clock and given.clock.unit == "time" and 20 * period < len(values)
+        if within_days or (short and period == expected[0]) or spectrum.evidence(period) > _FOR_DATES:
             found.append(period)
             spectrum.take(period)
     if short and not found:

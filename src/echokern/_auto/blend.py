@@ -10,24 +10,21 @@ from .trials import Trial
 
 NAIVE = ("mean", "persistence", "seasonal naive")
 _TRUST = 2.0  # the log-odds that one independent forecast gives to a lead of 1 in the loss
-_LUCK = 0.25  # the lead that the best of many trials has by chance, with one independent forecast
+_EXACT = np.log(1e-12)
 _LEAST_WEIGHT, _MOST_LEARNED, _WORTH_A_MEMBER = 0.04, 4, 0.004
 _ENOUGH_TO_GIVE_UP = 4  # independent forecasts
 
 
-def _doubt(trial: Trial, judge: Judge) -> float:
-    """What a model must win by to be believed."""
-    return _LUCK / judge.independent**0.5 if trial.track else 0.0
-
-
-def blend(trials: list[Trial], merits: NDArray[Any], judge: Judge) -> dict[Trial, float]:
+def blend(trials: list[Trial], judge: Judge) -> dict[Trial, float]:
     """Weights fall with the loss, the faster the more rows were held out. Then members are added while that helps."""
-    handicaps = merits - [trial.loss for trial in trials] + [_doubt(trial, judge) for trial in trials]
-    losses, naive = handicaps + [trial.loss for trial in trials], np.array([trial.kind in NAIVE for trial in trials])
+    handicaps, losses = np.array([(trial.handicap, trial.merit) for trial in trials]).T
+    naive = np.array([trial.kind in NAIVE for trial in trials])
+
+    def mean(weights: NDArray[Any]) -> NDArray[Any]:
+        return np.sum([weights[i] * trials[i].forecasts for i in np.flatnonzero(weights)], 0)
 
     def loss(weights: NDArray[Any]) -> float:
-        used = np.flatnonzero(weights)
-        return judge.loss(sum(weights[i] * trials[i].forecasts for i in used)) + weights @ handicaps
+        return judge.loss(mean(weights)) + weights @ handicaps
 
     def pruned(weights: NDArray[Any]) -> NDArray[Any]:
         learned = [i for i in np.argsort(-weights, kind="stable") if trials[i].track]
@@ -47,7 +44,7 @@ def blend(trials: list[Trial], merits: NDArray[Any], judge: Judge) -> dict[Trial
         weights = best
     if naive.any():
         simplest = np.where(naive, losses, np.inf).argmin()
-        margin = 0.1 / judge.independent**0.5 if judge.independent >= _ENOUGH_TO_GIVE_UP else -np.inf
-        if losses[simplest] < max(loss(weights) + margin, np.log(1e-12)):
+        tested = judge.independent >= _ENOUGH_TO_GIVE_UP
+        if losses[simplest] < _EXACT or (tested and not judge.beats(mean(weights), trials[simplest].forecasts)):
             weights = alone[simplest]
     return {trials[i]: round(float(weights[i]), 3) for i in np.argsort(-weights, kind="stable") if weights[i]}

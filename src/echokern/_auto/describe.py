@@ -9,13 +9,13 @@ from .._naive import naive_forecasters
 from .._reservoir import Reservoir
 
 _VARIED = (
-    *("log", "level_rate", "slope_rate", "season_rate", "drift", "components", "lags", "degree", "n_units"),
+    *("log", "level_rate", "slope_rate", "season_rate", "drift", "components", "lags", "degree", "mix_lags", "n_units"),
     *("spectral_radius", "input_scale", "bias_scale", "leak_rate", "input_weight", "noise", "alpha"),
 )
 
 
 def _adjustment(model: Adjusted) -> str:
-    seasons = " and ".join(f"{season:.5g}" for season in model.seasons)
+    seasons = " and ".join(", ".join(f"{season:.5g}" for season in model.seasons).rsplit(", ", 1))
     parts = {
         "a logarithm": model.log,
         f"seasons of {seasons} rows" if len(model.seasons) > 1 else f"a season of {seasons} rows": seasons,
@@ -27,10 +27,11 @@ def _adjustment(model: Adjusted) -> str:
 
 def describe(model: Any) -> str:
     if isinstance(model, Ensemble):
-        pairs = zip(model.forecasters, model._shares(), strict=True)
-        return f"a blend of {len(model.forecasters)}: " + "; ".join(f"{w:.0%} {describe(each)}" for each, w in pairs)
+        most = int(model._shares().argmax())
+        leader = describe(model.forecasters[most])
+        return f"a blend of {len(model.forecasters)} models, led by {leader} ({model._shares()[most]:.0%})"
     if isinstance(model, Adjusted):
-        for name, naive in naive_forecasters(list(model.seasons)).items():
+        for name, naive in naive_forecasters(list(model.seasons)):
             if naive.get_params() == model.get_params():
                 return f"the {name} forecast"
         return f"{describe(model.forecaster) if model.forecaster else 'smoothing'} with {_adjustment(model)}"

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
 from .. import _settings as settings
-from .._adjusted import Adjusted
 from .._base import BaseForecaster
 from .._devices import get_device
 from .._devices.base import Array
@@ -25,8 +24,8 @@ from .blend import NAIVE, blend
 from .describe import describe
 from .trials import Trial, newest, strays
 
-_USUAL_HORIZON, _USUAL_CALIBRATION, _SEARCHED_ROWS = 100, 1000, 100_000
-_STEADYING = (1, 30, 1000)  # factors on alpha, tried in turn if a refit strays where its trial did not
+_USUAL_HORIZON, _LONGEST_JUDGED, _USUAL_CALIBRATION, _SEARCHED_ROWS = 150, 500, 1000, 100_000
+_STEADYING = (1, 30, 1e3, 1e5, 1e8)  # factors on alpha, tried in turn if a refit strays where its trial did not
 
 
 class AutoForecaster(BaseForecaster):
@@ -39,7 +38,7 @@ class AutoForecaster(BaseForecaster):
 
     Parameters
     ----------
-    horizon : how many steps ahead to optimise and to calibrate. By default the search looks up to 100
+    horizon : how many steps ahead to optimise and to calibrate. By default the search looks up to 150
         steps ahead, and the intervals reach as far as the held-out rows allow.
     effort : "quick", "normal" or "thorough". It bounds the work, never the time, so a seed gives the
         same choice on every run.
@@ -57,7 +56,7 @@ class AutoForecaster(BaseForecaster):
     trials_ : a table of the candidates, best first.
     validation_error_, naive_error_ : the mean absolute errors on the held-out rows, in standard
         deviations, of the chosen model and of the best naive forecast.
-    is_naive_ : whether nothing beat that forecast.
+    is_naive_, interrupted_ : whether nothing beat that forecast, and whether Ctrl-C was pressed.
     seasons_, horizon_ : the seasons and the horizon that the search used.
 
     Examples
@@ -92,7 +91,7 @@ class AutoForecaster(BaseForecaster):
     def fit(self, y: ArrayLike, X: ArrayLike | None = None) -> Self:
         """Search, fit and calibrate on a series, or on several. `X` holds known inputs, row for row."""
         super().fit(y, X)
-        if self.is_naive_:
+        if self.is_naive_ or self.interrupted_:
             warnings.warn(self.summary_, stacklevel=2)
         return self
 
@@ -111,27 +110,28 @@ class AutoForecaster(BaseForecaster):
         effort, wanted = EFFORTS[settings.choice("effort", self.effort, EFFORTS)], self.horizon
         wanted = None if wanted is None else settings.whole("horizon", wanted)
         names = [self.models] if isinstance(self.models, str) else self.models
-        families = {settings.choice("Each of models", name, FAMILIES) for name in names or [None]}
+        families = {settings.choice("Each of models", name, FAMILIES) for name in names or [""]}
         get_device(self.device)
         seed = int(settings.generator(self.random_state, "search").integers(2**31))
         automatic = isinstance(self.seasons, str) and self.seasons == "auto"
         self.seasons_ = find_seasons(given) if automatic else settings.seasons(self.seasons)
 
         searched = newest(given, max(_SEARCHED_ROWS, int(4 * max(self.seasons_, default=0))))
-        holdout = Holdout.of(searched, min(3 * (wanted or 0), int(searched.series.lengths.max()) // 3))
+        length = int(searched.series.lengths.max())
+        holdout = Holdout.of(searched, min(3 * wanted, length // 3) if wanted and wanted < 2 * length // 3 else 0)
         held = max(holdout.sizes)
-        self.horizon_ = min(wanted, held) if wanted and wanted <= 2 * held else max(1, min(_USUAL_HORIZON, held // 2))
-        judge = Judge.of(holdout, self.horizon_, effort.origins, also_short=wanted is None)
+        self.horizon_ = _judged_horizon(wanted, held)
+        judge = Judge.of(holdout, self.horizon_, effort.origins, also_short=not wanted or wanted > _USUAL_HORIZON)
         search = Search(holdout, judge, effort, families, {"random_state": seed, "device": self.device}, report)
-        interrupted = False
+        self.interrupted_ = False
         try:
             search.run(self.seasons_)
         except KeyboardInterrupt:
-            if not (interrupted := bool(search.trials)):
+            if not search.trials:
                 raise
-        finalists = search.finalists()
-        chosen = blend(finalists, np.array([search.merit(trial) for trial in finalists]), judge)
-        self._record(search.records, search.trials, chosen, judge, interrupted)
+            self.interrupted_ = True
+        chosen = blend(search.finalists(), judge)
+        self._record(search.records, search.trials, chosen, judge)
 
         report(0.85, "Measuring the errors, and fitting on all rows")
         validated = _combined(chosen, holdout.train, [trial.fitted for trial in chosen])
@@ -144,6 +144,7 @@ class AutoForecaster(BaseForecaster):
             if not given.layout.single:
                 raise
             self.best_estimator_ = validated._passed(searched.part(holdout.train.n_rows, searched.n_rows))
+            self.interrupted_ = True
             self.summary_ += " The last fit was interrupted, so it has not learned from the held-out rows."
 
     def _calibrate_further(self, given: Given, horizon: int) -> None:
@@ -152,16 +153,16 @@ class AutoForecaster(BaseForecaster):
             self.calibration_ = held_out_calibration(self.best_estimator_, given, horizon)
 
     def _record(
-        self, records: list[dict[str, Any]], trials: list[Trial], chosen: dict[Trial, float], judge: Judge, early: bool
+        self, records: list[dict[str, Any]], trials: list[Trial], chosen: dict[Trial, float], judge: Judge
     ) -> None:
         naive = min((trial for trial in trials if trial.kind in NAIVE), key=lambda trial: judge.error(trial.forecasts))
-        forecasts = sum(weight * trial.forecasts for trial, weight in chosen.items()) / sum(chosen.values())
+        forecasts = np.average([trial.forecasts for trial in chosen], 0, list(chosen.values()))
         self.validation_error_, self.naive_error_ = judge.error(forecasts), judge.error(naive.forecasts)
         self.is_naive_ = len(chosen) == 1 and next(iter(chosen)).kind in NAIVE
         self._records_ = sorted(records, key=lambda record: record["loss"])
         models = [trial.fitted for trial in chosen]
         words = describe(Ensemble(models, list(chosen.values())) if len(models) > 1 else models[0])
-        self.summary_ = f"Stopped early, after {len(records)} trials. " * early + (
+        self.summary_ = f"Stopped early, after {len(records)} trials. " * self.interrupted_ + (
             f"No model beat {words} on the held-out rows, so that is used."
             if self.is_naive_
             else f"Chose {words}. Its mean error over {judge.horizon} held-out steps was {self.validation_error_:.2g} "
@@ -190,11 +191,19 @@ class AutoForecaster(BaseForecaster):
         return self.best_estimator_._along(given, cuts, horizon)
 
     def _calibration_advice(self, horizon: int) -> str:
-        return f"{super()._calibration_advice(horizon)} Or fit with horizon={horizon}, on {horizon + FEWEST_ROWS} rows or more."
+        remedy = f"Or fit with horizon={horizon}, on well over {horizon + FEWEST_ROWS} rows."
+        return f"{super()._calibration_advice(horizon)} {remedy}"
 
     @property
     def _parts(self) -> list[BaseForecaster]:
         return [self.best_estimator_]
+
+
+def _judged_horizon(wanted: int | None, held: int) -> int:
+    """A long horizon is cut to leave room for several origins in the held-out rows."""
+    if wanted and wanted <= min(_USUAL_HORIZON, 2 * held):
+        return min(wanted, held)
+    return max(1, min(wanted or _USUAL_HORIZON, held // 2, _LONGEST_JUDGED))
 
 
 def _combined(chosen: dict[Trial, float], given: Given, fitted: list[BaseForecaster]) -> BaseForecaster:
@@ -207,12 +216,12 @@ def _refitted(trial: Trial, given: Given) -> BaseForecaster:
     for factor in _STEADYING:
         model: Any = clone(trial.fitted)
         if trial.track:
-            (model.forecaster if isinstance(model, Adjusted) else model).alpha *= factor
+            getattr(model, "forecaster", model).alpha *= factor
         model = model._fitted(given)
         if not trial.track:
             break
         recent = newest(given, _SEARCHED_ROWS)
-        inner, left = (model.forecaster_, model._left_of(recent)[0]) if isinstance(model, Adjusted) else (model, recent)
+        inner, left = (model.forecaster_, model._left_of(recent)[0]) if trial.track.adjusted else (model, recent)
         if strays(inner, left) <= (trial.strays or 0) + 0.1 * bool(trial.strays):
             break
     return model

@@ -1,6 +1,8 @@
 """The search: small candidates first, then more like the best, and last the finalists at full size."""
 
 from collections.abc import Collection, Iterable
+from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,8 +40,10 @@ EFFORTS = {
 _SMALL_UNITS, _SMALL_ROWS, _ROWS_PER_FEATURE = 200, 2000, 16
 _WIDE_PATH = (1e-20, 1e-16, 1e-12, 1e-9, 1e-6, 1e-3, 1e-1, 1e1)
 _EXACT_KERNEL_ROWS, _LEAST_KERNEL_ALPHA = 2500, 1e-9
-# In the loss's units: how far behind the best a family is still worth work, and what a model that always strays loses.
-_HOPE, _DECISIVE, _STRAYING = 0.25, 2.0, 3.0
+# In the loss's units: how far behind the best a family is still worth work, and a lead that needs no adjustment.
+_HOPE, _DECISIVE = 0.25, 2.0
+_STRIDE = 0.3  # a neighbour that is this much better is taken without a look at the larger ones
+_MERIT = attrgetter("merit")
 _KEPT = 12  # trials of each family and track that keep their model
 
 
@@ -65,7 +69,7 @@ class Search:
         self._usual = min(len(self._components) - 1, 3)  # the projection that the first trials use
 
     def run(self, seasons: list[float]) -> None:
-        for name, model in naive_forecasters(seasons).items():
+        for name, model in naive_forecasters(seasons):
             self._keep([plain_trial(name, model, self.holdout, self.judge)])
         naive, tracks = self._best_loss(), [Track(None, self.holdout, self.judge)]
         self._probe(tracks[0])
@@ -75,13 +79,13 @@ class Search:
             for track in tracks[1:]:
                 self._probe(track)
         self._done = 0.3
-        for track in self._hopeful(tracks, "delays", 1.0):
+        for track in self._hopeful(tracks, "delays"):
             self._climb(track)
         self._done = 0.5
-        for track in self._hopeful(tracks, "reservoir", 1.0):
+        for track in self._hopeful(tracks, "reservoir"):
             self._refine(track)
         self._done = 0.7
-        for track in self._hopeful(tracks, "reservoir", 1.0):
+        for track in self._hopeful(tracks, "reservoir"):
             self._grow(track)
 
     # The record of trials
@@ -95,21 +99,17 @@ class Search:
         self.records.append(record | {"model": describe(best.fitted)} | settings_of(best.fitted))
         others = [trial for trial in self.trials if (trial.track, trial.kind) != (best.track, best.kind)]
         family = self._ranked(best.track, best.kind) + path
-        self.trials = others + sorted(family, key=self.merit)[: _KEPT if best.track else None]
+        self.trials = others + sorted(family, key=_MERIT)[: _KEPT if best.track else None]
         self._report(self._done, f"{len(self.records)} models tried; Ctrl-C keeps the best so far")
 
-    @staticmethod
-    def merit(trial: Trial) -> float:
-        return trial.loss + _STRAYING * (trial.strays or 0) ** 0.5
-
     def _ranked(self, track: Track | None, kind: str | None) -> list[Trial]:
-        return sorted((t for t in self.trials if t.track is track and kind in (None, t.kind)), key=self.merit)
+        return sorted((t for t in self.trials if t.track is track and kind in (None, t.kind)), key=_MERIT)
 
     def leaders(self, track: Track, kind: str | None, count: int) -> list[Trial]:
         """The best of different candidates. Long forecasts are run only for those that would otherwise lead."""
         while True:
             distinct = {id(trial.point): trial for trial in reversed(self._ranked(track, kind))}
-            top = sorted(distinct.values(), key=self.merit)[:count]
+            top = sorted(distinct.values(), key=_MERIT)[:count]
             if not (unchecked := [trial for trial in top if trial.strays is None]):
                 return top
             unchecked[0].strays = strays(unchecked[0].inner, track.train)
@@ -119,22 +119,23 @@ class Search:
 
     def _best_loss(self) -> float:
         tracks = dict.fromkeys(trial.track for trial in self.trials if trial.track)
-        return min(self.merit(each) for each in (*self._ranked(None, None), *map(self.best, tracks)) if each)
+        return min(each.merit for each in (*self._ranked(None, None), *map(self.best, tracks)) if each)
 
-    def _hopeful(self, tracks: list[Track], kind: str, lenience: float) -> list[Track]:
+    def _hopeful(self, tracks: list[Track], kind: str) -> list[Track]:
         """The two tracks on which this family does best, if it has a chance there."""
-        merits = {track: self.merit(best) for track in tracks if (best := self.best(track, kind))}
+        merits = {track: best.merit for track in tracks if (best := self.best(track, kind))}
         if len(self.families) == len(FAMILIES):
             # Where errors are already tiny, tuning moves them by many digits.
             best_loss = self._best_loss()
-            reach = best_loss + lenience * (_HOPE + max(0, -best_loss - 2) / 2)
+            reach = best_loss + _HOPE + max(0, -best_loss - 2) / 4
             merits = {track: merit for track, merit in merits.items() if merit < reach}
         return sorted(merits, key=merits.__getitem__)[:2]
 
-    def _alphas(self, track: Track, kind: str, steps: Iterable[float]) -> list[float] | None:
-        """So many powers of ten from the alpha of the family's best."""
-        best = self.best(track, kind)
-        return best and sorted({float(f"{np.clip(best.inner.alpha_ * 10**step, 1e-22, 1e5):.1g}") for step in steps})
+    def _alphas(self, track: Track, kind: str, steps: Iterable[float]) -> list[float]:
+        """So many powers of ten from the alpha of the family's best, if it has one."""
+        if not (best := self.best(track, kind)):
+            return []
+        return sorted({float(f"{np.clip(best.inner.alpha_ * 10**step, 1e-22, 1e5):.1g}") for step in steps})
 
     def _rows(self, n_features: int) -> int:
         return max(_SMALL_ROWS, _ROWS_PER_FEATURE * n_features)
@@ -147,22 +148,25 @@ class Search:
         for model, quick in spaces.adjustments(self.holdout.train, seasons):
             found[quick].append(plain_trial("smoothing", model, self.holdout, self.judge))
             self._keep(found[quick][-1:])
-        chosen = [min(trials, key=self.merit).fitted for trials in found.values()]
+        chosen = [min(trials, key=_MERIT).fitted for trials in found.values()]
         return [Track(each, self.holdout, self.judge) for each in chosen if isinstance(each, Adjusted)]
 
     def _probe(self, track: Track) -> None:
         if "delays" in self.families:
             for rung in spaces.first_rungs(self._usual, len(self._components), nonlinear=track.adjusted is None):
-                self._try_delays(track, rung, list(_WIDE_PATH[0 if track.adjusted is None else 5 :]) + [1e3], 600)
+                self._try_delays(track, rung, [*_WIDE_PATH[5 if track.adjusted else 0 :], 1e3], 600)
         if {"reservoir", "kernel"} & set(self.families):
             for number, point in enumerate(self._sampler.random(self.effort.samples * (1 + (not track.adjusted)))):
-                narrow = self._alphas(track, "reservoir", (-6, -4, -2, 0, 2, 4)) if number > 3 else None
+                narrow = self._alphas(track, "reservoir", (-4, -2, 0, 2, 4)) if number > 3 else None
                 self._try_reservoir(track, point, narrow or _WIDE_PATH[0 if track.adjusted is None else 4 :])
+
+    def _size(self, track: Track, rung: Rung) -> int:
+        known = track.train.known.shape[1]
+        return rung.n_features([(count or track.train.series.width) + known for count in self._components])
 
     def _try_delays(self, track: Track, rung: Rung, alphas: Iterable[float], most: int) -> float:
         """Return the work done: none if it was tried before, or is too large for the rows or the effort."""
-        train, known = track.train, track.train.known.shape[1]
-        size = rung.n_features([(count or train.series.width) + known for count in self._components])
+        train, rung, size = track.train, rung.plain(), self._size(track, rung)
         shortest = min(train.series.lengths.min(), *self.holdout.begins)
         fits = size <= min(most, self._most_features, train.n_rows * (0.8 if rung.degree > 1 else np.inf))
         if (track, rung) in self._tried or not fits or 3 * rung.lags > shortest + 1:
@@ -174,15 +178,17 @@ class Search:
 
     def _climb(self, track: Track) -> None:
         """Move to the best neighbouring delay line until none is better."""
-        work, visited = 0.0, set()
+        work, visited = 0.0, set[Rung]()
         while (
-            (best := self.best(track, "delays")) and best.point not in visited and len(visited) < 2 * self.effort.rounds
+            (best := self.best(track, "delays")) and best.point not in visited and len(visited) < 3 * self.effort.rounds
         ):
             visited.add(best.point)
-            for rung in best.point.neighbours(len(self._components)):
+            for rung in sorted(best.point.neighbours(len(self._components)), key=partial(self._size, track)):
                 if work < self.effort.work / 2:
-                    alphas = self._alphas(track, "delays", (-4, -2, -1, 0, 1, 2, 4)) or ()
+                    alphas = self._alphas(track, "delays", (-2.5, -1, 0, 1, 2.5))
                     work += self._try_delays(track, rung, alphas, self._most_features)
+                if (now := self.best(track, "delays")) and now.loss < best.loss - _STRIDE:
+                    break
 
     def _reservoir(self, track: Track, point: NDArray[Any], n_units: int | None = None) -> Forecaster:
         components, train = self._components[self._usual], track.train
@@ -200,12 +206,12 @@ class Search:
             for number, offset in enumerate(self._sampler.random(self.effort.samples) - 0.5):
                 leaders = self.leaders(track, "reservoir", 2)
                 point = np.clip(leaders[-(number % 3 == 2)].point + width * offset, 0, 1)
-                self._try_reservoir(track, point, self._alphas(track, "reservoir", (-3, -1.5, 0, 1.5, 3)) or ())
+                self._try_reservoir(track, point, self._alphas(track, "reservoir", (-2, -0.7, 0.7, 2)))
 
     def _grow(self, track: Track) -> None:
         rows = min(track.train.n_rows, self._rows(self._most_features))
         n_units = min(self._most_features, max(512, 1 << (track.train.n_rows // 2).bit_length()))
-        alphas = self._alphas(track, "reservoir", (-3, -2, -1, 0, 1)) or []
+        alphas = self._alphas(track, "reservoir", (-2, -1, 0, 1, 2))
         for number, trial in enumerate(self.leaders(track, "reservoir", self.effort.finalists)):
             model: Any = self._reservoir(track, trial.point, n_units)
             if "reservoir" in self.families:

@@ -1,6 +1,5 @@
 """The candidates: adjustments, delay lines and reservoirs."""
 
-import math
 from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from .._adjusted import Adjusted
 from .._delays import Delays
 from .._forecaster import Forecaster
+from .._maths.delays import n_terms
 from .._maths.logarithm import Logarithm
 from .._reservoir import Reservoir
 from .._scaling import Scaling
@@ -29,8 +29,9 @@ RESERVOIR_AXES = 6
 def adjustments(given: Given, seasons: list[float]) -> Iterator[tuple[Adjusted, bool]]:
     """Each with whether its level follows the data closely. One that does not leaves more to an inner model."""
     logs = (True, False) if Logarithm.of(given.values).knee.any() else (False,)
+    whole = [season for season in seasons if not season % 1 and given.n_rows > 10 * season]
     for log in logs:
-        common = {"log": log, "seasons": seasons}
+        common: dict[str, Any] = {"log": log, "seasons": seasons}
         for trend in _TRENDS:
             yield Adjusted(**common, **trend, season_rate="auto" if seasons else 0.0), True
         if seasons:
@@ -39,8 +40,8 @@ def adjustments(given: Given, seasons: list[float]) -> Iterator[tuple[Adjusted, 
         for rate in (0.003, 0.03):
             if given.n_rows * rate > 3:
                 yield Adjusted(**common, level_rate=rate), False
-                if any(not season % 1 for season in seasons):
-                    yield Adjusted(**common, level_rate=rate, season_rate=0.12), False
+                for season_rate in (0.1, 0.3) * bool(whole):
+                    yield Adjusted(**common, level_rate=rate, season_rate=season_rate), False
 
 
 def projections(given: Given) -> list[int | None]:
@@ -60,12 +61,12 @@ class Rung(NamedTuple):
     lags: int
     degree: int
     projection: int
+    mix_lags: bool = True
 
     def n_features(self, widths: list[int]) -> int:
-        return math.comb(self.lags * widths[self.projection] + self.degree, self.degree) - 1
+        return n_terms(widths[self.projection], self.lags, self.degree, self.mix_lags)
 
     def neighbours(self, n_projections: int) -> Iterator["Rung"]:
-        """Simpler ones first."""
         place = _LAGS.index(self.lags)
         degrees = {self.degree - 1, self.degree, self.degree + 1, self.degree + 2 * (self.degree > 3)} - {0}
         for lags, degree in product(_LAGS[max(0, place - 1) : place + 2], sorted(degrees)):
@@ -74,9 +75,14 @@ class Rung(NamedTuple):
         for projection in (self.projection - 1, self.projection + 1):
             if 0 <= projection < n_projections:
                 yield self._replace(projection=projection)
+        yield self._replace(mix_lags=not self.mix_lags)
+
+    def plain(self) -> "Rung":
+        """The one name of rungs that are the same model."""
+        return self._replace(mix_lags=self.mix_lags or 1 in (self.lags, self.degree))
 
     def model(self, components: list[int | None], **common: Any) -> Forecaster:
-        features = Delays(self.lags, degree=self.degree)
+        features = Delays(self.lags, degree=self.degree, mix_lags=self.mix_lags)
         return Forecaster(features, washout=0, components=components[self.projection], input_weight=0, **common)
 
 
@@ -86,6 +92,7 @@ def first_rungs(projection: int, n_projections: int, nonlinear: bool) -> Iterato
         shapes = (1, 2), (1, 3), (1, 5), (1, 7), (2, 2), (2, 3), (3, 3), (4, 2), (4, 4), (8, 2)
         places = range(max(0, projection - 1), min(projection + 1, n_projections))
         yield from (Rung(*shape, place) for shape in shapes for place in places)
+        yield from (Rung(*shape, projection, False) for shape in ((3, 2), (3, 4)))
 
 
 def reservoir(point: NDArray[Any], n_units: int, components: int | None, width: int, **common: Any) -> Forecaster:
@@ -97,11 +104,12 @@ def reservoir(point: NDArray[Any], n_units: int, components: int | None, width: 
 
     features = Reservoir(
         n_units,
-        spectral_radius=max(0.0, between(0, -0.15, 1.35, logarithmic=False)),
-        input_scale=between(1, 0.04 / width**0.5, 2.5 / width**0.5),
-        bias_scale=between(2, 0.15, 1.5),
+        spectral_radius=max(0.0, between(0, -0.2, 1.6, logarithmic=False)),
+        input_scale=between(1, 0.03 / width**0.5, 2.5 / width**0.5),
+        bias_scale=between(2, 0.2, 2.5),
         leak_rate=min(1.0, between(3, 0.08, 2.5)),
         random_state=common["random_state"],
     )
-    noise = between(4, 1e-9, 0.2) if point[4] > 0.3 else 0.0
+    # Measured data wants the top two powers of ten, so they get half of this axis.
+    noise = float(f"{0.4 * 1e-7 ** (((1 - point[4]) / 0.8) ** 2.5):.2g}") if point[4] > 0.2 else 0.0
     return Forecaster(features, components=components, input_weight=float(point[5] > 0.5), noise=noise, **common)

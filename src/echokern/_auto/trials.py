@@ -18,6 +18,7 @@ from .._schema import Given
 from .._series import NothingToLearnError
 
 _WARM_UP = 400
+_LUCK, _LUCK_WHEN_SHORT, _STRAYING = 0.25, 1.0, 3.0  # in the units of the loss
 _FREE_STEPS, _FREE_STARTS = 1000, 12
 
 
@@ -31,6 +32,18 @@ class Trial:
     track: "Track | None" = None
     point: Any = None  # where in its family's space it lies
     strays: float | None = None  # the share of long forecasts that leave the data's range, once measured
+
+    @property
+    def handicap(self) -> float:
+        """What a learned model must win by. The best of many has some luck, and the more so on few held-out rows."""
+        if not self.track:
+            return 0.0
+        count = self.track.judge.independent
+        return _LUCK / count**0.5 + _LUCK_WHEN_SHORT / count**2 + _STRAYING * (self.strays or 0) ** 0.5
+
+    @property
+    def merit(self) -> float:
+        return self.loss + self.handicap
 
     @property
     def inner(self) -> Any:
@@ -57,7 +70,8 @@ def strays(model: Forecaster, given: Given) -> float:
     """The share of long forecasts from within these rows that go further outside their range than it is wide."""
     values, part = given.values, newest(given, 2 * _WARM_UP + _FREE_STEPS).each()[-1]
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    cuts = spread_cuts(min(model._warm_up(part.n_rows), part.n_rows), part.n_rows, _FREE_STARTS)
+    first = min(model._warm_up(part.n_rows), part.n_rows)
+    cuts = np.union1d(spread_cuts(first, part.n_rows, _FREE_STARTS), [part.n_rows])
     forecasts = model._along(part, cuts, min(_FREE_STEPS, 8 * given.n_rows))
     return 1 - float((abs(forecasts - (low + high) / 2) <= 1.5 * (high - low) + 1e-9 * abs(high)).all((1, 2)).mean())
 

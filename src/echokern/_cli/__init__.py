@@ -3,6 +3,7 @@
 import inspect
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from enum import StrEnum
 from functools import wraps
@@ -26,7 +27,20 @@ class System(StrEnum):
     kuramoto_sivashinsky = "kuramoto-sivashinsky"
 
 
+class Effort(StrEnum):
+    quick = "quick"
+    normal = "normal"
+    thorough = "thorough"
+
+
+class Refit(StrEnum):
+    model = "model"
+    search = "search"
+    none = "none"
+
+
 class Method(StrEnum):
+    auto = "auto"
     reservoir = "reservoir"
     kernel = "kernel"
     delays = "delays"
@@ -37,12 +51,19 @@ File = Annotated[Path, Argument(help=_FILE)]
 Output = Annotated[Path | None, Option(metavar="FILE", help="Write to this .csv, .tsv or .npy file instead.")]
 Seed = Annotated[int, Option(min=0, help="The seed of everything random.")]
 Device = Annotated[str, Option(help="Where to compute: cpu, cuda or cuda:N.")]
-ChosenMethod = Annotated[Method | None, Option(help="The model.  [default: reservoir]")]
+ChosenMethod = Annotated[Method | None, Option(help="The kinds of model to search.  [default: auto]")]
+ChosenEffort = Annotated[Effort | None, Option(help="How much to search.  [default: normal]")]
+Seasons = Annotated[
+    str | None, Option(metavar="24,168|none", help="The seasons' lengths in rows. By default they are found.")
+]
+Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw to this .png, .svg or .pdf file.")]
+_COVERAGE = Option(min=0.01, max=0.99, help="The share of the values that the intervals should hold, such as 0.9.")
 
 # The arguments of `echokern.read_table`: name, type, placeholder and help.
 _READING = [
     ("columns", str, "A,B", "The columns to forecast, by name or number. By default, all that are signals."),
     ("inputs", str, "C,D", "Known inputs. Last rows that have only these are the future."),
+    ("categories", str, "E,F", "Known inputs whose numbers are only labels. Inputs of text need no mention."),
     ("time", str, "COLUMN", "The time column, or DATE,HOUR, or YEAR,MONTH,DAY, or none."),
     ("date_format", str, "FORMAT", "How dates are written, such as %d/%m/%Y."),
     ("time_zone", str, "ZONE", "The zone of local times, such as Europe/Paris."),
@@ -84,22 +105,51 @@ def forecast(
     file: Annotated[Path | None, Argument(help=_FILE)] = None,
     horizon: Annotated[int | None, Option(min=1, help="How many steps; by default, the file's future rows.")] = None,
     model: Annotated[Path | None, Option(metavar="FILE", help="Use this saved model instead of fitting one.")] = None,
+    coverage: Annotated[float | None, _COVERAGE] = None,
     method: ChosenMethod = None,
+    effort: ChosenEffort = None,
+    seasons: Seasons = None,
     seed: Seed = 0,
     device: Device = "cpu",
     output: Output = None,
-    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw to this .png, .svg or .pdf file.")] = None,
+    plot: Plot = None,
     *,
     reading: dict[str, Any],
 ) -> None:
     """Print the rows that come after FILE, or after a saved model's data, as CSV."""
     if file is None and model is None:
         raise ValueError("Give a FILE to forecast, or a saved model with --model.")
-    if model and method:
-        raise ValueError("--method chooses a model to fit, so it cannot go with --model.")
+    if model and (method or effort or seasons):
+        raise ValueError("--method, --effort and --seasons choose a model to fit, so they cannot go with --model.")
     from . import commands
 
-    commands.forecast(file, reading, horizon, model, commands.Fitting(method, seed, device), output, plot)
+    fitting = commands.Fitting(method, effort, seasons, seed, device)
+    commands.forecast(file, reading, horizon, coverage, model, fitting, output, plot)
+
+
+@app.command()
+@_reads_a_file
+def backtest(
+    file: File,
+    horizon: Annotated[int, Option(min=1, help="How many steps each forecast has.")],
+    origins: Annotated[int, Option(min=1, help="How many forecasts, from the end of FILE backwards.")] = 10,
+    refit: Annotated[Refit, Option(help="What is done again at each origin.")] = Refit.model,
+    coverage: Annotated[float, _COVERAGE] = 0.9,
+    method: ChosenMethod = None,
+    effort: ChosenEffort = None,
+    seasons: Seasons = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    output: Output = None,
+    plot: Plot = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Forecast FILE's own last rows, and print the error at each step ahead as CSV, beside naive forecasts'."""
+    from . import commands
+
+    fitting = commands.Fitting(method, effort, seasons, seed, device)
+    commands.backtest(file, reading, horizon, origins, refit, coverage, fitting, output, plot)
 
 
 @app.command()
@@ -107,7 +157,10 @@ def forecast(
 def fit(
     file: File,
     output: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
+    horizon: Annotated[int | None, Option(min=1, help="How many steps ahead to optimise and calibrate.")] = None,
     method: ChosenMethod = None,
+    effort: ChosenEffort = None,
+    seasons: Seasons = None,
     keep_learning: Annotated[bool, Option("--keep-learning", help="Save what `update --learn` needs.")] = False,
     seed: Seed = 0,
     device: Device = "cpu",
@@ -117,7 +170,7 @@ def fit(
     """Fit a model to FILE, and save it."""
     from . import commands
 
-    commands.fit(file, reading, commands.Fitting(method, seed, device), output, keep_learning)
+    commands.fit(file, reading, horizon, commands.Fitting(method, effort, seasons, seed, device), output, keep_learning)
 
 
 @app.command()
@@ -152,7 +205,9 @@ def simulate(
 
 def main() -> None:
     try:
-        app(prog_name="echokern")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            app(prog_name="echokern")
     except (ValueError, ArithmeticError, OSError, MemoryError) as error:
         message = str(error)
         if isinstance(error, OSError) and error.filename:

@@ -1,5 +1,7 @@
 """What the commands do."""
 
+import warnings
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,39 +11,51 @@ import pandas as pd
 from .._files.atomic import replacing
 from .._files.writing import SUFFIXES
 from .data import Data, horizon_for, new_rows, note, read_for
-from .outputs import Outputs, refuse_overwriting
+from .outputs import Outputs, draw_forecast, refuse_overwriting
 
 if TYPE_CHECKING:
-    from .._forecaster import Forecaster
-
-
-_FEWEST_ROWS = 10
+    from .._auto.forecaster import AutoForecaster
+    from .._base import BaseForecaster
 
 
 class Fitting(NamedTuple):
     method: str | None
+    effort: str | None
+    seasons: str | None
     seed: int
     device: str
 
-    def fit(self, data: Data) -> "Forecaster":
-        from .. import Delays, Forecaster, RecurrentKernel, Reservoir
-        from .steadying import steadied
+    def model(self, data: Data, horizon: int | None) -> "AutoForecaster":
+        from .._auto.forecaster import AutoForecaster
+        from .._holdout import FEWEST_ROWS
 
-        if len(data.y) < _FEWEST_ROWS:
-            hint = " Time must run down the rows: transpose the file." * (data.y.shape[1] > _FEWEST_ROWS)
-            raise ValueError(f"{len(data.y)} rows are too few to learn from; {_FEWEST_ROWS} are needed.{hint}")
-        maps = {"reservoir": Reservoir(random_state=self.seed), "kernel": RecurrentKernel(), "delays": Delays()}
-        model = steadied(
-            Forecaster(maps[self.method or "reservoir"], random_state=self.seed, device=self.device), data.y, data.known
-        )
-        return model.fit(data.y, data.known)
+        if len(data.y) < FEWEST_ROWS:
+            hint = " Time must run down the rows: transpose the file." * (data.y.shape[1] > FEWEST_ROWS)
+            raise ValueError(f"{len(data.y)} rows are too few to learn from; {FEWEST_ROWS} are needed.{hint}")
+        model = AutoForecaster(horizon, effort=str(self.effort or "normal"), random_state=self.seed, device=self.device)
+        if self.method not in (None, "auto"):
+            model.models = [str(self.method)]
+        if self.seasons:
+            try:
+                model.seasons = [] if self.seasons == "none" else [float(each) for each in self.seasons.split(",")]
+            except ValueError:
+                raise ValueError(f"--seasons takes lengths such as 24,168, or none, not {self.seasons!r}.") from None
+        return model
+
+    def fit(self, data: Data, horizon: int | None) -> "AutoForecaster":
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*No model beat")  # the summary says so
+            model = self.model(data, horizon).fit(data.y, data.known)
+        note(model.summary_)
+        return model
 
 
-def _load(path: Path, device: str) -> "Forecaster":
-    from .. import Forecaster, load
+def _load(path: Path, device: str) -> "BaseForecaster":
+    from .._base import BaseForecaster
+    from .._files.models import load
 
     model = load(path, device)
-    if not (isinstance(model, Forecaster) and hasattr(model, "readout_")):
+    if not (isinstance(model, BaseForecaster) and hasattr(model, "schema_")):
         raise ValueError(f"{path} holds a {type(model).__name__}, not a fitted forecaster.")
     return model
 
@@ -50,6 +64,7 @@ def forecast(
     file: Path | None,
     reading: dict[str, Any],
     horizon: int | None,
+    coverage: float | None,
     saved: Path | None,
     fitting: Fitting,
     output: Path | None,
@@ -57,11 +72,13 @@ def forecast(
 ) -> None:
     with Outputs([*filter(None, (file, saved))], output, plot) as outputs:
         data: Data | None
+        model: BaseForecaster
         history = {}
         if saved is None:
             assert file is not None
             data = Data.read(file, reading)
-            horizon, model = horizon_for(horizon, data), fitting.fit(data)
+            horizon = horizon_for(horizon, data)
+            model = fitting.fit(data, horizon)
         else:
             model = _load(saved, fitting.device)
             data = read_for(model, file, reading) if file else None
@@ -75,27 +92,64 @@ def forecast(
         known = None if data is None or data.future is None else data.future[:horizon]
         if data and known is not None and not (data.timed and model.columns_):
             known = np.asarray(known[model.input_columns_] if model.input_columns_ else known)
-        future = model.forecast(horizon, known, **history)
-        future = pd.DataFrame(future)
+        if coverage and horizon > model.calibrated_horizon_:
+            remedy = f"run `fit` with --horizon {horizon}" if saved else "give a longer file"
+            raise ValueError(
+                f"The model's errors are measured for {model.calibrated_horizon_} steps, so there is no interval for "
+                f"{horizon}. Shorten --horizon, or {remedy}."
+            )
+        results = [model.forecast(horizon, known, **history)]
+        results += model.forecast_interval(horizon, known, coverage=coverage, **history) if coverage else ()
+        frames = [pd.DataFrame(each) for each in results]
         if model.columns_ is None:  # fitted in Python, on arrays
-            future = future.rename(columns=lambda column: f"y{column + 1}", index=lambda row: row + 1)
-            future, data = future.rename_axis("steps ahead"), None
-        outputs.draw(future.iloc[:0] if data is None else data.y, future)
-        outputs.write(future.rename_axis(future.index.name or "time"))
+            frames = [
+                each.rename(columns=lambda column: f"y{column + 1}", index=lambda row: row + 1) for each in frames
+            ]
+            frames, data = [each.rename_axis("steps ahead") for each in frames], None
+        future, *bounds = frames
+        outputs.draw(partial(draw_forecast, future.iloc[:0] if data is None else data.y, future, bounds))
+        named = (each.add_suffix(suffix) for each, suffix in zip(bounds, ("_lower", "_upper"), strict=False))
+        outputs.write(pd.concat([future, *named], axis=1).rename_axis(future.index.name or "time"))
 
 
-def fit(file: Path, reading: dict[str, Any], fitting: Fitting, output: Path, keep_learning: bool) -> None:
+def backtest(
+    file: Path,
+    reading: dict[str, Any],
+    horizon: int,
+    origins: int,
+    refit: str,
+    coverage: float,
+    fitting: Fitting,
+    output: Path | None,
+    plot: Path | None,
+) -> None:
+    from .._backtest import backtest
+
+    with Outputs([file], output, plot) as outputs:
+        data = Data.read(file, reading)
+        model = fitting.model(data, horizon)
+        result = backtest(model, data.y, horizon, data.known, origins, refit=str(refit), coverage=coverage)
+        note(getattr(result.model, "summary_", ""))
+        note(f"From {origins} origins, the first at {result.origins[0]}:")
+        note(result.summary.rename_axis(None).to_string(float_format="{:.4g}".format, na_rep=""))
+        outputs.draw(lambda figure: result.plot(figure.subplots()))
+        outputs.write(result.by_horizon)
+
+
+def fit(
+    file: Path, reading: dict[str, Any], horizon: int | None, fitting: Fitting, output: Path, keep_learning: bool
+) -> None:
     refuse_overwriting([file, output])
     if output.suffix.lower() in (*filter(None, SUFFIXES), ".dat", ".xlsx", ".parquet"):
         raise ValueError(f"{output} is named like a data file, but this writes a model. Call it {output.stem}.ekm.")
     with replacing(output) as scratch:  # finds a bad path before the fit, not after
-        fitting.fit(Data.read(file, reading)).save(scratch, keep_learning=keep_learning)
+        fitting.fit(Data.read(file, reading), horizon).save(scratch, keep_learning=keep_learning)
     note(f"Saved the model to {output}.")
 
 
 def update(saved: Path, file: Path, reading: dict[str, Any], learn: bool, device: str) -> None:
     model = _load(saved, device)
-    if learn and model.memory_ is None:
+    if learn and not model._can_learn:
         raise ValueError(f"{saved} cannot learn more. Fit it again with --keep-learning.")
     new = new_rows(model, read_for(model, file, reading))
     if len(new.y):

@@ -10,7 +10,7 @@ import pandas as pd
 from .._files.reading import UnknownColumnError, read_table
 
 if TYPE_CHECKING:
-    from .._forecaster import Forecaster
+    from .._base import BaseForecaster
 
 
 def note(text: str) -> None:
@@ -38,7 +38,7 @@ class Data(NamedTuple):
         known, future = (frame[inputs].iloc[part] if inputs else None for part in (slice(begin, end), slice(end, None)))
         return cls(y.iloc[begin:end], known, future, timed)
 
-    def named_as(self, model: "Forecaster") -> "Data":
+    def named_as(self, model: "BaseForecaster") -> "Data":
         """With the model's own column names, or as plain arrays if it has none."""
 
         def renamed(frame: Any, names: list[Any] | None) -> Any:
@@ -52,14 +52,10 @@ class Data(NamedTuple):
             renamed(self.y, model.columns_), renamed(self.known, inputs), renamed(self.future, inputs), self.timed
         )
 
-    def continues(self, model: "Forecaster") -> bool:
+    def continues(self, model: "BaseForecaster") -> bool:
         """Whether these rows are too few to warm a state up on, and do not end before the model's own."""
         earlier = self.timed and model.end_ is not None and not len(self.after(model.end_).y)
-        return (
-            len(self.y) <= model.washout_
-            and model.origin_ is not None
-            and not (earlier and self.y.index[-1] != model.end_)
-        )
+        return len(self.y) <= model.washout_ and model._has_origin and not (earlier and self.y.index[-1] != model.end_)
 
     def after(self, end: Any) -> "Data":
         """The rows that a model which has read up to `end` has not seen. Without times, that is all of them."""
@@ -72,7 +68,7 @@ class Data(NamedTuple):
         return self._replace(y=self.y[new], known=None if self.known is None else self.known[new])
 
 
-def read_for(model: "Forecaster", file: Path, reading: dict[str, Any]) -> Data:
+def read_for(model: "BaseForecaster", file: Path, reading: dict[str, Any]) -> Data:
     """Read the columns that the model was fitted on, unless options choose others."""
     wanted = {"columns": model.columns_, "inputs": model.input_columns_}
     named = {key: names for key, names in wanted.items() if names and all(isinstance(name, str) for name in names)}
@@ -85,7 +81,7 @@ def read_for(model: "Forecaster", file: Path, reading: dict[str, Any]) -> Data:
     return Data(only_inputs.y.iloc[:0], None, only_inputs.y, only_inputs.timed)
 
 
-def new_rows(model: "Forecaster", data: Data) -> Data:
+def new_rows(model: "BaseForecaster", data: Data) -> Data:
     """The rows that follow the model's own data. A few rows after a long gap are more likely a mistyped date."""
     new, clock = data.after(model.end_), model.layout_.clock
     skipped = int(clock.positions(new.y.index[:1])[0]) - 1 if clock and data.timed and len(new.y) else 0
@@ -105,7 +101,7 @@ def horizon_for(horizon: int | None, data: Data | None) -> int:
         if horizon is None:
             raise ValueError("Give --horizon, the number of steps to forecast.")
         return horizon
-    complete = int(np.logical_and.accumulate(~np.isnan(np.asarray(data.future)).any(1)).sum())
+    complete = int(np.logical_and.accumulate(~pd.isna(np.asarray(data.future)).any(1)).sum())
     if (horizon or 1) > complete:
         raise ValueError(
             f"The inputs are known for {complete} future rows, and the forecast needs {horizon or 'some'}. "

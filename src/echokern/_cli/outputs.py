@@ -1,14 +1,18 @@
 """A command's output files: checked before the work starts, and replaced only if all of it succeeds."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import combinations
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
 from .._files.atomic import replacing
 from .._files.writing import SUFFIXES, write_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _MOST_PANELS = 8
@@ -43,23 +47,26 @@ class Outputs(ExitStack):
             self.close()  # a reader that stops early, as `head` does, must not cost the picture
         write_table(frame, self._table)
 
-    def draw(self, data: pd.DataFrame, future: pd.DataFrame) -> None:
-        if not self._picture:
-            return
-        from matplotlib.figure import Figure
+    def draw(self, paint: Callable[["Figure"], Any]) -> None:
+        if self._picture:
+            from matplotlib.figure import Figure
 
-        from .. import plot
+            figure = Figure((10, 4), layout="constrained")
+            paint(figure)
+            figure.savefig(self._picture, dpi=120)
 
-        n_panels = data.shape[1] if data.shape[1] <= _MOST_PANELS else 1
-        figure = Figure((10, max(4, 1.7 * n_panels)), layout="constrained")
-        axes = figure.subplots(n_panels, sharex=True, squeeze=False)[:, 0]
-        if n_panels == data.shape[1]:
-            for number, ax in enumerate(axes):
-                plot.forecast(data.iloc[:, number], future.iloc[:, number], ax=ax).label_outer()
-        else:
-            ax = plot.space_time(pd.concat([data.iloc[-len(future) :], future]), axes[0])
-            mesh: Any = ax.collections[0]
-            ax.axvline(mesh.get_coordinates()[0, -1 - len(future), 0], color="black")
-            ax.set_title("The data, and to the right of the line its forecast")
-            figure.colorbar(mesh, label="value")
-        figure.savefig(self._picture, dpi=120)
+
+def draw_forecast(data: pd.DataFrame, future: pd.DataFrame, bounds: list[pd.DataFrame], figure: "Figure") -> None:
+    from .. import plot
+
+    if data.shape[1] <= _MOST_PANELS:
+        figure.set_figheight(max(4, 1.7 * data.shape[1]))
+        for number, ax in enumerate(figure.subplots(data.shape[1], sharex=True, squeeze=False)[:, 0]):
+            interval: Any = [bound.iloc[:, number] for bound in bounds]
+            plot.forecast(data.iloc[:, number], future.iloc[:, number], ax, interval=interval).label_outer()
+    else:
+        ax = plot.space_time(pd.concat([data.iloc[-len(future) :], future]), figure.subplots())
+        mesh: Any = ax.collections[0]
+        ax.axvline(mesh.get_coordinates()[0, -1 - len(future), 0], color="black")
+        ax.set_title("The data, and to the right of the line its forecast")
+        figure.colorbar(mesh, label="value")

@@ -8,11 +8,18 @@ from typing import Any
 import numpy as np
 
 from .. import _settings as settings
+from .._adjusted import Adjusted
+from .._auto.forecaster import AutoForecaster
+from .._base import BaseForecaster
+from .._categories import indicators
 from .._devices import specs
 from .._devices.activations import ACTIVATIONS
+from .._ensemble import Ensemble
 from .._forecaster import Forecaster
 from .._learning import Archive, Sums
+from .._maths.intervals import LEVELS
 from .._maths.kernel import memory_of
+from .._maths.smoothing import HEAD
 from .._maths.training import Rows
 from .._maths.weights import transform_size
 from .._transformer import SeriesTransformer
@@ -99,25 +106,17 @@ def _rows(rows: Rows, widths: tuple[int, int], dtype: Any) -> None:
 def _forecaster(model: Any) -> None:
     schema, recipe, origin, memory = model.schema_, model.recipe_, model.origin_, model.memory_
     (n_features, state_size), dtype = _sizes(model._features_), settings.precision(recipe.dtype)
-    widths = n_columns, n_known = len(schema.scaling.scale), len(schema.known_scaling.scale)
+    widths = n_columns, n_known = schema.scaling.width, schema.known_width
     _expect(n_columns and sum(widths) == model._features_.n_features_in_, "the number of columns")
-    for scaling, names, width in zip(
-        (schema.scaling, schema.known_scaling), (schema.names, schema.known_names), widths, strict=True
-    ):
-        _floats("the scaling", (scaling.offset, (width,)), (scaling.scale, (width,)))
-        _expect((scaling.scale > 0).all() and (names is None or len(names) == width), "the scaling")
     leads = 1 if recipe.leads is None else settings.whole("leads", recipe.leads)
     settings.whole("washout", recipe.washout, 0)
     settings.number("reach", model.reach_)
     settings.number("alpha", model.alpha_)
-    settings.precision(model.layout_.dtype)
     shapes = ((leads * n_columns, n_features), (leads * n_columns, n_columns + leads * n_known), (leads * n_columns,))
     _floats("the readout", *zip(model.readout_, shapes, strict=True), (recipe.noise, (n_columns,)))
     if origin is not None:
         _floats("the origin", (origin.states, (1, state_size)), (origin.last, (1, n_columns)))
         _expect(origin.states.dtype == origin.last.dtype == dtype and origin.reach >= 0, "the origin")
-    if model.layout_.clock is not None:
-        _expect(len(model.layout_.names) == n_columns and model.layout_.clock.labels(1, 2).is_unique, "the clock")
     if isinstance(memory, Sums):
         for name in ("steps", "recovery", "quiet"):
             settings.whole(name, getattr(memory, name), 0)
@@ -132,7 +131,56 @@ def _forecaster(model: Any) -> None:
         _expect(memory is None, "the memory")
 
 
+def _adjusted(model: Any) -> None:
+    smoother, profile, width = model.smoother_, model.profile_, model.schema_.width
+    periods = smoother.periods
+    _expect(periods.ndim == 1 and periods.dtype == np.int64 and model.floor_.shape == (width,), "a season")
+    settings.seasons([*periods.tolist(), *profile.periods])
+    _floats("the logarithm", (model.log_.shift, (width,)), (model.log_.knee, (width,)))
+    _floats("the smoother", (smoother.rates, (width, 5)), (smoother.mean, (width,)))
+    for _, amplitudes in zip(profile.periods, profile.amplitudes, strict=True):
+        _floats("a season", (amplitudes, (2, amplitudes.shape[1], width)))
+    if model.states_ is not None:
+        _floats("the origin", (model.states_, (1, width, HEAD + periods.sum())))
+        _expect(not model._parts or model.forecaster_._has_origin, "the origin")
+
+
+def _any_forecaster(model: Any) -> None:
+    schema, calibration, width = model.schema_, model.calibration_, model.schema_.width
+    n_inputs = len(schema.categories) if schema.categories else schema.known_width
+    for scaling, names, count in (
+        (schema.scaling, schema.names, width),
+        (schema.known_scaling, schema.known_names, n_inputs),
+    ):
+        _floats("the scaling", (scaling.offset, scaling.scale.shape), (scaling.scale, (len(scaling.scale),)))
+        _expect((scaling.scale > 0).all() and (names is None or len(names) == count), "the scaling")
+        if scaling.basis is not None:
+            _floats("the scaling", (scaling.basis, (width, scaling.width)))
+    _expect(not schema.categories or len(indicators(schema.categories)) == schema.known_width, "a category")
+    settings.precision(model.layout_.dtype)
+    if model.layout_.clock is not None:
+        _expect(len(model.layout_.names) == width and model.layout_.clock.labels(1, 2).is_unique, "the clock")
+    if calibration is not None:
+        horizon, warp = len(calibration.scale), calibration.warp
+        _floats(
+            "the calibration", (calibration.scale, (horizon, width)), (calibration.quantiles, (horizon, len(LEVELS)))
+        )
+        _floats("the calibration", (warp.shift, (width,)), (warp.knee, (width,)))
+    added = 2 * len(model.profile_.periods) if isinstance(model, Adjusted) else 0
+    for part in model._parts:
+        _expect((part.schema_.width, part.schema_.known_width) == (width, schema.known_width + added), "a member")
+        _any_forecaster(part)
+    if isinstance(model, Forecaster):
+        _forecaster(model)
+    elif isinstance(model, Adjusted):
+        _adjusted(model)
+    elif isinstance(model, Ensemble):
+        _floats("a member's weight", (model.weights_, (len(model.forecasters_),)))
+    else:
+        _expect(isinstance(model, AutoForecaster), "the kind of model")
+
+
 def check_model(model: Any) -> None:
-    _expect(isinstance(model, Forecaster | SeriesTransformer), "the kind of model")
+    _expect(isinstance(model, BaseForecaster | SeriesTransformer), "the kind of model")
     if any(name.endswith("_") for name in vars(model)):
-        _forecaster(model) if isinstance(model, Forecaster) else _sizes(model)
+        _any_forecaster(model) if isinstance(model, BaseForecaster) else _sizes(model)

@@ -15,15 +15,22 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from .._adjusted import Adjusted
+from .._auto.forecaster import AutoForecaster
 from .._clock import Clock
 from .._delays import Delays
 from .._devices import specs
 from .._devices.base import LinearReadout, is_tensor, to_host
+from .._ensemble import Ensemble
 from .._forecaster import Forecaster
 from .._kernel import RecurrentKernel
 from .._learning import Archive, Recipe, Sums
+from .._maths.intervals import Calibration
+from .._maths.logarithm import Logarithm
 from .._maths.predictor import Origin
+from .._maths.profile import Profile
 from .._maths.ridge import Summary
+from .._maths.smoothing import Smoother
 from .._maths.training import Rows
 from .._reservoir import Reservoir
 from .._scaling import Scaling
@@ -36,6 +43,7 @@ FORMAT, VERSION = "echokern model", 1
 _TYPES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
+        *(AutoForecaster, Adjusted, Ensemble, Calibration, Logarithm, Profile, Smoother),
         *(Forecaster, Reservoir, RecurrentKernel, Delays),
         *(specs.ReservoirSpec, specs.HadamardWeights, specs.DenseWeights, specs.SparseWeights),
         *(specs.KernelSpec, specs.Recursion, specs.DelaySpec),
@@ -151,7 +159,8 @@ class _Decoder:
             return (list if kind == "list" else tuple)(map(self.decode, node["items"]))
         if "fields" in node:
             return (dict if kind == "dict" else _TYPES[kind])(**self._each(node["fields"]))
-        model = _TYPES[kind](**self._each(node["settings"]) | {"device": self._device})
+        settings = self._each(node["settings"])
+        model = _TYPES[kind](**settings | ({"device": self._device} if "device" in settings else {}))
         vars(model).update({name: value for name, value in self._each(node["fitted"]).items() if name.endswith("_")})
         if isinstance(model, SeriesTransformer):
             model._maps = Scratch()

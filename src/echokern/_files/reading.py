@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .. import _settings as settings
-from .cells import to_numbers
+from .cells import as_text, to_numbers
 from .sampling import regular, resampled
 from .sources import GRID, Cells, read_cells
 from .times import find_time, is_counter, numbers_in, read_time
@@ -60,19 +60,27 @@ def _drop_empty_rows(cells: Cells, timed: bool, empty_rows: str | None) -> None:
     cells.frame = frame[~dropped]
 
 
+def _is_numeric(cells: Cells, column: int) -> bool:
+    """Whether it is meant to hold numbers: a few cells may be bad."""
+    values = cells.frame[column]
+    if values.dtype.kind != "O":
+        return values.dtype.kind in "biuf"
+    values = values.dropna()
+    return bool(values.empty or to_numbers(values.iloc[:: 1 + len(values) // 1000], cells.decimal)[1].mean() < 0.5)
+
+
 def _signals(cells: Cells, taken: list[int]) -> list[int]:
     """The columns that hold numbers and are not counters. A note names the others."""
     signals, left_out = [], []
     for column in (column for column in cells.frame if column not in taken):
-        values = cells.frame[column]
-        values = values.dropna() if values.hasnans else values
-        numeric = values.dtype.kind in "biuf" or (
-            values.dtype.kind == "O"
-            and to_numbers(values.iloc[:: 1 + len(values) // 1000], cells.decimal)[1].mean() < 0.5
-        )
-        if numeric and len(values) >= min(2, len(cells.frame)) and not (taken and is_counter(cells, column)):
+        count = cells.frame[column].count()
+        if (
+            count >= min(2, len(cells.frame))
+            and _is_numeric(cells, column)
+            and not (taken and is_counter(cells, column))
+        ):
             signals.append(column)
-        elif len(values) or cells.names[column]:
+        elif count or cells.names[column]:
             left_out.append(cells.title(column))
     if left_out:
         cells.notes.append(f"Left out {_listed(left_out)}: not signals.")
@@ -113,6 +121,7 @@ def read_table(
     *,
     columns: Names = None,
     inputs: Names = None,
+    categories: Names = None,
     time: Names = None,
     date_format: str | None = None,
     time_zone: str | None = None,
@@ -126,7 +135,8 @@ def read_table(
     """Read a text, gzip, `.npy`, `.xlsx` or Parquet file, or "-" for standard input, as the command line does.
 
     The result has a regular time index, oldest first, with NaN in the gaps. Its columns are the
-    signals, then the `inputs`. `attrs["summary"]` says what was understood, `attrs["inputs"]` names the
+    signals, then the `inputs`, of which those of text and the `categories` have pandas' category type.
+    `attrs["summary"]` says what was understood, `attrs["inputs"]` names the
     inputs, and `attrs["timed"]` is whether the index came from the file. Each argument is the
     command line's option of that name. What is ambiguous raises a ValueError that names the option.
     """
@@ -139,6 +149,7 @@ def read_table(
         if cells.frame.empty:
             raise ValueError("It holds no rows of numbers.")
         signals, known = _choose(cells, columns), _choose(cells, inputs)
+        known += [column for column in _choose(cells, categories) if column not in known]
         times = _choose(cells, None if time == "none" else time)
         if time is None:
             times = find_time(cells, [column for column in cells.frame if column not in signals + known])
@@ -150,8 +161,20 @@ def read_table(
         if repeated := [title for title in set(titles) if titles.count(title) > 1]:
             raise ValueError(f"The column name {repeated[0]!r} is used twice. Choose columns with --columns.")
 
+        # Until the rows are on their grid, a category is its number.
+        named = _choose(cells, categories)
+        coded = {
+            column: pd.factorize(as_text(cells.frame[column]) if text else numbers_in(cells, column))
+            for column in known
+            if (text := not _is_numeric(cells, column)) or column in named
+        }
+        if coded and resample:
+            raise ValueError(f"{cells.title(next(iter(coded)))!r} holds categories, which cannot be resampled.")
         values = {
-            title: numbers_in(cells, column).to_numpy() for title, column in zip(titles, signals + known, strict=True)
+            title: np.where(coded[column][0] < 0, np.nan, coded[column][0])
+            if column in coded
+            else numbers_in(cells, column).to_numpy()
+            for title, column in zip(titles, signals + known, strict=True)
         }
         frame, timing = pd.DataFrame(values, copy=False).rename_axis("step"), "in the order of the file"
         if times:
@@ -169,6 +192,10 @@ def read_table(
             raise ValueError("No time column was found. Name it with --time.")
         else:
             frame = _without_totals(frame, cells.notes)
+        for column, (_, labels) in coded.items():
+            title = cells.title(column)
+            frame[title] = pd.Categorical.from_codes(frame[title].fillna(-1).astype(int), list(labels))
+            cells.notes.append(f"{title!r} has {len(labels)} categories.")
     except ValueError as error:
         kind = UnknownColumnError if isinstance(error, UnknownColumnError) else ValueError
         raise kind(f"{'Standard input' if str(path) == '-' else os.fspath(path)}: {error}") from None

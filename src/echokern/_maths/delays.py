@@ -1,5 +1,6 @@
 """A delay line with polynomial terms."""
 
+import math
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -9,14 +10,20 @@ from .._devices.specs import DelaySpec
 from .feature_map import FeatureMap
 
 
-def delay_spec(n_inputs: int, lags: int, degree: int, spacing: int) -> DelaySpec:
+def n_terms(n_inputs: int, lags: int, degree: int, mix_lags: bool) -> int:
+    groups, size = (1, lags * n_inputs) if mix_lags else (lags, n_inputs)
+    return groups * (math.comb(size + degree, degree) - 1)
+
+
+def delay_spec(n_inputs: int, lags: int, degree: int, spacing: int, mix_lags: bool) -> DelaySpec:
     span = (lags - 1) * spacing + 1
-    taps = [lag * spacing * n_inputs + column for lag in range(lags) for column in range(n_inputs)]
+    taps = spacing * n_inputs * np.arange(lags)[:, None] + np.arange(n_inputs)
     one = span * n_inputs
     factors = [
         term + (one,) * (degree - order)
         for order in range(1, degree + 1)
-        for term in combinations_with_replacement(taps, order)
+        for group in (taps.reshape(1, -1) if mix_lags else taps).tolist()
+        for term in combinations_with_replacement(group, order)
     ]
     return DelaySpec(np.array(factors, np.int32), span, n_inputs)
 

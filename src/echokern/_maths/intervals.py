@@ -19,6 +19,11 @@ _KNOTS, _POOLED, _MOST_POOLED = 16, 200, 100_000
 _FREEDOM = 1.5
 
 
+def origins_to_measure(horizon: int, width: int) -> int:
+    """Many where forecasts are short and narrow, and so cheap."""
+    return int(np.clip(min(25_000 / horizon, 4e6 / (horizon * width)), 32, 1000))
+
+
 def _scales(errors: NDArray[Any]) -> NDArray[Any]:
     """The mean size at each lead, made to rise with the lead. `errors` is (n, H, d), with NaN where there is none."""
     from scipy.optimize import isotonic_regression

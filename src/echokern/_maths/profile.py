@@ -69,7 +69,7 @@ class Profile:
             joined = np.flatnonzero(np.diff(owner[rows]) == 0)
             if len(joined) > 2 * len(frequencies):
                 waves = [_waves(positions[rows], p, k.max())[:, k - 1] for p, k in zip(periods, numbers, strict=True)]
-                weight, kept = np.diff(rows)[joined, None] ** -0.5, values[np.ix_(rows, columns)]
+                weight, kept = np.diff(rows)[joined, None] ** -0.5, values[rows][:, columns]
                 size = np.maximum(np.ptp(kept, 0), np.finfo(float).tiny)
                 design, changes = (np.diff(each, axis=0)[joined] * weight for each in (np.hstack(waves), kept / size))
                 found[:, columns] = _shrunk(design, changes, frequencies) * size

@@ -21,7 +21,7 @@ _GRIDS = (
     (0.0, 0.04, 0.12, 0.3),
 )
 _FITTED_ROWS, _FITTED_CYCLES = 1000, 12
-_HEAD = 4  # a state is the level, the slope, the rows passed, the rows seen, and then the seasons
+HEAD = 4  # a state is the level, the slope, the rows passed, the rows seen, and then the seasons
 
 
 def _smooth(
@@ -38,7 +38,7 @@ def _smooth(
             for t in range(series.shape[1]):
                 slope *= damping
                 level += drift + slope
-                prediction, start = level, 4
+                prediction, start = level, HEAD
                 for k in range(len(periods)):
                     prediction += state[start + places[k]]
                     start += periods[k]
@@ -53,7 +53,7 @@ def _smooth(
                     if seen == 1:
                         series[i, t, column] = error = 0.0
                 slope += slope_rate * error
-                start = 4
+                start = HEAD
                 for k in range(len(periods)):
                     state[start + places[k]] += season_rate * error
                     start += periods[k]
@@ -68,7 +68,7 @@ class Smoother:
     mean: NDArray[Any]  # the level of a column whose level does not move
 
     def rest(self, n: int) -> NDArray[Any]:
-        states = np.zeros((n, len(self.mean), _HEAD + self.periods.sum()))
+        states = np.zeros((n, len(self.mean), HEAD + self.periods.sum()))
         states[:, :, 0] = self.mean
         return states
 
