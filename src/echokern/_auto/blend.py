@@ -10,13 +10,25 @@ from .trials import Trial
 
 NAIVE = ("mean", "persistence", "seasonal naive")
 _TRUST = 2.0  # the log-odds that one independent forecast gives to a lead of 1 in the loss
+_NEAR = 0.2  # a model that strays is used only if it is this close to the best
 _EXACT = np.log(1e-12)
 _LEAST_WEIGHT, _MOST_LEARNED, _WORTH_A_MEMBER = 0.04, 4, 0.004
 _ENOUGH_TO_GIVE_UP = 4  # independent forecasts
 
 
+def _prior(trial: Trial) -> float:
+    """Where few rows can be held out, weights stay near these odds. They favour what suits most short series."""
+    model: Any = trial.fitted
+    if trial.kind != "smoothing":
+        return 0.3 if trial.track else 0.1
+    plain, slow, straight = not model.log, model.level_rate != "auto", model.damping == 1
+    return float(0.3 ** (plain + (not model.seasons) + 2 * slow + straight))
+
+
 def blend(trials: list[Trial], judge: Judge) -> dict[Trial, float]:
     """Weights fall with the loss, the faster the more rows were held out. Then members are added while that helps."""
+    best = min(trial.merit for trial in trials)
+    trials = [trial for trial in trials if not trial.strays or trial.merit < best + _NEAR]
     handicaps, losses = np.array([(trial.handicap, trial.merit) for trial in trials]).T
     naive = np.array([trial.kind in NAIVE for trial in trials])
 
@@ -33,8 +45,8 @@ def blend(trials: list[Trial], judge: Judge) -> dict[Trial, float]:
         return weights / weights.sum()
 
     alone = np.eye(len(trials))
-    weights = pruned(np.exp(-_TRUST * judge.independent * (losses - losses.min())) * np.where(naive, 0.2, 1))
-    if loss(weights) > losses.min() + 0.5 / judge.independent**2:
+    weights = pruned(np.exp(-_TRUST * (judge.independent - 0.75) * (losses - best)) * [*map(_prior, trials)])
+    if loss(weights) > losses.min() + 1 / judge.independent**2:
         weights = alone[losses.argmin()]
     for _ in range(min(8, int(judge.independent) - 2)):
         options = [pruned((1 - share) * weights + share * each) for share in (0.2, 0.5) for each in alone]

@@ -38,7 +38,7 @@ EFFORTS = {
     "thorough": Effort(64, 16, 5, 4, 4096, 3e12),
 }
 _SMALL_UNITS, _SMALL_ROWS, _ROWS_PER_FEATURE = 200, 2000, 16
-_WIDE_PATH = (1e-20, 1e-16, 1e-12, 1e-9, 1e-6, 1e-3, 1e-1, 1e1)
+_WIDE_PATH = (1e-28, 1e-22, 1e-17, 1e-12, 1e-9, 1e-6, 1e-3, 1e-1, 1e1)
 _EXACT_KERNEL_ROWS, _LEAST_KERNEL_ALPHA = 2500, 1e-9
 # In the loss's units: how far behind the best a family is still worth work, and a lead that needs no adjustment.
 _HOPE, _DECISIVE = 0.25, 2.0
@@ -62,7 +62,7 @@ class Search:
         self.trials: list[Trial] = []
         self.records: list[dict[str, Any]] = []
         self._report, self._done, self._tried = report, 0.0, set[tuple[Track, Rung]]()
-        self._sampler = qmc.Sobol(spaces.RESERVOIR_AXES, seed=common["random_state"])
+        self._sampler = qmc.Sobol(spaces.WITHOUT_MEMORY.shape[1], seed=common["random_state"])
         self._n_rows = holdout.train.n_rows + sum(holdout.sizes)
         self._most_features = int(min(effort.features, max(300, (effort.work / self._n_rows) ** 0.5)))
         self._components = spaces.projections(holdout.train)
@@ -135,7 +135,7 @@ class Search:
         """So many powers of ten from the alpha of the family's best, if it has one."""
         if not (best := self.best(track, kind)):
             return []
-        return sorted({float(f"{np.clip(best.inner.alpha_ * 10**step, 1e-22, 1e5):.1g}") for step in steps})
+        return sorted({float(f"{np.clip(best.inner.alpha_ * 10**step, 1e-30, 1e5):.1g}") for step in steps})
 
     def _rows(self, n_features: int) -> int:
         return max(_SMALL_ROWS, _ROWS_PER_FEATURE * n_features)
@@ -154,11 +154,12 @@ class Search:
     def _probe(self, track: Track) -> None:
         if "delays" in self.families:
             for rung in spaces.first_rungs(self._usual, len(self._components), nonlinear=track.adjusted is None):
-                self._try_delays(track, rung, [*_WIDE_PATH[5 if track.adjusted else 0 :], 1e3], 600)
+                self._try_delays(track, rung, [*_WIDE_PATH[6 if track.adjusted else 1 :], 1e3], 600)
         if {"reservoir", "kernel"} & set(self.families):
-            for number, point in enumerate(self._sampler.random(self.effort.samples * (1 + (not track.adjusted)))):
-                narrow = self._alphas(track, "reservoir", (-4, -2, 0, 2, 4)) if number > 3 else None
-                self._try_reservoir(track, point, narrow or _WIDE_PATH[0 if track.adjusted is None else 4 :])
+            points = list(self._sampler.random(self.effort.samples * (1 if track.adjusted else 2)))
+            for number, point in enumerate(points if track.adjusted else [*spaces.WITHOUT_MEMORY, *points]):
+                narrow = self._alphas(track, "reservoir", (-4, -2, 0, 2, 4)) if number > 5 else None
+                self._try_reservoir(track, point, narrow or _WIDE_PATH[5 if track.adjusted else 0 :])
 
     def _size(self, track: Track, rung: Rung) -> int:
         known = track.train.known.shape[1]

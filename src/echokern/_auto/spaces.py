@@ -23,7 +23,9 @@ _TRENDS: tuple[dict[str, Any], ...] = (
     {"slope_rate": "auto"},
     {"drift": 1.0, "slope_rate": "auto", "damping": 1.0},
 )
-RESERVOIR_AXES = 6
+# A reservoir's axes are its radius, input scale, bias, leak, noise and input weight. A clean, fully observed
+# system wants no memory and weak inputs: a corner that sampling seldom finds.
+WITHOUT_MEMORY = np.array([[0, scale, 0.64, 1, 0, 1] for scale in (0.15, 0.3, 0.55)])
 
 
 def adjustments(given: Given, seasons: list[float]) -> Iterator[tuple[Adjusted, bool]]:
@@ -105,11 +107,14 @@ def reservoir(point: NDArray[Any], n_units: int, components: int | None, width: 
     features = Reservoir(
         n_units,
         spectral_radius=max(0.0, between(0, -0.2, 1.6, logarithmic=False)),
-        input_scale=between(1, 0.03 / width**0.5, 2.5 / width**0.5),
+        input_scale=between(1, 0.02 / width**0.5, 2.5 / width**0.5),
         bias_scale=between(2, 0.2, 2.5),
         leak_rate=min(1.0, between(3, 0.08, 2.5)),
         random_state=common["random_state"],
     )
     # Measured data wants the top two powers of ten, so they get half of this axis.
     noise = float(f"{0.4 * 1e-7 ** (((1 - point[4]) / 0.8) ** 2.5):.2g}") if point[4] > 0.2 else 0.0
-    return Forecaster(features, components=components, input_weight=float(point[5] > 0.5), noise=noise, **common)
+    washout = "auto" if features.spectral_radius or features.leak_rate < 1 else 0
+    return Forecaster(
+        features, washout=washout, components=components, input_weight=float(point[5] > 0.5), noise=noise, **common
+    )

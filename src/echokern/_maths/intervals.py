@@ -16,7 +16,6 @@ from .logarithm import Logarithm
 MOST_COVERAGE = 0.99
 LEVELS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.925, 0.95, 0.975, MOST_COVERAGE])
 _KNOTS, _POOLED, _MOST_POOLED = 16, 200, 100_000
-_FREEDOM = 1.5
 
 
 def origins_to_measure(horizon: int, width: int) -> int:
@@ -83,7 +82,7 @@ class Calibration:
         horizon, tail = forecasts.shape[1], (1 + coverage) / 2
         weights = np.array([np.interp(coverage, LEVELS, level) for level in np.eye(len(LEVELS))])
         # Forecasts overlap, so a long lead has few independent errors. Student's t allows for that.
-        freedom = _FREEDOM * (1 + self.span / np.arange(1, horizon + 1))
+        freedom = 1 + self.span / np.arange(1, horizon + 1)
         sizes = self.quantiles[:horizon] @ weights * special.stdtrit(freedom, tail) / special.ndtri(tail)
         half, centre = self.scale[:horizon] * sizes[:, None], self.warp.apply(forecasts.astype(float))
         lower, upper = self.warp.undo(centre - half), self.warp.undo(centre + half)
