@@ -7,6 +7,9 @@ trajectories, and valid time is in Lyapunov times at a threshold of 0.4.
 The authors' kernel is not their reservoirs' limit: it has another `alpha` and `input_weight`, and
 learns from every tenth row. The "identical" runs give reservoirs those settings and rows too,
 with 5 draws sharing the same 200 windows.
+
+`AutoForecaster` is our addition: 3 seeds choose their own settings from the same training rows. It
+outlasts those windows, so each seed forecasts 20 that are three times as long.
 """
 
 from functools import cache, partial
@@ -15,11 +18,15 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+import echokern as ek
+
 from . import field
 from .runner import claim, frame_table, panels, span
 
 FULL = {"rows": 70_000, "units": [924, 1948, 3996, 8092], "draws": 10, "starts": 20, "horizon": 600}
+FULL |= {"searches": 3, "effort": "normal"}
 QUICK = {"rows": 3000, "units": [156, 412, 924], "draws": 2, "starts": 2, "horizon": 40}
+QUICK |= {"searches": 2, "effort": "quick"}
 AS_THE_KERNEL = field.KERNEL_READOUT | {"stride": 10}
 
 
@@ -47,6 +54,14 @@ def _forecast(sizes, settings, model, n_units, draw):
     return field.scores(truth, forecasts) | pictures
 
 
+def _automatic(sizes, seed):
+    model = ek.AutoForecaster(effort=sizes.effort, random_state=seed, verbose=False, device=sizes.device)
+    windows = field.windows(sizes.searches * sizes.starts, 3 * sizes.horizon)
+    histories, truth = (part[seed :: sizes.searches] for part in windows)
+    scores = field.scores(truth, model.fit(field.series(sizes.rows)).forecast(truth.shape[1], history=histories))
+    return scores | {"mse": scores["mse"][: sizes.horizon]}
+
+
 def jobs(sizes):
     reservoirs = [*product(["dense"], sizes.units[:-1]), *product(["hadamard"], sizes.units)]
     cases = [("paper", "kernel", 0), *((settings, *each) for settings in ("paper", "identical") for each in reservoirs)]
@@ -54,12 +69,18 @@ def jobs(sizes):
         labels = dict(zip(("settings", "model", "n_units"), case, strict=True))
         for draw in range(_draws(sizes, case[0])):
             yield labels | {"draw": draw}, partial(_forecast, sizes, *case, draw)
+    for seed in range(sizes.searches):
+        yield {"settings": "its own", "model": "auto", "n_units": 0, "draw": seed}, partial(_automatic, sizes, seed)
+
+
+def summarise(runs):
+    cases = pd.DataFrame(runs).groupby(["settings", "model", "n_units"])
+    summary = cases.valid_time.agg(valid_time="mean", standard_error="sem")
+    return summary.assign(mse=cases.mse.apply(lambda curves: np.array(list(curves), float).mean(0)))
 
 
 def analyse(runs, sizes):
-    cases = pd.DataFrame(runs).groupby(["settings", "model", "n_units"])
-    summary = cases.valid_time.agg(valid_time="mean", standard_error="sem")
-    summary["mse"] = cases.mse.apply(lambda curves: np.array(list(curves), float).mean(0))
+    summary = summarise(runs)
     valid, error, shown = summary.valid_time, summary.standard_error, sizes.units[-2]
     kernel, paper = valid["paper", "kernel", 0], valid["paper"].drop("kernel")
     apart = abs(paper["dense"] - paper["hadamard"]).dropna()
@@ -110,8 +131,12 @@ def analyse(runs, sizes):
 def tables(results):
     summary = pd.DataFrame(results["summary"])
     summary["cell"] = [f"{a:.2f} ± {b:.2f}" for a, b in zip(summary.valid_time, summary.standard_error, strict=True)]
-    cells = summary.query("model != 'kernel'").pivot(index=["settings", "model"], columns="n_units", values="cell")
-    return {"Valid time by size, with its standard error:": frame_table(cells.fillna("").iloc[::-1].reset_index())}
+    cells = summary.query("n_units > 0").pivot(index=["settings", "model"], columns="n_units", values="cell")
+    others = summary.query("n_units == 0")[["model", "cell"]].rename(columns={"cell": "valid time"})
+    return {
+        "Valid time by size, with its standard error:": frame_table(cells.fillna("").iloc[::-1].reset_index()),
+        "And of the models that have no size:": frame_table(others),
+    }
 
 
 def figures(results):
@@ -132,6 +157,8 @@ def figures(results):
             times, mse = field.times(len(case["mse"])), np.array(case["mse"], float)
             if case["model"] == "kernel":
                 ax.plot(times, mse, "k", linewidth=2, label="kernel")
+            elif case["model"] == "auto":
+                ax.plot(times, mse, "C4", linewidth=2, label="AutoForecaster")
             elif case["settings"] == settings:
                 style = f"C{units.index(case['n_units'])}" + ("-" if case["model"] == "dense" else "--")
                 ax.plot(times, mse, style, label=f"{case['model']}, {case['n_units']:,}")
@@ -140,6 +167,6 @@ def figures(results):
             xlabel=field.TIME_LABEL,
         )
     axes[0, 0].set_ylabel("normalised MSE")
-    axes[0, 0].legend(loc="lower right")
+    curves.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center")
     curves.suptitle("Forecast error on Kuramoto-Sivashinsky")
     return {"fields": fields, "errors": curves}

@@ -23,8 +23,9 @@ from .lorenz_verdicts import RMSE, VALID, hypotheses
 from .runner import claim, panels
 
 FULL = {"rows": [200, 500, 1000, 2000], "seeds": 8, "horizon": 2000, "origins": 1000}
-FULL |= {"gp_seconds": 180, "patience": 200, "epochs": 50_000}
+FULL |= {"gp_seconds": 180, "patience": 200, "epochs": 50_000, "effort": "normal"}
 QUICK = {"rows": [200, 300], "seeds": 2, "horizon": 200, "origins": 20, "gp_seconds": 20, "patience": 5, "epochs": 50}
+QUICK |= {"effort": "quick"}
 WINDOWS, HISTORY, BUDGET = 10, 100, 900
 LYAPUNOV_PER_STEP = 0.02 * ek.datasets.LYAPUNOV_EXPONENTS["lorenz63"]
 TRAIN_TIME = "train_wall_clock_sec"
@@ -41,7 +42,7 @@ def _run(sizes, seed, n_train, name):
     with warnings.catch_warnings():
         # The data has no noise, so the process's noise level ends at its bound. A blow-up ends a valid time.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", ".*blew up")
+        warnings.filterwarnings("ignore", ".*blew up|No model beat")
         if name in ("esn", "linear", *OURS):
             build(name, seed, sizes).fit(train[:30])  # loads the compiled loops
         model, start = build(name, seed, sizes), time.perf_counter()

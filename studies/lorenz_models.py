@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPRegressor
 import echokern as ek
 
 SPECIFIED = ("esn", "mlp", "gp", "persistence", "linear")
-OURS = ("hadamard", "kernel")
+OURS = ("hadamard", "kernel", "auto")
 UNITS, LAGS, HIDDEN = 300, 5, 22
 
 
@@ -38,6 +38,8 @@ def _optimise_until(deadline, objective, start, bounds):
 
 
 def build(name, seed, sizes):
+    if name == "auto":
+        return ek.AutoForecaster(effort=sizes.effort, random_state=seed, verbose=False, device=sizes.device)
     esn = ek.Reservoir(
         UNITS,
         weights="hadamard" if name == "hadamard" else "sparse",
@@ -78,6 +80,10 @@ def describe(name, model):
     if name == "mlp":
         mlp = model.regressor_
         return {"param_count": sum(each.size for each in mlp.coefs_ + mlp.intercepts_), "epochs": mlp.n_iter_}
+    if name == "auto":
+        members = getattr(model.best_estimator_, "forecasters_", [model.best_estimator_])
+        readouts = filter(None, (getattr(member, "forecaster_", member) for member in members))
+        return {"param_count": sum(each.n_parameters_ for each in readouts), "chosen": model.summary_.split(". ")[0]}
     if name == "gp":
         return {"param_count": model.regressor_.alpha_.size + len(model.regressor_.kernel_.theta)}
     return {"param_count": 0 if name == "persistence" else model.n_parameters_}

@@ -95,7 +95,9 @@ class Judge:
     def of(cls, holdout: Holdout, horizon: int, count: int, also_short: bool) -> "Judge":
         leads = (-(-horizon // 25), -(-horizon // 5), horizon) if also_short else (horizon,)
         spread = mean_and_spread(holdout.train.values[-100_000:])[1]
-        plan = holdout.plan(max(count, min(8 * count // horizon, 400)), -(-horizon * 2 // 3))
+        # Short forecasts need more origins to tell models apart, and wide ones fewer.
+        count = np.clip(15_000 * count // (horizon * len(spread)), count // 4, max(count, 8 * count // horizon))
+        plan = holdout.plan(int(count), -(-horizon * 2 // 3))
         return cls(plan, leads, np.where(spread > 0, spread, 1.0), sum(holdout.sizes) / np.mean(leads))
 
     @property
@@ -110,19 +112,23 @@ class Judge:
     def _counts(self) -> NDArray[Any]:
         return (~np.isnan(self.truth)).sum(2).cumsum(1)
 
+    @cached_property
+    def _caps(self) -> NDArray[Any]:
+        """What a blow-up counts as, and 0 for a gap."""
+        return _WORST * self.spread * ~np.isnan(self.truth)
+
     def _sums(self, forecasts: NDArray[Any]) -> NDArray[Any]:
-        errors = np.fmin(abs(forecasts - self.truth) / self.spread, _WORST)
-        errors[np.isnan(self.truth)] = 0
-        return errors.sum(2).cumsum(1)
+        errors = forecasts - self.truth
+        return (np.fmin(np.abs(errors, errors), self._caps, errors) @ (1 / self.spread)).cumsum(1)
 
     def error(self, forecasts: NDArray[Any]) -> float:
         return float(self._sums(forecasts)[:, -1].sum() / max(self._counts[:, -1].sum(), 1))
 
-    def beats(self, forecasts: NDArray[Any], others: NDArray[Any]) -> bool:
-        """Whether the errors are smaller by more than their standard error, over the short leads or the long."""
+    def beats(self, forecasts: NDArray[Any], others: NDArray[Any], margin: float) -> bool:
+        """Whether the errors are smaller by `margin` standard errors, over the short leads or the long."""
         ours, theirs = (np.log(self._sums(each)[:, np.subtract(self.leads, 1)] + _BEST) for each in (forecasts, others))
         gains, counts = theirs - ours, np.minimum(self.independent * np.mean(self.leads) / self.leads, len(ours))
-        return bool((gains.mean(0) > _LEAST_GAIN + len(self.leads) ** 0.5 * gains.std(0) / counts**0.5).any())
+        return bool((gains.mean(0) > _LEAST_GAIN + margin * gains.std(0) / counts**0.5).any())
 
     def loss(self, forecasts: NDArray[Any]) -> float:
         sums, terms = self._sums(forecasts), []

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from .._holdout import Judge
 from .trials import Trial
 
 NAIVE = ("mean", "persistence", "seasonal naive")
 _TRUST = 2.0  # the log-odds that one independent forecast gives to a lead of 1 in the loss
-_NEAR = 0.2  # a model that strays is used only if it is this close to the best
+_MOST_OPTIONS = 16
 _EXACT = np.log(1e-12)
 _LEAST_WEIGHT, _MOST_LEARNED, _WORTH_A_MEMBER = 0.04, 4, 0.004
 _ENOUGH_TO_GIVE_UP = 4  # independent forecasts
@@ -25,10 +26,21 @@ def _prior(trial: Trial) -> float:
     return float(0.3 ** (plain + (not model.seasons) + 2 * slow + straight))
 
 
+def _leaves_noise(naive: Any, judge: Judge) -> bool:
+    """Whether its one-step errors have no mean and no short correlations, by Box and Pierce's test.
+
+    All rows count here, so this is far surer than the held-out ones that a lucky model may have won on.
+    """
+    errors = np.nan_to_num(naive._left_of(judge.plan[0][0])[0].values / judge.spread)
+    errors = errors / np.maximum(np.sqrt((errors**2).mean(0)), 1e-300)
+    terms = [errors.sum(0), *((errors[lag:] * errors[:-lag]).sum(0) for lag in range(1, 11))]
+    return bool(special.chdtrc(np.size(terms), np.square(terms).sum() / len(errors)) > 0.01)
+
+
 def blend(trials: list[Trial], judge: Judge) -> dict[Trial, float]:
     """Weights fall with the loss, the faster the more rows were held out. Then members are added while that helps."""
     best = min(trial.merit for trial in trials)
-    trials = [trial for trial in trials if not trial.strays or trial.merit < best + _NEAR]
+    trials = [trial for trial in trials if not trial.strays or trial.merit == best]
     handicaps, losses = np.array([(trial.handicap, trial.merit) for trial in trials]).T
     naive = np.array([trial.kind in NAIVE for trial in trials])
 
@@ -45,11 +57,12 @@ def blend(trials: list[Trial], judge: Judge) -> dict[Trial, float]:
         return weights / weights.sum()
 
     alone = np.eye(len(trials))
+    promising = alone[naive | (losses.argsort().argsort() < _MOST_OPTIONS)]
     weights = pruned(np.exp(-_TRUST * (judge.independent - 0.75) * (losses - best)) * [*map(_prior, trials)])
     if loss(weights) > losses.min() + 1 / judge.independent**2:
         weights = alone[losses.argmin()]
     for _ in range(min(8, int(judge.independent) - 2)):
-        options = [pruned((1 - share) * weights + share * each) for share in (0.2, 0.5) for each in alone]
+        options = [pruned((1 - share) * weights + share * each) for share in (0.2, 0.5) for each in promising]
         best = min(options, key=loss)
         if loss(best) > loss(weights) - _WORTH_A_MEMBER:
             break
@@ -57,6 +70,7 @@ def blend(trials: list[Trial], judge: Judge) -> dict[Trial, float]:
     if naive.any():
         simplest = np.where(naive, losses, np.inf).argmin()
         tested = judge.independent >= _ENOUGH_TO_GIVE_UP
-        if losses[simplest] < _EXACT or (tested and not judge.beats(mean(weights), trials[simplest].forecasts)):
+        margin = 3.0 if _leaves_noise(trials[simplest].fitted, judge) else 0.5
+        if losses[simplest] < _EXACT or (tested and not judge.beats(mean(weights), trials[simplest].forecasts, margin)):
             weights = alone[simplest]
     return {trials[i]: round(float(weights[i]), 3) for i in np.argsort(-weights, kind="stable") if weights[i]}

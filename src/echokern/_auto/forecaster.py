@@ -25,7 +25,16 @@ from .describe import describe
 from .trials import Trial, newest, strays
 
 _USUAL_HORIZON, _LONGEST_JUDGED, _USUAL_CALIBRATION, _SEARCHED_ROWS = 150, 500, 1000, 100_000
-_STEADYING = (1, 30, 1e3, 1e5, 1e8)  # factors on alpha, tried in turn if a refit strays where its trial did not
+_STEADYING = (
+    1,
+    30,
+    1e3,
+    1e5,
+    1e8,
+    1e12,
+    1e20,
+    1e32,
+)  # factors on alpha, tried in turn if a refit strays where its trial did not
 
 
 class AutoForecaster(BaseForecaster):

@@ -65,6 +65,7 @@ class Search:
         self._sampler = qmc.Sobol(spaces.WITHOUT_MEMORY.shape[1], seed=common["random_state"])
         self._n_rows = holdout.train.n_rows + sum(holdout.sizes)
         self._most_features = int(min(effort.features, max(300, (effort.work / self._n_rows) ** 0.5)))
+        self._unrestricted = len(families) == len(FAMILIES)
         self._components = spaces.projections(holdout.train)
         self._usual = min(len(self._components) - 1, 3)  # the projection that the first trials use
 
@@ -124,7 +125,7 @@ class Search:
     def _hopeful(self, tracks: list[Track], kind: str) -> list[Track]:
         """The two tracks on which this family does best, if it has a chance there."""
         merits = {track: best.merit for track in tracks if (best := self.best(track, kind))}
-        if len(self.families) == len(FAMILIES):
+        if self._unrestricted:
             # Where errors are already tiny, tuning moves them by many digits.
             best_loss = self._best_loss()
             reach = best_loss + _HOPE + max(0, -best_loss - 2) / 4
@@ -228,11 +229,14 @@ class Search:
 
     def finalists(self) -> list[Trial]:
         """The models that may be chosen. If the user named some families, only theirs."""
-        groups = dict.fromkeys((trial.track, trial.kind) for trial in self.trials if trial.track)
+        reach = self._best_loss() + _DECISIVE / self.judge.independent**0.5 if self._unrestricted else np.inf
+        groups = dict.fromkeys(
+            (trial.track, trial.kind) for trial in self.trials if trial.track and trial.merit < reach
+        )
         learned = [
             trial
             for track, kind in groups
             if kind in self.families
             for trial in self.leaders(track, kind, self.effort.finalists)
         ]
-        return learned + (self._ranked(None, None) if len(self.families) == len(FAMILIES) or not learned else [])
+        return learned + (self._ranked(None, None) if self._unrestricted or not learned else [])

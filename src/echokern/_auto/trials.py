@@ -39,7 +39,9 @@ class Trial:
         if not self.track:
             return 0.0
         count = self.track.judge.independent
-        return _LUCK / count**0.5 + _LUCK_WHEN_SHORT / count**2 + _STRAYING * (self.strays or 0) ** 0.5
+        # Near rounding, losses differ by chance alone. A short delay line then wins, since it needs less history.
+        length = max(0, -self.loss - 15) / 15 * np.log(1 + self.inner._min_history)
+        return _LUCK / count**0.5 + _LUCK_WHEN_SHORT / count**2 + _STRAYING * (self.strays or 0) ** 0.5 + length
 
     @property
     def merit(self) -> float:
