@@ -14,6 +14,7 @@ from .. import _settings as settings
 from .._base import BaseForecaster
 from .._devices import get_device
 from .._devices.base import Array
+from .._devices.cpu.threads import blas_threads_for
 from .._ensemble import Ensemble
 from .._holdout import FEWEST_ROWS, Holdout, Judge, held_out_calibration
 from .._progress import Report, progress
@@ -109,7 +110,7 @@ class AutoForecaster(BaseForecaster):
             require_rows(given.series, "y", FEWEST_ROWS, "a search")
         given = given._replace(places=given.places or ([0] if given.layout.single else None))
         model = self._begun(given)
-        with progress(self.verbose) as report:
+        with progress(self.verbose) as report, blas_threads_for(0):  # large solves take their threads back
             model._choose(given, report)
         return model
 

@@ -95,6 +95,13 @@ class Device(Protocol):
 
     def solve_upper(self, upper: Array, right: Array, transpose: bool = False) -> Array: ...
 
+    def svd(self, matrix: Array) -> tuple[Array, Array, Array]:
+        return self.xp.linalg.svd(matrix)
+
+    def eigh(self, gram: Array) -> tuple[Array, Array]:
+        """Reads the lower triangle."""
+        return self.xp.linalg.eigh(gram)
+
     def qr(self, tall: Array) -> tuple[Array, Array]:
         """The thin QR factors. `tall` may be overwritten."""
 

@@ -44,7 +44,7 @@ def kernel_ridge(
             gram = _centred_problem(device, blocks(), n_rows)[0]
     if duals is None:
         # There are no features to run QR on. Leave out the directions that hold only rounding.
-        (values, vectors), solver = device.xp.linalg.eigh(gram), "kernel eigh"
+        (values, vectors), solver = device.eigh(gram), "kernel eigh"
         kept = values > max(noise / n_rows**0.5, -2 * float(values[0]))
         values, vectors = values[kept, None], vectors[:, kept]
         duals = [vectors @ (vectors.T @ targets / (values + alpha)) for alpha in alphas]

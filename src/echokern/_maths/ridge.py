@@ -74,7 +74,7 @@ def _solve_factor(device: Device, upper: Array, projected: Array, alphas: Sequen
             solutions.append(device.solve_upper(*factor))
         else:
             # So small a penalty cannot settle the directions that hold only rounding: leave them out.
-            svd = left, values, right = svd or device.xp.linalg.svd(upper)
+            svd = left, values, right = svd or device.svd(upper)
             kept = values > noise
             gains = values[kept] / (values[kept] ** 2 + alpha)
             solutions.append(right[kept].T @ (gains[:, None] * (left[:, kept].T @ projected)))
@@ -94,7 +94,7 @@ def _as_rows(device: Device, summary: Summary) -> tuple[Array, Array]:
     matrix, right = device.array(summary.matrix), device.array(summary.right)
     if summary.is_factor:
         return matrix, right
-    values, vectors = device.xp.linalg.eigh(matrix)
+    values, vectors = device.eigh(matrix)
     kept = values > _EPS * values[-1]
     roots, rows = values[kept, None] ** 0.5, vectors[:, kept].T
     return roots * rows, rows @ right / roots

@@ -95,13 +95,24 @@ class Cpu(Device):
         with blas_threads_for(upper.size * right.shape[1]):
             return blas.dtrsm(1.0, a, right, lower=flipped, trans_a=transpose != flipped)
 
+    def svd(self, matrix: Array) -> tuple[Array, Array, Array]:
+        with blas_threads_for(4 * len(matrix) ** 3):
+            return linalg.svd(matrix, check_finite=False)
+
+    def eigh(self, gram: Array) -> tuple[Array, Array]:
+        with blas_threads_for(2 * len(gram) ** 3):
+            return linalg.eigh(gram, check_finite=False, driver="evd")
+
     def qr(self, tall: Array) -> tuple[Array, Array]:
-        return linalg.qr(tall, overwrite_a=True, mode="economic", check_finite=False)
+        with blas_threads_for(tall.size * tall.shape[1]):
+            return linalg.qr(tall, overwrite_a=True, mode="economic", check_finite=False)
 
     def qr_update(
         self, upper: Array, projected: Array, rows: Array, targets: Array, triangular: bool = False
     ) -> tuple[Array, Array]:
         overlap = len(rows) if triangular else 0
-        upper, vectors, factors, _ = lapack.dtpqrt(overlap, min(_QR_PANEL, len(upper)), upper, rows, overwrite_a=True)
-        projected, _, _ = lapack.dtpmqrt(overlap, vectors, factors, projected, targets, trans="T")
+        with blas_threads_for(rows.size * len(upper) / (3 if triangular else 1)):
+            panel = min(_QR_PANEL, len(upper))
+            upper, vectors, factors, _ = lapack.dtpqrt(overlap, panel, upper, rows, overwrite_a=True)
+            projected, _, _ = lapack.dtpmqrt(overlap, vectors, factors, projected, targets, trans="T")
         return upper, projected

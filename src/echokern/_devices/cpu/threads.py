@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from threading import Lock
+from threading import Lock, get_ident
 from typing import Any
 
 import numba
@@ -31,10 +31,28 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(n_threads(), "echokern")
 
 
-@cache
-def _blas() -> tuple[Any, Lock]:
-    return ThreadpoolController().select(user_api="blas"), Lock()
+class _Blas:
+    """Holds BLAS to one thread for as long as any of our threads is in the middle of small work."""
 
+    def __init__(self) -> None:
+        self._controller, self._lock = ThreadpoolController().select(user_api="blas"), Lock()
+        self._small: set[int] = set()
+        self._limit: Any = None
+
+    def mark(self, small: bool) -> bool:
+        """Say whether this thread's work is small, and return whether it was."""
+        with self._lock:
+            before = get_ident() in self._small
+            (self._small.add if small else self._small.discard)(get_ident())
+            if self._small and not self._limit:
+                self._limit = self._controller.limit(limits=1)
+            elif self._limit and not self._small:
+                self._limit.restore_original_limits()
+                self._limit = None
+            return before
+
+
+_blas = cache(_Blas)
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
@@ -43,13 +61,12 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def blas_threads_for(work: float) -> Iterator[None]:
-    """Keep a small BLAS or LAPACK call on one thread."""
-    if work >= _WORTH_BLAS_THREADS:
+    """Keep small BLAS and LAPACK calls on one thread. The innermost use decides."""
+    before = _blas().mark(work < _WORTH_BLAS_THREADS)
+    try:
         yield
-        return
-    controller, lock = _blas()
-    with lock, controller.limit(limits=1):
-        yield
+    finally:
+        _blas().mark(before)
 
 
 def n_shares(n_items: int, work: float) -> int:
