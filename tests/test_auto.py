@@ -184,3 +184,45 @@ def test_bad_settings(settings, message):
 def test_too_few_rows():
     with pytest.raises(ValueError, match="9 rows, but a search needs 10"):
         quick().fit(T[:9])
+
+
+def seasonal(rng):
+    return 10 + 3 * np.sin(T[:212] * np.pi / 6) + rng.normal(0, 0.3, 212)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_steady_season_beats_repeating_the_last_one(seed):
+    assert not quick(6).fit(seasonal(np.random.default_rng(seed))).is_naive_
+
+
+def test_intermittent_counts_get_their_mean_and_a_sane_interval(rng):
+    y = np.append(5.0 * rng.poisson(0.15, 199), 5)
+    with pytest.warns(UserWarning, match="the mean forecast"):
+        model = quick(6).fit(y)
+    assert_allclose(model.forecast(6), y.mean())
+    assert model.update(10.0).forecast_interval(6)[1].max() < 2 * y.max()
+
+
+@pytest.mark.parametrize("row", [20, 180, 199])
+def test_a_wild_value_is_a_gap(row, rng):
+    y = seasonal(rng)
+    y[row] = 999
+    with pytest.warns(UserWarning, match=f"999 in row {row}"):
+        model = quick(12).fit(y[:200])
+    assert ek.metrics.rmse(y[200:], model.forecast(12)) < 0.5
+
+
+@pytest.mark.parametrize("absent", [slice(0, 150), slice(155, 200)])
+def test_a_column_that_starts_late_or_stops_early(absent, rng):
+    y = np.column_stack([seasonal(rng), seasonal(rng)])
+    y[absent, 1] = np.nan
+    model = quick(12).fit(y[:200])
+    assert ek.metrics.rmse(y[200:], model.forecast(12)) < 0.8
+    assert model.calibrated_horizon_ == 12
+
+
+def test_a_short_last_series_is_not_the_one_held_out(rng):
+    y = seasonal(rng)[:, None]
+    assert quick(6).fit([y[k : k + n] for k, n in enumerate([60] * 4 + [3])]).calibrated_horizon_ == 6
+    with pytest.raises(ValueError, match=r"y\[1\] has 1 rows"):
+        quick().fit([y, y[:1]])

@@ -32,7 +32,13 @@ def test_kuramoto_sivashinsky_matches_an_independent_solver(length, n_points, dt
 
 
 @pytest.mark.parametrize(
-    ("name", "dt", "rounds", "tolerance"), [("lorenz63", 2.0, 2000, 0.02), ("kuramoto_sivashinsky", 50.0, 200, 0.2)]
+    ("name", "dt", "rounds", "tolerance"),
+    [
+        ("lorenz63", 2.0, 2000, 0.02),
+        ("kuramoto_sivashinsky", 50.0, 200, 0.2),
+        ("rossler", 20.0, 1000, 0.05),
+        ("lorenz96", 2.0, 500, 0.05),
+    ],
 )
 def test_lyapunov_exponents(name, dt, rounds, tolerance, rng):
     system = getattr(datasets, name)
@@ -47,9 +53,55 @@ def test_lyapunov_exponents(name, dt, rounds, tolerance, rng):
     assert_allclose(np.mean(growth), datasets.LYAPUNOV_EXPONENTS[name], rtol=tolerance)
 
 
-@pytest.mark.parametrize("system", [datasets.lorenz63, datasets.kuramoto_sivashinsky])
+@pytest.mark.parametrize(
+    "system", [datasets.lorenz63, datasets.kuramoto_sivashinsky, datasets.rossler, datasets.lorenz96]
+)
 def test_seeds(system):
     assert_array_equal(system(5), system(9)[:5])
     assert abs(system(5) - system(5, random_state=1)).max() > 0.5
     with pytest.raises(ValueError, match="dt"):
         system(5, dt=0)
+
+
+@pytest.mark.parametrize(
+    ("system", "dt", "slope"),
+    [
+        (datasets.rossler, 0.5, lambda t, s: [-s[1] - s[2], s[0] + 0.2 * s[1], 0.2 + s[2] * (s[0] - 5.7)]),
+        (datasets.lorenz96, 0.05, lambda t, x: (np.roll(x, -1) - np.roll(x, 2)) * np.roll(x, 1) - x + 8),
+    ],
+)
+def test_other_flows_match_an_independent_solver(system, dt, slope):
+    data, times = system(40, dt=dt), dt * np.arange(40)
+    assert_allclose(
+        data, solve_ivp(slope, (0, times[-1]), data[0], "DOP853", times, rtol=1e-13, atol=1e-13).y.T, atol=1e-7
+    )
+
+
+def test_mackey_glass_matches_the_method_of_steps():
+    pieces = [lambda t: [1.2]]
+    for k in range(6):
+
+        def slope(t, x, before=pieces[-1]):
+            return 0.2 * before(t - 17)[0] / (1 + before(t - 17)[0] ** 10) - 0.1 * x
+
+        span, start = (17 * k, 17 * k + 17), pieces[-1](17 * k)
+        pieces.append(solve_ivp(slope, span, start, "DOP853", dense_output=True, rtol=1e-12, atol=1e-12).sol)
+    exact = [pieces[1 + int(t // 17)](t)[0] for t in 0.73 * np.arange(135)]
+    assert_allclose(datasets.mackey_glass(135, dt=0.73, initial_state=1.2), exact, atol=1e-7)
+
+
+def test_mackey_glass_s_exponent(rng):
+    def gap(level):
+        first, second = (datasets.mackey_glass(3500, initial_state=each) for each in (level, level + 1e-13))
+        return np.log(abs(first - second).reshape(7, 500).max(1))
+
+    gaps = np.mean([gap(level) for level in rng.uniform(0.5, 1.3, 100)], 0)
+    assert (gaps[6] - gaps[2]) / 2000 == pytest.approx(datasets.LYAPUNOV_EXPONENTS["mackey_glass"], rel=0.1)
+
+
+def test_narma_obeys_its_equation_and_never_runs_off():
+    u, y = datasets.narma(1_000_000)
+    recent = np.convolve(y, np.ones(10), "valid")[:-1]
+    assert_allclose(y[10:], 0.3 * y[9:-1] + 0.05 * y[9:-1] * recent + 1.5 * u[1:-9] * u[10:] + 0.1)
+    assert y.max() < 1.5
+    assert (u == 0).mean() < 1e-3

@@ -99,3 +99,12 @@ def test_nothing_after_an_origin_reaches_its_forecast(model, refit, rng):
         for name in ("forecasts", "lower", "upper"):
             assert_array_equal(getattr(other, name)[: number + 1], getattr(results, name)[: number + 1])
         assert np.isfinite(results.lower).all()
+
+
+def test_a_backtest_calibrates_all_its_leads_and_uses_the_model_s_season(rng):
+    y = wandering(rng, 200)
+    y[120:170] = np.nan
+    result = ek.backtest(ek.AutoForecaster(3, effort="quick", seasons=[6]), y, 12, n_origins=3)
+    assert np.isfinite(result.lower).all()
+    assert result.season == 6
+    assert np.isnan(ek.backtest(ek.Adjusted(), y[:20], 6, n_origins=3).summary.coverage["model"])

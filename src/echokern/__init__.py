@@ -4,10 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import datasets, metrics, plot, theory
+    from . import datasets, diagnostics, metrics, plot, theory
     from ._adjusted import Adjusted
     from ._auto.forecaster import AutoForecaster
     from ._backtest import backtest
+    from ._classifier import Classifier
+    from ._composite import Deep, Parallel
     from ._delays import Delays
     from ._ensemble import Ensemble
     from ._files.models import load
@@ -15,19 +17,25 @@ if TYPE_CHECKING:
     from ._forecaster import Forecaster
     from ._kernel import RecurrentKernel
     from ._maths.feature_map import DivergenceError
+    from ._regressor import Regressor
     from ._reservoir import Reservoir
 
 __all__ = [
     "Adjusted",
     "AutoForecaster",
+    "Classifier",
+    "Deep",
     "Delays",
     "DivergenceError",
     "Ensemble",
     "Forecaster",
+    "Parallel",
     "RecurrentKernel",
+    "Regressor",
     "Reservoir",
     "backtest",
     "datasets",
+    "diagnostics",
     "load",
     "metrics",
     "plot",
@@ -39,11 +47,15 @@ __all__ = [
 _HOMES = {
     "Adjusted": "._adjusted",
     "AutoForecaster": "._auto.forecaster",
+    "Classifier": "._classifier",
+    "Deep": "._composite",
     "Delays": "._delays",
     "Ensemble": "._ensemble",
     "DivergenceError": "._maths.feature_map",
     "Forecaster": "._forecaster",
+    "Parallel": "._composite",
     "RecurrentKernel": "._kernel",
+    "Regressor": "._regressor",
     "Reservoir": "._reservoir",
     "backtest": "._backtest",
     "load": "._files.models",

@@ -37,10 +37,12 @@ class Backtest:
     Attributes
     ----------
     summary : a row for the model and each naive forecast, with `mae`, `rmse`, `valid_time` in steps, and `coverage`.
+        That is NaN if there were too few rows to calibrate every lead.
     by_horizon : a row for each step ahead, with each one's mean absolute error, and the model's `coverage`.
     origins : the label of each forecast's first row.
     forecasts, truth, lower, upper : arrays of (origins, horizon, columns). The bounds are NaN without intervals.
     model : the model as it stood at the last origin.
+    season : the length that the seasonal naive forecast repeats, or None if there is none.
     """
 
     summary: pd.DataFrame
@@ -51,6 +53,7 @@ class Backtest:
     lower: NDArray[Any]
     upper: NDArray[Any]
     model: BaseForecaster
+    season: int | None
 
     def __repr__(self) -> str:
         return f"Backtest of {len(self.by_horizon)} steps from {len(self.origins)} origins\n{self.summary}"
@@ -79,7 +82,10 @@ def _cuts(n_rows: int, horizon: int, n_origins: int, step: int | None) -> NDArra
 def _first_fit(model: BaseForecaster, past: Given, horizon: int, calibrated: bool) -> BaseForecaster:
     model = clone(model)
     if isinstance(model, AutoForecaster):
-        return model.set_params(horizon=model.horizon or horizon)._fitted(past)
+        auto = model.set_params(horizon=model.horizon or horizon)._fitted(past)
+        if calibrated and auto.calibrated_horizon_ < horizon:
+            auto._calibrate_further(past, horizon)
+        return auto
     fitted = model._fitted(past)
     fitted._check_horizon(horizon)
     if calibrated:
@@ -91,18 +97,16 @@ def _first_fit(model: BaseForecaster, past: Given, horizon: int, calibrated: boo
 def _refit(fitted: BaseForecaster, past: Given) -> BaseForecaster:
     """With the same settings and calibration."""
     if isinstance(fitted, AutoForecaster):
-        again: Any = fitted._begun(past)
-        again.best_estimator_ = clone(fitted.best_estimator_)._fitted(past)
-    else:
-        again = clone(fitted)._fitted(past)
+        return fitted._without_search(past)
+    again = clone(fitted)._fitted(past)
     again.calibration_ = fitted.calibration_
     return again
 
 
-def _best_season(past: Given) -> list[float]:
+def _best_season(past: Given, seasons: list[float]) -> list[float]:
     """The one over which the rows change least, in a list that is empty if there is none."""
     values = past.values
-    return sorted(find_seasons(past), key=lambda rows: np.nanmean(abs(values - np.roll(values, round(rows), 0))))[:1]
+    return sorted(seasons, key=lambda rows: np.nanmean(abs(values - np.roll(values, round(rows), 0))))[:1]
 
 
 def _mean(values: NDArray[Any], counted: NDArray[Any], axis: Any = None) -> Any:
@@ -119,7 +123,8 @@ def _tables(forecasts: dict[str, Any], truth: Any, bounds: Any, scale: float) ->
         rows[name] = {"mae": _mean(errors, seen), "rmse": rmse, "valid_time": steps, "coverage": np.nan}
         columns[name] = _mean(errors, seen, (0, 2))
     inside, judged = (bounds[0] <= truth) & (truth <= bounds[1]), seen & ~np.isnan(bounds[0]).all((0, 2))[:, None]
-    rows["model"]["coverage"], columns["coverage"] = _mean(inside, judged), _mean(inside, judged, (0, 2))
+    columns["coverage"] = _mean(inside, judged, (0, 2))
+    rows["model"]["coverage"] = _mean(inside, seen) if (judged == seen).all() else np.nan
     leads = pd.RangeIndex(1, truth.shape[1] + 1, name="steps ahead")
     return pd.DataFrame(rows).T.rename_axis("forecast"), pd.DataFrame(columns, leads)
 
@@ -147,7 +152,7 @@ def backtest(
     refit : at each origin after the first, "model" fits again with the same settings, "search" lets an
         `AutoForecaster` search again too, and "none" only reads the new rows.
     coverage : of the intervals, which are calibrated before the first origin; None for no intervals.
-    season : the length for the seasonal naive forecast. By default the best of those found, if any.
+    season : the length for the seasonal naive forecast. By default the best of the model's, or of those found.
 
     Examples
     --------
@@ -183,7 +188,9 @@ def backtest(
                 reach = fitted.calibrated_horizon_
                 bounds[:, number, None, :reach] = fitted.calibration_.bounds(forecasts[number, None, :reach], coverage)
 
-    naive = naive_forecasters(_best_season(first) if season is None else settings.seasons(season))[1:]
+    seasons = settings.seasons(season) if season else getattr(fitted, "seasons_", None) or find_seasons(first)
+    seasons = _best_season(first, seasons)
+    naive = naive_forecasters(seasons)[1:]
     others = {name: each._fitted(first)._along(given, cuts, horizon) for name, each in naive}
     scale = float(np.hypot.reduce(mean_and_spread(given.values)[1])) or 1.0
     clock = given.layout.clock
@@ -191,4 +198,6 @@ def backtest(
         clock.labels(cuts[0] + 1 - given.n_rows, cuts[-1] - cuts[0] + 1)[cuts - cuts[0]] if clock else pd.Index(cuts)
     )
     tables = _tables({"model": forecasts, **others}, truth, bounds, scale)
-    return Backtest(*tables, origins, forecasts, truth, bounds[0], bounds[1], fitted)
+    return Backtest(
+        *tables, origins, forecasts, truth, bounds[0], bounds[1], fitted, round(seasons[0]) if seasons else None
+    )

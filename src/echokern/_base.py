@@ -18,7 +18,14 @@ from ._maths.intervals import MOST_COVERAGE, Calibration, origins_to_measure
 from ._maths.origins import rows_ahead, spread_cuts
 from ._saveable import Saveable
 from ._schema import Given, Layout, Schema, read_given
-from ._series import is_list_of_series, refuse_channels_as_series, refuse_transposed, require_rows, require_whole_rows
+from ._series import (
+    NothingToLearnError,
+    is_list_of_series,
+    refuse_channels_as_series,
+    refuse_transposed,
+    require_rows,
+    require_whole_rows,
+)
 
 _SCORE_HORIZON, _SCORE_ORIGINS, _WORST_ERROR = 20, 32, 1e3
 
@@ -219,6 +226,9 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
         """From forecasts at these cuts of these series."""
         forecasts = np.concatenate([self._along(part, cuts, horizon) for part, cuts in plan])
         truth = np.concatenate([rows_ahead(part.values, cuts, horizon) for part, cuts in plan])
+        for column in np.flatnonzero(np.isnan(truth).all((0, 1)))[:1].tolist():
+            name = self.columns_[column] if self.columns_ else column
+            raise NothingToLearnError(f"Column {name!r} has only gaps in the rows that errors are measured on.")
         return Calibration.of(forecasts, truth, sum(part.n_rows - int(cuts[0]) for part, cuts in plan))
 
     def forecast_interval(

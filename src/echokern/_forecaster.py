@@ -21,7 +21,7 @@ from ._reservoir import Reservoir
 from ._scaling import mean_and_spread
 from ._schema import Given, Schema
 from ._series import require_rows
-from ._transformer import SeriesTransformer
+from ._transformer import SeriesTransformer, learnable
 
 
 class Forecaster(BaseForecaster):
@@ -129,12 +129,7 @@ class Forecaster(BaseForecaster):
         return path
 
     def _fit(self, given: Given, alphas: Sequence[float] | None) -> list[Self]:
-        features = Reservoir() if self.features is None else self.features
-        if not isinstance(features, SeriesTransformer):
-            raise ValueError(f"features must be a feature map such as ek.Reservoir(), not {features!r}.")
-        if getattr(features, "redraw", False):
-            raise ValueError("A readout cannot be learned on weights that change at each step; set redraw=False.")
-
+        features = learnable(Reservoir() if self.features is None else self.features)
         components = None if self.components is None else settings.whole("components", self.components)
         if (components or 0) > given.series.width:
             raise ValueError(f"components is {components}, but y has only {given.series.width} columns.")
@@ -231,7 +226,10 @@ class Forecaster(BaseForecaster):
 
     @property
     def _predictor(self) -> Predictor:
-        features = self._features_._map(self._device, np.dtype(self.recipe_.dtype))
+        return self._predictor_in(np.dtype(self.recipe_.dtype))
+
+    def _predictor_in(self, dtype: np.dtype[Any]) -> Predictor:
+        features = self._features_._map(self._device, dtype)
         return Predictor(features, placed(self.readout_, features), self.recipe_.leads, self.washout_, self.reach_)
 
     @property

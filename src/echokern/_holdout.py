@@ -9,15 +9,28 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from ._base import BaseForecaster
+from ._devices.base import to_host
 from ._maths.intervals import Calibration, origins_to_measure
 from ._maths.origins import rows_ahead, spread_cuts
 from ._scaling import mean_and_spread
 from ._schema import Given
+from ._series import NothingToLearnError
 
 FEWEST_ROWS = 10
 _MOST_HELD, _MOST_SERIES, _MANY_SERIES = 4000, 8, 5
 _WORST, _BEST = 100.0, 1e-15  # errors, in standard deviations
 _LEAST_IN_A_BLOCK, _LEAST_GAIN = 40, 0.01
+
+
+def _where_all_columns_exist(given: Given) -> Given:
+    """Each series from the first value of the column that starts last to the last of the one that stops first."""
+    spans, present = [], ~np.isnan(np.hstack([given.values, to_host(given.known)]))
+    for number, rows in enumerate(given.split(present)):
+        begin, end = int(rows.argmax(0).max()), len(rows) - int(rows[::-1].argmax(0).max())
+        spans += [(number, begin, end)] * (end > begin + 1)
+    if not spans:
+        raise NothingToLearnError("The columns have no stretch of rows in common. Forecast them one by one.")
+    return given if sum(end - begin for _, begin, end in spans) == given.n_rows else given.pieces(spans)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +44,14 @@ class Holdout:
     @classmethod
     def of(cls, given: Given, wanted: int) -> "Holdout":
         """A fifth of the rows, or `wanted` of each series if that is more: their ends, or of many series the last."""
+        given = _where_all_columns_exist(given)
         lengths = given.series.lengths.tolist()
-        if len(lengths) >= _MANY_SERIES and np.median(lengths) < 20 * max(wanted, 25):
-            kept = len(lengths) - min(len(lengths) // 5, 4 * _MOST_SERIES)
+        if len(lengths) >= _MANY_SERIES and (usual := np.median(lengths)) < 20 * max(wanted, 25):
             spans = [(number, 0, length) for number, length in enumerate(lengths)]
-            held = [given.pieces([span]) for span in spans[kept:]]
+            chosen = [span for span in spans if span[2] >= usual][-min(len(lengths) // 5, 4 * _MOST_SERIES) :]
+            held = [given.pieces([span]) for span in chosen]
             begins = [max(1, min(each.n_rows // 2, 200, each.n_rows - wanted)) for each in held]
-            return cls(given.pieces(spans[:kept]), held, begins)
+            return cls(given.pieces([span for span in spans if span not in chosen]), held, begins)
         longest = sorted(range(len(lengths)), key=lambda number: -lengths[number])[:_MOST_SERIES]
         ends = dict(enumerate(lengths))
         for number in longest:
@@ -45,7 +59,9 @@ class Holdout:
             ends[number] = max(lengths[number] - count, min(FEWEST_ROWS - 2, lengths[number]))
         held_numbers = [number for number in longest if ends[number] < lengths[number]]
         if not held_numbers:
-            raise ValueError(f"No series has the {FEWEST_ROWS} rows that it takes to hold some out.")
+            raise NothingToLearnError(
+                f"It takes {FEWEST_ROWS} rows over which all columns have values to hold some out."
+            )
         train = given.pieces([(number, 0, end) for number, end in ends.items()])
         held = [given.pieces([(number, 0, lengths[number])]) for number in held_numbers]
         return cls(train, held, [ends[number] for number in held_numbers])
@@ -126,8 +142,10 @@ class Judge:
 
     def beats(self, forecasts: NDArray[Any], others: NDArray[Any], margin: float) -> bool:
         """Whether the errors are smaller by `margin` standard errors, over the short leads or the long."""
-        ours, theirs = (np.log(self._sums(each)[:, np.subtract(self.leads, 1)] + _BEST) for each in (forecasts, others))
-        gains, counts = theirs - ours, np.minimum(self.independent * np.mean(self.leads) / self.leads, len(ours))
+        ours, theirs = (self._sums(each)[:, np.subtract(self.leads, 1)] for each in (forecasts, others))
+        floor = 0.05 * theirs.mean(0) + _BEST  # an origin with no error at all must not decide
+        gains = np.log((theirs + floor) / (ours + floor))
+        counts = np.minimum(self.independent * np.mean(self.leads) / self.leads, len(ours))
         return bool((gains.mean(0) > _LEAST_GAIN + margin * gains.std(0) / counts**0.5).any())
 
     def loss(self, forecasts: NDArray[Any]) -> float:
@@ -136,6 +154,8 @@ class Judge:
             starts = np.arange(0, len(sums), -(-_LEAST_IN_A_BLOCK // (lead * len(self.spread))))
             totals, counts = (np.add.reduceat(each[:, lead - 1], starts) for each in (sums, self._counts))
             if counts.any():
-                blocks = np.log(totals / np.maximum(counts, 1) + _BEST) @ counts / counts.sum()
-                terms += [blocks, np.log(totals.sum() / counts.sum() + _BEST)]
+                # A block with no error at all, as in a run of zeros, would outweigh all the others.
+                overall = totals.sum() / counts.sum() + _BEST
+                blocks = np.where(totals > 0, totals / np.maximum(counts, 1) + _BEST, overall / 4)
+                terms += [np.log(blocks) @ counts / counts.sum(), np.log(overall)]
         return float(np.mean(terms or 0.0))

@@ -9,6 +9,18 @@ from ._clock import Clock, TimeError, as_times, guess_date, in_order, spread
 from ._series import is_labelled, numbers
 
 
+class FittedColumns:
+    """scikit-learn's name for the columns that an estimator was fitted on."""
+
+    columns_: list[Any] | None
+
+    @property
+    def feature_names_in_(self) -> Any:
+        if not (self.columns_ and all(isinstance(name, str) for name in self.columns_)):
+            raise AttributeError("The input's columns had no names.")
+        return np.array(self.columns_, object)
+
+
 def names_of(data: Any) -> list[Any] | None:
     if isinstance(data, pd.DataFrame):
         return list(data.columns)
@@ -62,11 +74,11 @@ def rows_at(known: Any, times: Any, what: str) -> Any:
     raise ValueError(f"{what} has no single row for {times[int(places.argmin())]}. To go by position, pass its values.")
 
 
-def aligned(first: Any, second: Any, what: str) -> Any:
-    """The second of two labelled series, with the columns and the times of the first."""
+def aligned(first: Any, second: Any, what: str, columns: bool = True) -> Any:
+    """The second of two labelled series, with the times of the first and perhaps its columns."""
     if not (is_labelled(first) and is_labelled(second)):
         return second
-    if isinstance(first, pd.DataFrame) and isinstance(second, pd.DataFrame):
+    if columns and isinstance(first, pd.DataFrame) and isinstance(second, pd.DataFrame):
         second = by_name(second, names_of(first), what)
     return rows_at(second, as_times(first.index), what) if len(first) == len(second) > 0 else second
 

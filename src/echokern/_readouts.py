@@ -32,7 +32,7 @@ class Fitted(NamedTuple):
 def _solve(training: TrainingSet, alphas: Sequence[float], earlier: Summary | None, new_rows: bool = True) -> Solution:
     """The weights are for the design as it is before whitening."""
     features, n_rows = training.features, int(training.usable.sum())
-    if features.exact:
+    if features.exact and not earlier:
         return kernel_ridge(features.device, partial(training.blocks, whitened=False), n_rows, alphas, features.dtype)
     solution = ridge(features.device, training.blocks if new_rows else list, n_rows, training.width, alphas, earlier)
     for weights in solution.weights:

@@ -1,5 +1,6 @@
 """The reservoir estimator."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from . import _settings as settings
 from ._devices import get_device
 from ._devices.activations import ActivationLike, lookup
 from ._devices.base import Array
-from ._devices.specs import ReservoirSpec, Weights
+from ._devices.specs import HadamardWeights, ReservoirSpec, Weights
 from ._dynamics import DYNAMICS, read_dynamics
 from ._kernel import RecurrentKernel
 from ._maths.feature_map import FeatureMap
 from ._maths.reservoir import ReservoirMap, mixer
-from ._maths.weights import draw_dense, draw_hadamard, draw_sparse
+from ._maths.weights import always_forgets, draw_dense, draw_hadamard, draw_sparse
+from ._matrices import growth_rate, own_weights, read_array, read_recurrent
 from ._transformer import Inputs, SeriesTransformer
 
 
@@ -33,7 +35,10 @@ class Reservoir(SeriesTransformer):
     ----------
     n_units : N, any size.
     weights : "hadamard" costs O(N log N) a step and O(N) memory, "sparse" O(N connections) for
-        both, and "dense" O(N^2).
+        both, and "dense" O(N^2). Or your own square matrix, an array or a SciPy sparse one, in the usual
+        convention `s' = (1 - a) s + a f(W s + W_in u + b)`. It is used as it is, in place of `n_units` and
+        `spectral_radius`, and the states are `s / sqrt(N)`.
+    input_weights, bias : your own W_in, (N, d), and b, (N,). The first needs your own or dense or sparse weights.
     activation : f, one of "erf", "tanh", "relu", "sign", "heaviside", "fourier" and "linear".
         "fourier" is a cosine and a sine of each of N/2 sums, divided by sqrt(N/2). Your own function
         of NumPy arrays works too, in a slower loop.
@@ -62,7 +67,9 @@ class Reservoir(SeriesTransformer):
         self,
         n_units: int = 1024,
         *,
-        weights: str = "hadamard",
+        weights: Any = "hadamard",
+        input_weights: Any = None,
+        bias: Any = None,
         activation: ActivationLike = "erf",
         spectral_radius: float = 0.9,
         input_scale: float | str = "auto",
@@ -75,6 +82,8 @@ class Reservoir(SeriesTransformer):
     ) -> None:
         self.n_units = n_units
         self.weights = weights
+        self.input_weights = input_weights
+        self.bias = bias
         self.activation = activation
         self.spectral_radius = spectral_radius
         self.input_scale = input_scale
@@ -87,9 +96,39 @@ class Reservoir(SeriesTransformer):
 
     def _specify(self, inputs: Inputs) -> ReservoirSpec:
         rng = settings.generator(self.random_state, "weights")
-        spec = self._draw(rng, inputs.width, inputs.device)
+        if self.redraw and self._has_own_weights:
+            raise ValueError("redraw=True draws all weights anew, so it cannot go with your own.")
+        draw = self._draw if isinstance(self.weights, str) else self._around_own
+        spec = self._with_own_inputs(draw(rng, inputs.width, inputs.device))
         self.redraw_seed_ = int(rng.integers(2**63)) if self.redraw else None
         return spec
+
+    @property
+    def _has_own_weights(self) -> bool:
+        return not isinstance(self.weights, str) or self.input_weights is not None or self.bias is not None
+
+    def _around_own(self, rng: np.random.Generator, n_inputs: int, device: str) -> ReservoirSpec:
+        matrix, dynamics = read_recurrent(self.weights), read_dynamics(self, n_inputs, device)
+        if len(lookup(dynamics.activation).parts) > 1:
+            raise ValueError(f"The {dynamics.activation!r} activation cannot go with your own weights.")
+        n_units, stable = matrix.shape[0], dynamics._replace(radius=growth_rate(matrix)).stable
+        bias = dynamics.bias_scale * rng.standard_normal(n_units)
+        weights = own_weights(matrix, dynamics.input_scale * rng.standard_normal((n_units, n_inputs)))
+        return ReservoirSpec(weights, bias, dynamics.activation, dynamics.leak, n_units, n_inputs, stable)
+
+    def _with_own_inputs(self, spec: ReservoirSpec) -> ReservoirSpec:
+        if self.bias is not None:
+            radius = (
+                self.spectral_radius if isinstance(self.weights, str) else growth_rate(read_recurrent(self.weights))
+            )
+            stable = always_forgets(spec.activation, radius, 0.0)
+            spec = replace(spec, bias=read_array(self.bias, "bias", spec.bias.shape), stable=stable)
+        if self.input_weights is None:
+            return spec
+        if isinstance(spec.weights, HadamardWeights):
+            raise ValueError('input_weights needs weights="dense", "sparse" or your own: Hadamard ones have no W_in.')
+        matrix = read_array(self.input_weights, "input_weights", spec.weights.input_matrix.shape)
+        return replace(spec, weights=replace(spec.weights, input_matrix=matrix))
 
     def _draw(self, rng: np.random.Generator, n_inputs: int, device: str) -> ReservoirSpec:
         n_units, connections = (
@@ -127,6 +166,8 @@ class Reservoir(SeriesTransformer):
 
     def to_kernel(self, **others: Any) -> RecurrentKernel:
         """The kernel that this reservoir converges to as it grows. `others` go to `RecurrentKernel`."""
+        if self._has_own_weights:
+            raise ValueError("A kernel is the limit of random weights, so a reservoir with your own has none.")
         if self.redraw and self.leak_rate != 1:
             raise ValueError("With a leak, RecurrentKernel is the limit of fixed weights only; set redraw=False.")
         return RecurrentKernel(**{name: getattr(self, name) for name in DYNAMICS} | others)

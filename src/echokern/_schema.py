@@ -15,7 +15,7 @@ from ._labelled import by_name, names_of, on_grid, rows_at
 from ._maths.gaps import has_gaps
 from ._maths.training import Rows
 from ._scaling import Scaling
-from ._series import Series, is_labelled, is_list_of_series, read_known, read_series
+from ._series import NothingToLearnError, Series, is_labelled, is_list_of_series, read_known, read_series
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +186,7 @@ class Schema:
         known_names = None if given.categories else given.known_names
         for values, labels, title in ((given.values, given.names, "y"), (known, known_names, "X")):
             for column in np.flatnonzero(np.isnan(values).all(0))[:1].tolist() if has_gaps(values) else []:
-                raise ValueError(f"Column {labels[column] if labels else column!r} of {title} has no values.")
+                raise NothingToLearnError(f"Column {labels[column] if labels else column!r} of {title} has no values.")
         scaling, known_scaling = Scaling.of(given.values, standardize), Scaling.of(known, standardize)
         if given.categories:  # a rare category must not become a huge input
             known_scaling.scale[indicators(given.categories)] = 1.0

@@ -12,6 +12,10 @@ from scipy import sparse
 from ._devices.base import Array, as_tensor, is_tensor, to_host
 
 
+class NotNumbersError(ValueError, TypeError):
+    """A wrong value to us, and a wrong type to scikit-learn."""
+
+
 class NothingToLearnError(ValueError):
     """The series are too short for a model, or too full of gaps."""
 
@@ -86,24 +90,26 @@ def numbers(data: Any, name: str) -> Array:
         if array.dtype.kind not in "mMc":
             return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
-        raise ValueError(
+        raise NotNumbersError(
             f"{name} must hold numbers, in rows of one length ({error}). "
             "Several series of different lengths go in a list of arrays."
         ) from None
-    raise ValueError(f"{name} holds {array.dtype}, not real numbers.")
+    remark = " Complex data not supported: use a column for each part." * (array.dtype.kind == "c")
+    raise ValueError(f"{name} holds {array.dtype}, not real numbers.{remark}")
 
 
 def is_list_of_series(data: Any) -> bool:
     return isinstance(data, list | tuple) and len(data) > 0 and all(getattr(item, "ndim", 0) for item in data)
 
 
-def _table(array: Array, name: str, width: int | None) -> Array:
+def _table(array: Array, name: str, width: int | None, owner: str = "") -> Array:
     if array.ndim not in (1, 2):
         raise ValueError(
             f"{name} has shape {tuple(array.shape)}. A series is (T,) or (T, d), and several are (n, T, d) or a list."
         )
     if 0 in array.shape:
-        raise ValueError(f"{name} is empty: its shape is {tuple(array.shape)}.")
+        what = "feature" if len(array) else "row"
+        raise ValueError(f"{name} is empty: 0 {what}(s) (shape={tuple(array.shape)}) while a minimum of 1 is required.")
     if array.ndim == 1:
         array = array[None, :] if len(array) == width else array[:, None]
     if width not in (None, array.shape[1]):
@@ -112,7 +118,12 @@ def _table(array: Array, name: str, width: int | None) -> Array:
             hint = " For several one-column series, add an axis: (n, T, 1)."
         elif len(array) == width:
             hint = " Time runs along the first axis, so it may need transposing."
-        raise ValueError(f"{name} has {array.shape[1]} columns, but {width} are expected.{hint}")
+        fault = (
+            f"features, but {owner} is expecting {width} features as input"
+            if owner
+            else f"columns, but {width} are expected"
+        )
+        raise ValueError(f"{name} has {array.shape[1]} {fault}.{hint}")
     return array
 
 
@@ -133,8 +144,11 @@ def _check_finite(series: Series, name: str, gaps: bool) -> None:
     )
 
 
-def read_series(data: Any, name: str, width: int | None = None, gaps: bool = False) -> Series:
-    """Validate one series or several. `width` is the fitted number of columns, and `gaps` allows NaN."""
+def read_series(data: Any, name: str, width: int | None = None, gaps: bool = False, owner: str = "") -> Series:
+    """Validate one series or several. `width` is the fitted number of columns, and `gaps` allows NaN.
+
+    With an `owner`, a wrong width is reported in the words that scikit-learn expects.
+    """
     if is_list_of_series(data):
         tables: list[Array] = []
         for number, item in enumerate(data):
@@ -146,7 +160,7 @@ def read_series(data: Any, name: str, width: int | None = None, gaps: bool = Fal
         _table(array[0], f"Each series in {name}", width)
         series = Series(array.reshape(-1, array.shape[2]), np.full(len(array), array.shape[1]), "array", False, [])
     else:
-        table = _table(array, name, width)
+        table = _table(array, name, width, owner)
         series = Series(table, np.array([len(table)]), "one", array.ndim == 1 and table.shape[1] == 1, [data])
     _check_finite(series, name, gaps)
     return series
@@ -157,7 +171,7 @@ def read_sequences(data: Any, name: str, width: int | None = None) -> Series:
     if isinstance(data, list | tuple) and all(isinstance(item, list | tuple) for item in data):
         data = [numbers(item, f"{name}[{number}]") for number, item in enumerate(data)]
     if not is_list_of_series(data) and (array := numbers(data, name)).ndim == 2:
-        data = array[:, :, None]
+        data = _table(array, name, None)[:, :, None]
     return read_series(data, name, width)
 
 

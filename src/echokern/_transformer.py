@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._devices import get_device
 from ._devices.base import Array, DType
 from ._devices.specs import Spec
-from ._labelled import by_name
+from ._labelled import FittedColumns, by_name
 from ._maths.drive import check_bounded, drive
 from ._maths.feature_map import FeatureMap
 from ._saveable import Saveable
@@ -40,7 +40,7 @@ class Inputs(NamedTuple):
         return int(self.values.shape[1])
 
 
-class SeriesTransformer(Saveable, TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class SeriesTransformer(FittedColumns, Saveable, TransformerMixin, BaseEstimator, ABC):
     device: str
     _map_type: Callable[..., FeatureMap]
     _spec_type: type[Spec]
@@ -58,7 +58,7 @@ class SeriesTransformer(Saveable, TransformerMixin, BaseEstimator, ABC, auto_wra
         get_device(inputs.device)
         self.spec_ = self._specify(inputs)
         self.n_features_in_ = inputs.width
-        self.columns_: list[Any] | None = None
+        self.columns_ = None
         self._maps = Scratch()
         return self
 
@@ -87,7 +87,7 @@ class SeriesTransformer(Saveable, TransformerMixin, BaseEstimator, ABC, auto_wra
         several series, `state` has a row for each, or one row for all. The model is not changed.
         """
         check_is_fitted(self)
-        series = read_series(by_name(X, self.columns_, "X"), "X", self.n_features_in_)
+        series = read_series(by_name(X, self.columns_, "X"), "X", self.n_features_in_, owner=type(self).__name__)
         features = self._map(self.device, series.dtype)
         inputs = features.device.array(series.values)
         states = _read_state(state, series, features)
@@ -102,10 +102,24 @@ class SeriesTransformer(Saveable, TransformerMixin, BaseEstimator, ABC, auto_wra
     def _drive(self, features: FeatureMap, inputs: Array, lengths: NDArray[Any], states: Array, out: Array) -> Array:
         return drive(features, inputs, lengths, states, out)
 
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
+        """Names such as "reservoir0", for scikit-learn's `set_output`."""
+        check_is_fitted(self)
+        count = self._map(self.device, np.dtype(float)).n_features
+        return np.array([f"{type(self).__name__.lower()}{i}" for i in range(count)], object)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def learnable(features: Any) -> SeriesTransformer:
+    if not isinstance(features, SeriesTransformer):
+        raise ValueError(f"features must be a feature map such as ek.Reservoir(), not {features!r}.")
+    if getattr(features, "redraw", False):
+        raise ValueError("A readout cannot be learned on weights that change at each step; set redraw=False.")
+    return features
 
 
 def _read_state(state: ArrayLike | None, series: Series, features: FeatureMap) -> Array:

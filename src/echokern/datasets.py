@@ -1,7 +1,6 @@
-"""Chaotic systems to forecast. Each series starts on its attractor, at a point chosen by the seed."""
+"""Systems to forecast and identify. Each series starts on its attractor, at a point chosen by the seed."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _settings as settings
 from ._devices.cpu.compiler import compiled
+from ._maths import systems
 
-__all__ = ["LYAPUNOV_EXPONENTS", "kuramoto_sivashinsky", "lorenz63"]
+__all__ = ["LYAPUNOV_EXPONENTS", "kuramoto_sivashinsky", "lorenz63", "lorenz96", "mackey_glass", "narma", "rossler"]
 
 #: The largest Lyapunov exponent at each system's default parameters, per unit of time.
 #: One Lyapunov time is `1 / (exponent * dt)` steps.
-LYAPUNOV_EXPONENTS = {"lorenz63": 0.9056, "kuramoto_sivashinsky": 0.043}
+LYAPUNOV_EXPONENTS = {
+    "lorenz63": 0.9056,
+    "kuramoto_sivashinsky": 0.043,
+    "rossler": 0.0714,
+    "lorenz96": 1.68,
+    "mackey_glass": 0.0053,
+}
 
 
 def _start(initial_state: ArrayLike, size: int, largest: float) -> NDArray[Any]:
@@ -26,23 +32,22 @@ def _start(initial_state: ArrayLike, size: int, largest: float) -> NDArray[Any]:
     return state
 
 
-def _lorenz_rows(out: NDArray[Any], step: float, substeps: int) -> None:
-    """Fill the rows after the first, by the classical Runge-Kutta method."""
+def _flow(
+    system: tuple[int, float, float], n_steps: int, dt: float, start: NDArray[Any], transient: float, given: Any
+) -> NDArray[Any]:
+    """`system` is its number, its forcing and its longest step. `given` replaces `start` and its transient."""
 
-    def slope(x: float, y: float, z: float) -> tuple[float, float, float]:
-        return 10.0 * (y - x), x * (28.0 - z) - y, x * y - 8.0 / 3.0 * z
+    def integrate(first: NDArray[Any], n_rows: int, interval: float) -> NDArray[Any]:
+        out, substeps = np.tile(first, (n_rows, 1)), max(1, math.ceil(interval / system[2]))
+        compiled(systems.runge_kutta)(out, *system[:2], interval / substeps, substeps)
+        if not np.isfinite(out[-1]).all():
+            raise ValueError("The system runs off to infinity from this start.")
+        return out
 
-    x, y, z = out[0, 0], out[0, 1], out[0, 2]
-    for row in range(1, len(out)):
-        for _ in range(substeps):
-            a = slope(x, y, z)
-            b = slope(x + step / 2 * a[0], y + step / 2 * a[1], z + step / 2 * a[2])
-            c = slope(x + step / 2 * b[0], y + step / 2 * b[1], z + step / 2 * b[2])
-            d = slope(x + step * c[0], y + step * c[1], z + step * c[2])
-            x += step / 6 * (a[0] + 2 * (b[0] + c[0]) + d[0])
-            y += step / 6 * (a[1] + 2 * (b[1] + c[1]) + d[1])
-            z += step / 6 * (a[2] + 2 * (b[2] + c[2]) + d[2])
-        out[row, 0], out[row, 1], out[row, 2] = x, y, z
+    n_steps, dt = settings.whole("n_steps", n_steps), settings.number("dt", dt, positive=True)
+    if given is None:
+        given = integrate(start, 2, settings.number("transient", transient))[1]
+    return integrate(_start(given, len(start), 1000), n_steps, dt)
 
 
 def lorenz63(
@@ -61,49 +66,100 @@ def lorenz63(
     >>> lorenz63(100).shape
     (100, 3)
     """
+    start = np.random.default_rng(random_state).normal([0, 0, 25], 5)
+    return _flow((systems.LORENZ63, 0.0, 5e-4), n_steps, dt, start, transient, initial_state)
 
-    def integrate(start: NDArray[Any], n_rows: int, interval: float) -> NDArray[Any]:
-        out, substeps = np.tile(start, (n_rows, 1)), max(1, math.ceil(interval / 5e-4))
-        compiled(_lorenz_rows)(out, interval / substeps, substeps)
-        return out
 
-    n_steps, dt = settings.whole("n_steps", n_steps), settings.number("dt", dt, positive=True)
+def rossler(
+    n_steps: int,
+    dt: float = 0.1,
+    random_state: int | None = 0,
+    *,
+    transient: float = 300.0,
+    initial_state: ArrayLike | None = None,
+) -> NDArray[Any]:
+    """The Rossler system with a and b 0.2, and c 5.7: (n_steps, 3). The arguments are `lorenz63`'s.
+
+    >>> rossler(100).shape
+    (100, 3)
+    """
+    start = np.random.default_rng(random_state).uniform([2, -1, 0], [8, 1, 0.1])
+    return _flow((systems.ROSSLER, 0.0, 2e-3), n_steps, dt, start, transient, initial_state)
+
+
+def lorenz96(
+    n_steps: int,
+    n_variables: int = 40,
+    forcing: float = 8.0,
+    dt: float = 0.05,
+    random_state: int | None = 0,
+    *,
+    transient: float = 50.0,
+    initial_state: ArrayLike | None = None,
+) -> NDArray[Any]:
+    """`x[i]' = (x[i + 1] - x[i - 2]) x[i - 1] - x[i] + forcing` on a ring: (n_steps, n_variables).
+
+    The other arguments are `lorenz63`'s.
+
+    >>> lorenz96(100).shape
+    (100, 40)
+    """
+    forcing, size = settings.number("forcing", forcing, most=100), settings.whole("n_variables", n_variables, 4)
+    start = np.random.default_rng(random_state).normal(forcing / 4, 1, size)
+    return _flow((systems.LORENZ96, forcing, 1e-3), n_steps, dt, start, transient, initial_state)
+
+
+def mackey_glass(
+    n_steps: int,
+    tau: float = 17.0,
+    dt: float = 1.0,
+    random_state: int | None = 0,
+    *,
+    transient: float = 1000.0,
+    initial_state: float | None = None,
+) -> NDArray[Any]:
+    """`x' = 0.2 x(t - tau) / (1 + x(t - tau)^10) - 0.1 x`: (n_steps,), sampled every `dt`.
+
+    It starts from a level past, and the first `transient` units of time are dropped. With an
+    `initial_state`, that is the level, and nothing is dropped.
+
+    >>> mackey_glass(100).shape
+    (100,)
+    """
+    from scipy.interpolate import CubicHermiteSpline
+
+    tau, dt = settings.number("tau", tau, positive=True), settings.number("dt", dt, positive=True)
+    times = dt * np.arange(settings.whole("n_steps", n_steps))
     if initial_state is None:
-        start = np.random.default_rng(random_state).normal([0, 0, 25], 5)
-        initial_state = integrate(start, 2, settings.number("transient", transient))[1]
-    return integrate(_start(initial_state, 3, 1000), n_steps, dt)
-
-
-def _etdrk4(length: float, n_points: int, step: float) -> Callable[[NDArray[Any]], NDArray[Any]]:
-    """One step of Cox and Matthews' exponential Runge-Kutta method, on Fourier coefficients."""
-    k = 2 * np.pi / length * np.arange(n_points // 2 + 1)
-    linear = step * (k**2 - k**4)
-    derivative = -0.5j * np.where(2 * np.arange(len(k)) == n_points, 0, k)
-    # These quotients cancel badly near z = 0; their means on a circle around z do not.
-    z = linear[:, None] + np.exp(1j * np.pi * (np.arange(32) + 0.5) / 32)
-    to_half, first, middle, last = (
-        step * derivative * quotient.mean(1).real
-        for quotient in (
-            (np.exp(z / 2) - 1) / z,
-            (np.exp(z) * (4 - 3 * z + z**2) - 4 - z) / z**3,
-            2 * (np.exp(z) * (z - 2) + 2 + z) / z**3,
-            (np.exp(z) * (4 - z) - 4 - 3 * z - z**2) / z**3,
+        initial_state, times = (
+            np.random.default_rng(random_state).uniform(0.5, 1.3),
+            times + settings.number("transient", transient),
         )
-    )
-    half, whole = np.exp(linear / 2), np.exp(linear)
+    lag = max(2, math.ceil(tau / 0.1))
+    x = np.full(lag + math.ceil(times[-1] * lag / tau) + 3, settings.number("initial_state", initial_state))
+    rates = np.zeros(len(x))
+    compiled(systems.mackey_glass_steps)(x, rates, lag, tau / lag)
+    return CubicHermiteSpline(tau / lag * np.arange(len(x) - lag - 1), x[lag:-1], rates[lag:-1])(times)
 
-    def square(v: NDArray[Any]) -> NDArray[Any]:
-        return np.fft.rfft(np.fft.irfft(v, n_points) ** 2)
 
-    def advance(v: NDArray[Any]) -> NDArray[Any]:
-        decayed, at_start = half * v, square(v)
-        a = decayed + to_half * at_start
-        at_a = square(a)
-        at_b = square(decayed + to_half * at_a)
-        at_end = square(half * a + to_half * (2 * at_b - at_start))
-        return whole * v + first * at_start + middle * (at_a + at_b) + last * at_end
+def narma(n_steps: int, order: int = 10, random_state: int | None = 0) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Atiya and Parlos' test of system identification: inputs u and outputs y, each (n_steps,). With n the order,
 
-    return advance
+        y[t] = 0.3 y[t - 1] + 0.05 y[t - 1] (y[t - 1] + ... + y[t - n]) + 1.5 u[t - n + 1] u[t] + 0.1
+
+    so `y[t]` is the output that follows `u[t]`. The order is at most 10. Inputs are uniform from 0 to
+    0.5, except that one is 0 on the rare steps where the recursion is about to run off to infinity.
+
+    >>> u, y = narma(100)
+    >>> y.shape
+    (100,)
+    """
+    if settings.whole("order", order) > 10:
+        raise ValueError(f"With these coefficients the order must be at most 10, not {order}.")
+    u = np.random.default_rng(random_state).uniform(0, 0.5, settings.whole("n_steps", n_steps) + 200)
+    y = np.zeros(len(u))
+    compiled(systems.narma_steps)(u, y, int(order))
+    return u[200:], y[200:]
 
 
 def kuramoto_sivashinsky(
@@ -134,7 +190,7 @@ def kuramoto_sivashinsky(
 
     def integrate(start: NDArray[Any], n_rows: int, interval: float) -> NDArray[Any]:
         substeps = max(1, math.ceil(interval / 0.0625))
-        advance = _etdrk4(length, n_points, interval / substeps)
+        advance = systems.etdrk4(length, n_points, interval / substeps)
         spectra = np.tile(np.fft.rfft(start), (n_rows, 1))
         for row in range(1, n_rows):
             v = spectra[row - 1]

@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from . import _settings as settings
 from ._clock import Clock, as_times
-from ._series import is_labelled
+from ._series import is_labelled, read_series
 
-__all__ = ["error_by_horizon", "forecast", "space_time"]
+__all__ = ["attractor", "error_by_horizon", "forecast", "space_time"]
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -108,4 +109,36 @@ def error_by_horizon(errors: ArrayLike, ax: Axes | None = None) -> Axes:
     ax.locator_params("x", integer=True)
     if isinstance(errors, pd.DataFrame):
         ax.legend(lines, [_literal(name) for name in frame.columns], frameon=False)
+    return ax
+
+
+def attractor(
+    series: ArrayLike, ax: Axes | None = None, *, columns: Any = None, lag: int | None = None, **style: Any
+) -> Axes:
+    """Draw one column against another: by default the first and the last, or all three on 3-D axes.
+
+    `columns` chooses others, by name or position. A single column is drawn against itself `lag` rows
+    earlier, by default where its autocorrelation has fallen to a half. `style` goes to `plot`, so a
+    second call can add a forecast.
+    """
+    ax, frame = _axes(ax), pd.DataFrame(series)
+    count, names = 3 if ax.name == "3d" else 2, list(frame.columns)
+    if columns is not None:
+        wanted = [columns] if np.isscalar(columns) else list(columns)
+        frame = frame[wanted] if set(wanted) <= set(names) else frame.iloc[:, wanted]
+    elif len(names) > count:
+        frame = frame.iloc[:, [0, -1] if count == 2 else [0, 1, 2]]
+    values = read_series(frame.to_numpy(), "series", gaps=True).values
+    labels = [_literal(name) if isinstance(name, str) else f"column {name}" for name in frame.columns]
+    if len(labels) == 1:
+        centred = np.nan_to_num(values[:, 0] - np.nanmean(values))
+        likeness = np.fft.irfft(abs(np.fft.rfft(centred, 2 * len(centred))) ** 2)
+        lag = max(1, int((likeness < likeness[0] / 2).argmax())) if lag is None else settings.whole("lag", lag)
+        values = np.column_stack([frame.shift(lag * back) for back in range(count)])
+        labels += [f"{labels[0]}, {lag * back} rows earlier" for back in range(1, count)]
+    if len(labels) != count:
+        raise ValueError(f"These axes take 1 or {count} columns, not {len(labels)}.")
+    style = {"linewidth": 0.5, **style}
+    ax.plot(*values.T, **style)
+    ax.set(**dict(zip(("xlabel", "ylabel", "zlabel"), labels, strict=False)))
     return ax

@@ -27,13 +27,13 @@ def _prior(trial: Trial) -> float:
 
 
 def _leaves_noise(naive: Any, judge: Judge) -> bool:
-    """Whether its one-step errors have no mean and no short correlations, by Box and Pierce's test.
+    """Whether its one-step errors have no mean and no correlation at short lags or its season, by Box and Pierce's test.
 
     All rows count here, so this is far surer than the held-out ones that a lucky model may have won on.
     """
     errors = np.nan_to_num(naive._left_of(judge.plan[0][0])[0].values / judge.spread)
     errors = errors / np.maximum(np.sqrt((errors**2).mean(0)), 1e-300)
-    terms = [errors.sum(0), *((errors[lag:] * errors[:-lag]).sum(0) for lag in range(1, 11))]
+    terms = [errors.sum(0), *((errors[lag:] * errors[:-lag]).sum(0) for lag in {*range(1, 11), *naive.seasons})]
     return bool(special.chdtrc(np.size(terms), np.square(terms).sum() / len(errors)) > 0.01)
 
 
@@ -63,14 +63,15 @@ def blend(trials: list[Trial], judge: Judge) -> dict[Trial, float]:
         weights = alone[losses.argmin()]
     for _ in range(min(8, int(judge.independent) - 2)):
         options = [pruned((1 - share) * weights + share * each) for share in (0.2, 0.5) for each in promising]
-        best = min(options, key=loss)
-        if loss(best) > loss(weights) - _WORTH_A_MEMBER:
+        better = min(options, key=loss)
+        if loss(better) > loss(weights) - _WORTH_A_MEMBER:
             break
-        weights = best
+        weights = better
     if naive.any():
-        simplest = np.where(naive, losses, np.inf).argmin()
+        white = np.array([trial.kind in NAIVE and _leaves_noise(trial.fitted, judge) for trial in trials])
+        simplest = np.where(white if white.any() and losses[naive].min() > _EXACT else naive, losses, np.inf).argmin()
         tested = judge.independent >= _ENOUGH_TO_GIVE_UP
-        margin = 3.0 if _leaves_noise(trials[simplest].fitted, judge) else 0.5
+        margin = 3.0 if white[simplest] else 0.5
         if losses[simplest] < _EXACT or (tested and not judge.beats(mean(weights), trials[simplest].forecasts, margin)):
             weights = alone[simplest]
     return {trials[i]: round(float(weights[i]), 3) for i in np.argsort(-weights, kind="stable") if weights[i]}

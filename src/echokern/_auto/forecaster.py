@@ -23,19 +23,12 @@ from .._seasons import find_seasons
 from .._series import NothingToLearnError, require_rows
 from .blend import NAIVE, blend
 from .describe import describe
+from .outliers import without_outliers
 from .trials import Trial, newest, strays
 
 _USUAL_HORIZON, _LONGEST_JUDGED, _USUAL_CALIBRATION, _SEARCHED_ROWS = 150, 500, 1000, 100_000
-_STEADYING = (
-    1,
-    30,
-    1e3,
-    1e5,
-    1e8,
-    1e12,
-    1e20,
-    1e32,
-)  # factors on alpha, tried in turn if a refit strays where its trial did not
+# Factors on alpha, tried in turn if a refit strays where its trial did not.
+_STEADYING = (1, 5, 30, 1e3, 1e5, 1e8, 1e12, 1e20, 1e32)
 
 
 class AutoForecaster(BaseForecaster):
@@ -66,7 +59,8 @@ class AutoForecaster(BaseForecaster):
     trials_ : a table of the candidates, best first.
     validation_error_, naive_error_ : the mean absolute errors on the held-out rows, in standard
         deviations, of the chosen model and of the best naive forecast.
-    is_naive_, interrupted_ : whether nothing beat that forecast, and whether Ctrl-C was pressed.
+    is_naive_, interrupted_, has_outliers_ : whether nothing beat that forecast, Ctrl-C was pressed, or
+        values far outside the rest were taken for gaps. Each gives a warning.
     seasons_, horizon_ : the seasons and the horizon that the search used.
 
     Examples
@@ -77,6 +71,7 @@ class AutoForecaster(BaseForecaster):
     """
 
     best_estimator_: BaseForecaster
+    summary_: str
     _records_: list[dict[str, Any]]
 
     def __init__(
@@ -101,17 +96,24 @@ class AutoForecaster(BaseForecaster):
     def fit(self, y: ArrayLike, X: ArrayLike | None = None) -> Self:
         """Search, fit and calibrate on a series, or on several. `X` holds known inputs, row for row."""
         super().fit(y, X)
-        if self.is_naive_ or self.interrupted_:
+        if self.is_naive_ or self.interrupted_ or self.has_outliers_:
             warnings.warn(self.summary_, stacklevel=2)
         return self
 
     def _fitted(self, given: Given) -> Self:
-        if given.layout.single:
-            require_rows(given.series, "y", FEWEST_ROWS, "a search")
+        require_rows(given.series, "y", FEWEST_ROWS if given.layout.single else 2, "a search")
         given = given._replace(places=given.places or ([0] if given.layout.single else None))
-        model = self._begun(given)
+        model, (given, remark) = self._begun(given), without_outliers(given)
         with progress(self.verbose) as report, blas_threads_for(0):  # large solves take their threads back
             model._choose(given, report)
+        model.summary_, model.has_outliers_ = model.summary_ + remark, bool(remark)
+        return model
+
+    def _without_search(self, given: Given) -> Self:
+        """Fitted on other rows, with the same choice and calibration."""
+        model = self._begun(given)
+        model.best_estimator_ = clone(self.best_estimator_)._fitted(without_outliers(given)[0])
+        model.calibration_ = self.calibration_
         return model
 
     def _choose(self, given: Given, report: Report) -> None:
@@ -151,16 +153,18 @@ class AutoForecaster(BaseForecaster):
             if wanted and held < wanted <= given.series.lengths.max() - FEWEST_ROWS:
                 self._calibrate_further(given, wanted)
         except KeyboardInterrupt:
-            if not given.layout.single:
+            if not (given.places and holdout.train.places and given.layout.single):
                 raise
-            self.best_estimator_ = validated._passed(searched.part(holdout.train.n_rows, searched.n_rows))
+            learned = holdout.train.places[0] - given.places[0] + holdout.train.n_rows
+            self.best_estimator_ = validated._passed(given.part(learned, given.n_rows))
             self.interrupted_ = True
             self.summary_ += " The last fit was interrupted, so it has not learned from the held-out rows."
 
     def _calibrate_further(self, given: Given, horizon: int) -> None:
         """The search left too few rows to see this far, so a copy is fitted on fewer."""
         with suppress(NothingToLearnError):
-            self.calibration_ = held_out_calibration(self.best_estimator_, given, horizon)
+            further = held_out_calibration(self.best_estimator_, given, horizon)
+            self.calibration_ = further if len(further.scale) > self.calibrated_horizon_ else self.calibration_
 
     def _record(
         self, records: list[dict[str, Any]], trials: list[Trial], chosen: dict[Trial, float], judge: Judge

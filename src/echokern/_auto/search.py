@@ -28,16 +28,17 @@ class Effort(NamedTuple):
     samples: int  # reservoirs in a round
     rounds: int
     finalists: int
-    features: int  # the most in any model
-    work: float  # the most rows times features squared in the last fit of a model, and about that in the delays' trials
+    features: int  # the most in a reservoir
+    work: float  # the most rows times features squared in the last fit of a model, and a third of that in the delays' trials
 
 
 EFFORTS = {
     "quick": Effort(16, 4, 1, 1, 512, 3e10),
-    "normal": Effort(32, 8, 3, 2, 2048, 3e11),
+    "normal": Effort(32, 8, 3, 2, 2048, 6e11),
     "thorough": Effort(64, 16, 5, 4, 4096, 3e12),
 }
 _SMALL_UNITS, _SMALL_ROWS, _ROWS_PER_FEATURE = 200, 2000, 16
+_MORE_FOR_DELAYS = 1.5  # polynomials come in few sizes, far apart
 _WIDE_PATH = (1e-28, 1e-22, 1e-17, 1e-12, 1e-9, 1e-6, 1e-3, 1e-1, 1e1)
 _EXACT_KERNEL_ROWS, _LEAST_KERNEL_ALPHA = 2500, 1e-9
 # In the loss's units: how far behind the best a family is still worth work, and a lead that needs no adjustment.
@@ -64,7 +65,6 @@ class Search:
         self._report, self._done, self._tried = report, 0.0, set[tuple[Track, Rung]]()
         self._sampler = qmc.Sobol(spaces.WITHOUT_MEMORY.shape[1], seed=common["random_state"])
         self._n_rows = holdout.train.n_rows + sum(holdout.sizes)
-        self._most_features = int(min(effort.features, max(300, (effort.work / self._n_rows) ** 0.5)))
         self._unrestricted = len(families) == len(FAMILIES)
         self._components = spaces.projections(holdout.train)
         self._usual = min(len(self._components) - 1, 3)  # the projection that the first trials use
@@ -138,6 +138,9 @@ class Search:
             return []
         return sorted({float(f"{np.clip(best.inner.alpha_ * 10**step, 1e-30, 1e5):.1g}") for step in steps})
 
+    def _most_features(self, factor: float = 1) -> int:
+        return int(min(factor * self.effort.features, max(300, (self.effort.work / self._n_rows) ** 0.5)))
+
     def _rows(self, n_features: int) -> int:
         return max(_SMALL_ROWS, _ROWS_PER_FEATURE * n_features)
 
@@ -155,7 +158,9 @@ class Search:
     def _probe(self, track: Track) -> None:
         if "delays" in self.families:
             for rung in spaces.first_rungs(self._usual, len(self._components), nonlinear=track.adjusted is None):
-                self._try_delays(track, rung, [*_WIDE_PATH[6 if track.adjusted else 1 :], 1e3], 600)
+                self._try_delays(
+                    track, rung, [*_WIDE_PATH[6 if track.adjusted else 1 :], 1e3], min(600, self._most_features())
+                )
         if {"reservoir", "kernel"} & set(self.families):
             points = list(self._sampler.random(self.effort.samples * (1 if track.adjusted else 2)))
             for number, point in enumerate(points if track.adjusted else [*spaces.WITHOUT_MEMORY, *points]):
@@ -170,7 +175,7 @@ class Search:
         """Return the work done: none if it was tried before, or is too large for the rows or the effort."""
         train, rung, size = track.train, rung.plain(), self._size(track, rung)
         shortest = min(train.series.lengths.min(), *self.holdout.begins)
-        fits = size <= min(most, self._most_features, train.n_rows * (0.8 if rung.degree > 1 else np.inf))
+        fits = size <= min(most, train.n_rows * (0.8 if rung.degree > 1 else np.inf))
         if (track, rung) in self._tried or not fits or 3 * rung.lags > shortest + 1:
             return 0
         self._tried.add((track, rung))
@@ -180,15 +185,19 @@ class Search:
 
     def _climb(self, track: Track) -> None:
         """Move to the best neighbouring delay line until none is better."""
-        work, visited = 0.0, set[Rung]()
+        work, visited, most = 0.0, set[Rung](), self._most_features(_MORE_FOR_DELAYS)
+        if self._components[self._usual] and not track.adjusted:
+            # For a wide field, cubic terms are too many for the first trials, and too far from their best to climb to.
+            for place in range(self._usual, -1, -1):
+                work = work or self._try_delays(track, Rung(2, 3, place, False), _WIDE_PATH[4:7], most)
         while (
             (best := self.best(track, "delays")) and best.point not in visited and len(visited) < 3 * self.effort.rounds
         ):
             visited.add(best.point)
             for rung in sorted(best.point.neighbours(len(self._components)), key=partial(self._size, track)):
-                if work < self.effort.work / 2:
+                if work < self.effort.work / 3:
                     alphas = self._alphas(track, "delays", (-2.5, -1, 0, 1, 2.5))
-                    work += self._try_delays(track, rung, alphas, self._most_features)
+                    work += self._try_delays(track, rung, alphas, most)
                 if (now := self.best(track, "delays")) and now.loss < best.loss - _STRIDE:
                     break
 
@@ -211,8 +220,8 @@ class Search:
                 self._try_reservoir(track, point, self._alphas(track, "reservoir", (-2, -0.7, 0.7, 2)))
 
     def _grow(self, track: Track) -> None:
-        rows = min(track.train.n_rows, self._rows(self._most_features))
-        n_units = min(self._most_features, max(512, 1 << (track.train.n_rows // 2).bit_length()))
+        rows = min(track.train.n_rows, self._rows(self._most_features()))
+        n_units = min(self._most_features(), max(512, 1 << (track.train.n_rows // 2).bit_length()))
         alphas = self._alphas(track, "reservoir", (-2, -1, 0, 1, 2))
         for number, trial in enumerate(self.leaders(track, "reservoir", self.effort.finalists)):
             model: Any = self._reservoir(track, trial.point, n_units)

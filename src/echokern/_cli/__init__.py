@@ -25,6 +25,10 @@ app = typer.Typer(
 class System(StrEnum):
     lorenz63 = "lorenz63"
     kuramoto_sivashinsky = "kuramoto-sivashinsky"
+    rossler = "rossler"
+    lorenz96 = "lorenz96"
+    mackey_glass = "mackey-glass"
+    narma = "narma"
 
 
 class Effort(StrEnum):
@@ -193,11 +197,11 @@ def update(
 def simulate(
     system: Annotated[System, Argument(help="The system.")],
     steps: Annotated[int, Option(min=1, help="How many rows to make.")] = 2000,
-    dt: Annotated[float | None, Option(help="The time between rows: by default 0.02 and 0.25.")] = None,
+    dt: Annotated[float | None, Option(help="The time between rows. Each system has its own default.")] = None,
     seed: Seed = 0,
     output: Output = None,
 ) -> None:
-    """Print a trajectory of a chaotic system as CSV."""
+    """Print a trajectory of a system as CSV."""
     from . import commands
 
     commands.simulate(system, steps, dt, seed, output)

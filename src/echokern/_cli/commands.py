@@ -1,5 +1,6 @@
 """What the commands do."""
 
+import inspect
 import warnings
 from functools import partial
 from pathlib import Path
@@ -44,7 +45,7 @@ class Fitting(NamedTuple):
 
     def fit(self, data: Data, horizon: int | None) -> "AutoForecaster":
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*No model beat")  # the summary says so
+            warnings.filterwarnings("ignore", "(Stopped early|No model beat|Chose )")  # the summary says it all
             model = self.model(data, horizon).fit(data.y, data.known)
         note(model.summary_)
         return model
@@ -108,7 +109,9 @@ def forecast(
             frames, data = [each.rename_axis("steps ahead") for each in frames], None
         future, *bounds = frames
         outputs.draw(partial(draw_forecast, future.iloc[:0] if data is None else data.y, future, bounds))
-        named = (each.add_suffix(suffix) for each, suffix in zip(bounds, ("_lower", "_upper"), strict=False))
+        named = [each.add_suffix(suffix) for each, suffix in zip(bounds, ("_lower", "_upper"), strict=False)]
+        for name in (name for each in named for name in each if name in future):
+            raise ValueError(f"An interval's column would be named {name!r}, as one of the file's is. Rename that one.")
         outputs.write(pd.concat([future, *named], axis=1).rename_axis(future.index.name or "time"))
 
 
@@ -130,7 +133,8 @@ def backtest(
         model = fitting.model(data, horizon)
         result = backtest(model, data.y, horizon, data.known, origins, refit=str(refit), coverage=coverage)
         note(getattr(result.model, "summary_", ""))
-        note(f"From {origins} origins, the first at {result.origins[0]}:")
+        season = f", with a season of {result.season} rows" * bool(result.season)
+        note(f"From {origins} origins, the first at {result.origins[0]}{season}:")
         note(result.summary.rename_axis(None).to_string(float_format="{:.4g}".format, na_rep=""))
         outputs.draw(lambda figure: result.plot(figure.subplots()))
         outputs.write(result.by_horizon)
@@ -160,10 +164,13 @@ def simulate(system: str, steps: int, dt: float | None, seed: int, output: Path 
     from .. import datasets
 
     with Outputs([], output) as outputs:
-        if system == "lorenz63":
-            dt = 0.02 if dt is None else dt
-            frame = pd.DataFrame(datasets.lorenz63(steps, dt, seed), columns=["x", "y", "z"])
+        generate = getattr(datasets, system.replace("-", "_"))
+        if system == "narma":
+            if dt:
+                raise ValueError("narma goes in whole steps, so it takes no --dt.")
+            dt, frame = 1, pd.DataFrame(dict(zip("uy", generate(steps, random_state=seed), strict=True)))
         else:
-            dt = 0.25 if dt is None else dt
-            frame = pd.DataFrame(datasets.kuramoto_sivashinsky(steps, dt=dt, random_state=seed)).add_prefix("u")
+            dt = inspect.signature(generate).parameters["dt"].default if dt is None else dt
+            frame = pd.DataFrame(generate(steps, dt=dt, random_state=seed))
+            frame = frame.add_prefix("u") if frame.shape[1] > 3 else frame.rename(columns=dict(enumerate("xyz")))
         outputs.write(frame.set_index(pd.Index(np.round(np.arange(steps) * dt, 12), name="time")))

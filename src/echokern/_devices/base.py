@@ -74,6 +74,9 @@ class Device(Protocol):
         if size > 1 << 26 and size > (free := self.free_memory()):
             raise MemoryError(f"{what} needs {size / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free. {advice}")
 
+    def pool(self, pools: Array, owners: NDArray[Any], shares: NDArray[Any], rows: Array) -> None:
+        """Add `shares[i, k]` of row i to `pools[k, owners[i]]` for k of 0 and 1, and keep the maximum in `pools[2]`."""
+
     # Linear algebra, in float64.
 
     def product(self, left: Array, right: Array, add_to: Array = None) -> Array:

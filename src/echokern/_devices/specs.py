@@ -23,7 +23,7 @@ class HadamardWeights:
 
 @dataclass(frozen=True, eq=False)
 class DenseWeights:
-    """`W = radius * matrix`. The draws are kept in float32, which halves the memory traffic."""
+    """`W = radius * matrix`. Our own draws are kept in float32, which halves the memory traffic."""
 
     matrix: NDArray[Any]  # (M, N)
     radius: float
@@ -111,5 +111,11 @@ class MeasuredKernel(NamedTuple):
     sizes: Any
 
 
-Spec = ReservoirSpec | DelaySpec | KernelSpec
+@dataclass(frozen=True, eq=False)
+class CompositeSpec:
+    parts: list[Any]  # of reservoirs, delay lines or other composites
+    layered: bool  # whether each part reads the one before it, and not the input
+
+
+Spec = ReservoirSpec | DelaySpec | KernelSpec | CompositeSpec
 Fusable = ReservoirSpec | DelaySpec | MeasuredKernel

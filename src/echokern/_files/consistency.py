@@ -12,6 +12,7 @@ from .._adjusted import Adjusted
 from .._auto.forecaster import AutoForecaster
 from .._base import BaseForecaster
 from .._categories import indicators
+from .._classifier import Classifier
 from .._devices import specs
 from .._devices.activations import ACTIVATIONS
 from .._ensemble import Ensemble
@@ -22,6 +23,8 @@ from .._maths.kernel import memory_of
 from .._maths.smoothing import HEAD
 from .._maths.training import Rows
 from .._maths.weights import transform_size
+from .._regressor import Steps
+from .._supervised import Supervised
 from .._transformer import SeriesTransformer
 
 
@@ -87,6 +90,17 @@ def _sizes(features: SeriesTransformer) -> tuple[int, int]:
     """The numbers of features and of state entries."""
     spec, width = features.spec_, settings.whole("n_features_in_", features.n_features_in_)
     _expect(isinstance(spec, features._spec_type), "the feature map")
+    return _spec_sizes(spec, width)
+
+
+def _spec_sizes(spec: Any, width: int) -> tuple[int, int]:
+    if isinstance(spec, specs.CompositeSpec):
+        sizes: list[tuple[int, int]] = []
+        for part in spec.parts:
+            _expect(not isinstance(part, specs.KernelSpec), "a part")
+            sizes.append(_spec_sizes(part, sizes[-1][0] if sizes and spec.layered else width))
+        n_features, state_size = map(sum, zip(*sizes, strict=True))
+        return n_features, state_size
     if isinstance(spec, specs.ReservoirSpec):
         return _reservoir(spec, width)
     if isinstance(spec, specs.KernelSpec):
@@ -180,7 +194,35 @@ def _any_forecaster(model: Any) -> None:
         _expect(isinstance(model, AutoForecaster), "the kind of model")
 
 
+def _supervised(model: Any) -> None:
+    (n_features, state_size), width = _sizes(model._features_), model._features_.n_features_in_
+    _floats("the scaling", (model.scaling_.offset, (width,)), (model.scaling_.scale, (width,)))
+    _expect(model.scaling_.basis is None and (model.scaling_.scale > 0).all(), "the scaling")
+    if isinstance(model, Classifier):
+        count = len(model.classes_)
+        _floats(
+            "the readout",
+            (model.weights_, (np.clip(len(model.weights_), 2, 3), n_features, count)),
+            (model.intercept_, (count,)),
+        )
+        return
+    count, memory = len(model.readout_.intercept), model.memory_
+    _floats("the readout", *zip(model.readout_, ((count, n_features), (count, width), (count,)), strict=True))
+    _expect(model.n_features_in_ == width and settings.whole("washout", model.washout_, 0) >= 0, "the input")
+    if model.state_ is not None:
+        _floats("the state", (model.state_, (1, state_size)))
+        _expect(model.state_.dtype == np.float64, "the state")
+    if isinstance(memory, Steps):
+        _rows(Rows(*memory), (width, count), np.float64)
+    elif memory is not None:
+        size = 1 + n_features + width * bool(model.input_weight_)
+        _expect(sorted(np.concatenate([columns for columns, _ in memory])) == list(range(count)), "the sums")
+        for columns, sums in memory:
+            _floats("the sums", (sums.matrix, (size, size)), (sums.right, (size, len(columns))))
+
+
 def check_model(model: Any) -> None:
-    _expect(isinstance(model, BaseForecaster | SeriesTransformer), "the kind of model")
+    checks = {BaseForecaster: _any_forecaster, SeriesTransformer: _sizes, Supervised: _supervised}
+    (check,) = (check for kind, check in checks.items() if isinstance(model, kind))
     if any(name.endswith("_") for name in vars(model)):
-        _any_forecaster(model) if isinstance(model, BaseForecaster) else _sizes(model)
+        check(model)

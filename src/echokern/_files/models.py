@@ -13,11 +13,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from .._adjusted import Adjusted
 from .._auto.forecaster import AutoForecaster
+from .._classifier import Classifier
 from .._clock import Clock
+from .._composite import Deep, Parallel
 from .._delays import Delays
 from .._devices import specs
 from .._devices.base import LinearReadout, is_tensor, to_host
@@ -32,6 +35,7 @@ from .._maths.profile import Profile
 from .._maths.ridge import Summary
 from .._maths.smoothing import Smoother
 from .._maths.training import Rows
+from .._regressor import Regressor, Steps
 from .._reservoir import Reservoir
 from .._scaling import Scaling
 from .._schema import Layout, Schema
@@ -45,6 +49,7 @@ _TYPES: dict[str, Any] = {
     for kind in (
         *(AutoForecaster, Adjusted, Ensemble, Calibration, Logarithm, Profile, Smoother),
         *(Forecaster, Reservoir, RecurrentKernel, Delays),
+        *(Regressor, Steps, Classifier, Parallel, Deep, specs.CompositeSpec),
         *(specs.ReservoirSpec, specs.HadamardWeights, specs.DenseWeights, specs.SparseWeights),
         *(specs.KernelSpec, specs.Recursion, specs.DelaySpec),
         *(Recipe, Schema, Scaling, Layout, Clock, Origin, LinearReadout, Sums, Summary, Archive, Rows),
@@ -76,6 +81,11 @@ class _Encoder:
             return value
         if isinstance(value, np.integer | np.floating | np.bool_):
             return value.item()
+        if isinstance(value, np.ndarray) and value.dtype.kind in "OU":  # a classifier's labels
+            return {"type": "labels", "items": self.encode(value.tolist(), where), "text": value.dtype.kind == "U"}
+        if sparse.issparse(value):
+            links = value.tocoo()
+            return {"type": "sparse", "items": self.encode([links.data, links.row, links.col, links.shape], where)}
         if isinstance(value, np.ndarray) or is_tensor(value):
             self.arrays.append(to_host(value))
             return {"type": "array", "file": f"{len(self.arrays) - 1}.npy"}
@@ -153,6 +163,11 @@ class _Decoder:
         kind = node["type"]
         if kind == "array":
             return self._array(node["file"])
+        if kind == "labels":
+            return np.array(self.decode(node["items"]), str if node["text"] else object)
+        if kind == "sparse":
+            values, rows, columns, shape = self.decode(node["items"])
+            return sparse.coo_array((values, (rows, columns)), shape)
         if kind == "index":
             return pd.Index([node["label"]], node["dtype"], name=self.decode(node["name"]))
         if kind in ("list", "tuple"):

@@ -130,17 +130,17 @@ def stream(
 ) -> Iterator[tuple[int, Array]]:
     """Drive all series from rest, a buffer at a time. Yield the first row's number and the filled rows.
 
-    If given, `start` is the first series' state instead, and `last` receives the final state of each series.
+    If given, `start` holds the first state of each series instead, and `last` receives the final state of each series.
     """
     ends = np.cumsum(lengths)
-    carried = features.rest(1) if start is None else start
-    limit = features.limit(carried, inputs)
+    carried = features.rest(1) if start is None else start[:1]
+    limit = features.limit(carried if start is None else start, inputs)
     for begin in range(0, len(inputs), len(buffer)):
         end = min(begin + len(buffer), len(inputs))
         present = slice(np.searchsorted(ends, begin, side="right"), np.searchsorted(ends, end) + 1)
         starts = ends[present] - lengths[present]
-        states, block = features.rest(len(starts)), buffer[: end - begin]
-        if starts[0] < begin or not begin:
+        states, block = features.rest(len(starts)) if start is None else start[present] * 1.0, buffer[: end - begin]
+        if starts[0] < begin:
             states[:1] = carried
         parts = np.minimum(ends[present], end) - np.maximum(starts, begin)
         states = drive(features, inputs[begin:end], parts, states, block, column)

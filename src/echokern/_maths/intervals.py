@@ -16,6 +16,7 @@ from .logarithm import Logarithm
 MOST_COVERAGE = 0.99
 LEVELS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.925, 0.95, 0.975, MOST_COVERAGE])
 _KNOTS, _POOLED, _MOST_POOLED = 16, 200, 100_000
+_MOST_ZEROS = 0.1  # with more, the leaps to and from zero would make a logarithm's intervals huge
 
 
 def origins_to_measure(horizon: int, width: int) -> int:
@@ -53,8 +54,6 @@ class Calibration:
     @classmethod
     def of(cls, forecasts: NDArray[Any], truth: NDArray[Any], span: int) -> "Calibration":
         rows, horizon = truth.reshape(-1, truth.shape[2]).astype(float), truth.shape[1]
-        if np.isnan(rows).all(0).any():
-            raise ValueError("A column has only gaps in the rows that errors would be measured on.")
 
         def misfit(warp: Logarithm) -> NDArray[Any]:
             """Each column's negative log-likelihood, were the warped errors Laplace's."""
@@ -62,7 +61,7 @@ class Calibration:
             scale = _scales(errors)
             return np.nansum(errors / scale + np.log(scale) - np.log(warp.slope(truth)), (0, 1))
 
-        warp = Logarithm.of(rows)
+        warp = Logarithm.of(rows, (rows == 0).mean(0) < _MOST_ZEROS)
         if warp.knee.any():
             warp = Logarithm.of(rows, misfit(warp) < misfit(Logarithm.of(rows, False)))
         errors = _errors(forecasts, truth, warp)

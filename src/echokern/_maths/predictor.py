@@ -53,7 +53,7 @@ class Predictor:
             out[array(~sound)] = np.nan
         return out
 
-    def _move(self, rows: Rows, states: Array, reach: float) -> Origin:
+    def move(self, rows: Rows, states: Array, reach: float) -> Origin:
         """Read rows without gaps, from states that are about to read each series' first."""
         device = self.features.device
         states = drive(self.features, step_inputs(device, rows), rows.lengths - 1, states)
@@ -67,7 +67,7 @@ class Predictor:
             rows, states, reach = rows.after(device, start.last), device.array(start.states), start.reach
         known = bridged(device, rows.known, rows.lengths)
         if not has_gaps(rows.y):
-            return self._move(rows._replace(known=known), states, reach)
+            return self.move(rows._replace(known=known), states, reach)
         parts = [
             self._through_gaps(
                 Rows(rows.y, known, rows.lengths).part(end - length, end), states[i : i + 1], reach, bool(start)
@@ -85,12 +85,12 @@ class Predictor:
         recent = whole[whole <= len(missing) - _REMEMBERED].max(initial=0)
         first = max(recent, 0 if warm else whole[0] + min(self.washout, whole[-1] - whole[0]) if len(whole) else 0) + 1
         for row in (first + np.flatnonzero(missing[first:])).tolist():
-            origin = self._move(filled.part(done, row), states, reach)
+            origin = self.move(filled.part(done, row), states, reach)
             ahead = np.minimum(row + np.arange(self.leads or 1), len(missing) - 1)
             guess = self.run(origin, rows.known[device.array(ahead)][None], 1)[0, 0]
             filled.y[row] = xp.where(xp.isnan(rows.y[row]) & ~xp.isnan(guess), guess, filled.y[row])
             states, done = origin.states, row - 1
-        return self._move(filled.part(done, len(missing)), states, reach)
+        return self.move(filled.part(done, len(missing)), states, reach)
 
     def origins(self, rows: Rows, cuts: NDArray[Any]) -> Origin:
         """The origins after the first `cuts[i]` rows of one series. No later row reaches origin i."""

@@ -26,6 +26,15 @@ class Summary:
     matrix: Array
     right: Array
 
+    @classmethod
+    def of_nothing(cls, width: int, n_targets: int) -> "Summary":
+        return cls(False, np.zeros((width, width)), np.zeros((width, n_targets)))
+
+    def faded(self, weight: float) -> "Summary":
+        """With every row's squared error multiplied by `weight`."""
+        factor = weight**0.5 if self.is_factor else weight
+        return self if weight == 1 else Summary(self.is_factor, self.matrix * factor, self.right * factor)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Summary, (self.is_factor, to_host(self.matrix), to_host(self.right))
 
@@ -85,7 +94,8 @@ def _factorise(device: Device, blocks: Blocks, width: int) -> tuple[Array, Array
     upper, projected = device.zeros((width, width), float).T, None
     for design, targets in blocks:
         projected = device.zeros((width, targets.shape[1]), float) if projected is None else projected
-        upper, projected = device.qr_update(upper, projected, design, targets)
+        if len(design):
+            upper, projected = device.qr_update(upper, projected, design, targets)
     return upper, projected
 
 

@@ -80,6 +80,7 @@ class TrainingSet:
     leads: int
     start: Array = None  # the state that a single series starts from, if not rest
     last: Array = None  # once the blocks of a single series have been read, its state before its last row
+    weights: NDArray[Any] | None = None  # of each step's squared error
 
     @property
     def _edges(self) -> tuple[int, int, int]:
@@ -113,7 +114,11 @@ class TrainingSet:
                 design[:, 1:features_end] = self.features.whiten(design[:, 1:features_end])
             ahead = device.array(predicted[begin + kept, None] + np.arange(self.leads))
             design[:, inputs_end:] = self.rows.known[ahead[:, 1:]].reshape(len(kept), width - inputs_end)
-            yield design, device.array(self.rows.y[ahead].reshape(len(kept), -1), float)
+            targets = device.array(self.rows.y[ahead].reshape(len(kept), -1), float)
+            if self.weights is not None:
+                roots = device.array(self.weights[begin + kept, None] ** 0.5)
+                design, targets = design * roots, targets * roots
+            yield design, targets
 
     def unexplained(self, weights: Array) -> float:
         """The share of the next row's variance that these weights miss, averaged over its columns."""

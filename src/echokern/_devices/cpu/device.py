@@ -13,7 +13,7 @@ from ..base import Array, Device, DType, Loops, to_host
 from ..specs import Fusable
 from . import moments
 from .cells import plan
-from .compiler import traced
+from .compiler import compiled, traced
 from .kernel_cell import kernel_block
 from .loops import CompiledLoops
 from .threads import blas_threads_for, n_shares, share, split
@@ -31,6 +31,16 @@ class _Functions:
 def _as_fortran(matrix: Array) -> tuple[Array, bool]:
     """A view that BLAS reads without a copy, and whether it is transposed."""
     return (matrix, False) if matrix.flags.f_contiguous else (matrix.T, True)
+
+
+def _pool(pools: Array, owners: Array, shares: Array, rows: Array) -> None:
+    for i, owner in enumerate(owners):
+        first, second, largest, row = pools[0, owner], pools[1, owner], pools[2, owner], rows[i]
+        early, late = shares[i]
+        for column in range(len(row)):
+            first[column] += early * row[column]
+            second[column] += late * row[column]
+            largest[column] = max(largest[column], row[column])
 
 
 class Cpu(Device):
@@ -69,6 +79,9 @@ class Cpu(Device):
         )
         share([partial(apply, dots[part], lefts[part], rights) for part in parts])
         return dots
+
+    def pool(self, pools: Array, owners: Array, shares: Array, rows: Array) -> None:
+        compiled(_pool)(pools, owners, shares, rows)
 
     def product(self, left: Array, right: Array, add_to: Array = None) -> Array:
         (a, flip_a), (b, flip_b) = _as_fortran(left), _as_fortran(right)

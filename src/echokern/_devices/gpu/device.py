@@ -84,6 +84,12 @@ class Torch(Device):
         cached = torch.cuda.memory_reserved(self.place) - torch.cuda.memory_allocated(self.place)
         return int(torch.cuda.mem_get_info(self.place)[0] + cached)
 
+    def pool(self, pools: Array, owners: Any, shares: Any, rows: Array) -> None:
+        owners, shares = self.array(owners), self.array(shares)
+        for k in range(2):
+            pools[k].index_add_(0, owners, rows * shares[:, k, None])
+        pools[2].scatter_reduce_(0, owners[:, None].expand_as(rows), rows, "amax")
+
     def product(self, left: Array, right: Array, add_to: Array = None) -> Array:
         return left @ right if add_to is None else add_to.addmm_(left, right)
 

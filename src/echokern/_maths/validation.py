@@ -1,0 +1,33 @@
+"""Predictions of rows by ridge fits that did not see them, for choosing `alpha`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._devices.base import Array, Device, to_host
+from .ridge import ridge
+
+
+def across_folds(device: Device, design: Array, targets: Array, n_folds: int, alphas: Sequence[float]) -> NDArray[Any]:
+    """(alphas, rows, targets). Each fold is a run of neighbouring rows, since those are alike in a series."""
+    parts = []
+    for fold in np.array_split(np.arange(len(design)), min(n_folds, len(design))):
+        kept, held = device.array(np.delete(np.arange(len(design)), fold)), design[fold[0] : fold[-1] + 1]
+        blocks = [(design[kept], targets[kept])]
+        solution = ridge(device, blocks.copy, len(kept), design.shape[1], alphas)
+        parts.append(np.stack([to_host(device.product(held, weights)) for weights in solution.weights]))
+    return np.concatenate(parts, axis=1)
+
+
+def leaving_one_out(device: Device, features: Array, targets: Array, alphas: Sequence[float]) -> NDArray[Any]:
+    """The same for independent rows, each left out alone, in closed form. `features` has no column of ones."""
+    n_rows, gram = len(features), device.zeros((len(features), len(features)), float)
+    device.add_gram(gram, (features - features.mean(0)).T)
+    values, vectors = (to_host(each) for each in device.eigh(gram))
+    # Centring the vectors takes the constant out of the fit's reach, as a free intercept does.
+    vectors, truth = vectors - vectors.mean(0), to_host(targets)
+    gains = 1 / (np.maximum(values, 0) + np.array(alphas)[:, None])
+    duals = vectors @ (gains[:, :, None] * (vectors.T @ truth))
+    return truth - duals / np.maximum(gains @ (vectors**2).T, np.finfo(float).tiny * n_rows)[:, :, None]

@@ -1,0 +1,160 @@
+"""What a fitted model has learned about a system, and what a reservoir can hold."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from . import _settings as settings
+from ._adjusted import Adjusted
+from ._base import BaseForecaster
+from ._devices.base import to_host
+from ._devices.cpu.threads import blas_threads_for
+from ._ensemble import Ensemble
+from ._forecaster import Forecaster
+from ._labelled import by_name, names_of
+from ._maths.lyapunov import spectrum
+from ._maths.predictor import Origin
+from ._regressor import Regressor
+from ._scaling import mean_and_spread
+from ._schema import read_given
+from ._series import read_series
+from ._transformer import SeriesTransformer
+
+__all__ = ["compare_long_run", "kaplan_yorke_dimension", "lyapunov_spectrum", "memory_capacity"]
+
+
+def _closed_loop_of(model: Any) -> Forecaster:
+    if not isinstance(model, BaseForecaster):
+        raise ValueError(f"model must be a fitted forecaster, not {model!r}.")
+    check_is_fitted(model)
+    if isinstance(model, Adjusted) or model._leads or model.schema_.known_width:
+        raise ValueError(
+            "A Lyapunov spectrum needs a loop that runs by itself: no known inputs, direct strategy, seasons or "
+            "trend. Fit a Forecaster on the series alone."
+        )
+    if isinstance(model, Forecaster):
+        return model
+    return _closed_loop_of(model._parts[int(model.weights_.argmax()) if isinstance(model, Ensemble) else 0])
+
+
+def lyapunov_spectrum(
+    model: BaseForecaster,
+    dt: float = 1.0,
+    *,
+    n_exponents: int | None = None,
+    n_steps: int = 50_000,
+    history: ArrayLike | None = None,
+) -> NDArray[Any]:
+    """The largest Lyapunov exponents of a forecaster's closed loop, per unit of time, largest first.
+
+    Nearby forecasts run for `n_steps` from the model's origin, or from the end of `history`, and
+    their differences are made orthonormal every few steps (Benettin et al., 1980). The default is an
+    exponent for each column, from 3 to 10. Of a blend, the heaviest member is measured.
+
+    A model with memory has exponents of its own, which can come before the system's most negative ones.
+
+    >>> from echokern import Delays, Forecaster
+    >>> x = [0.3]
+    >>> for _ in range(500):
+    ...     x.append(3.9 * x[-1] * (1 - x[-1]))
+    >>> model = Forecaster(Delays(1, degree=2), alpha=0).fit(x)
+    >>> lyapunov_spectrum(model, n_exponents=1, n_steps=5000).round(1)
+    array([0.5])
+    """
+    loop, dt = _closed_loop_of(model), settings.number("dt", dt, positive=True)
+    predictor = loop._predictor_in(np.dtype(float))
+    if history is not None:
+        rows = loop.schema_.scaled(
+            read_given(history, None, ("history", "X"), loop.schema_), predictor.features.device, float
+        )
+        origin = predictor.read(rows)
+    elif loop.origin_ is None:
+        raise ValueError("This model has learned from several series, so it needs a history to start from.")
+    else:
+        origin = loop.origin_
+    states, last = (to_host(each)[:1].astype(float) for each in (origin.states, origin.last))
+    count = int(np.clip(last.size, 3, 10)) if n_exponents is None else settings.whole("n_exponents", n_exponents)
+    if count > states.size + last.size:
+        raise ValueError(f"This model's state has {states.size + last.size} numbers, too few for {count} exponents.")
+    with blas_threads_for(0):
+        return (
+            spectrum(predictor, Origin(states, last, origin.reach), count, settings.whole("n_steps", n_steps, 100)) / dt
+        )
+
+
+def kaplan_yorke_dimension(exponents: ArrayLike) -> float:
+    """The number of exponents whose sum is zero, taken largest first and with a share of the last.
+
+    >>> round(kaplan_yorke_dimension([0.906, 0, -14.572]), 3)
+    2.062
+    """
+    ordered = -np.sort(-read_series(exponents, "exponents", 1).values[:, 0])
+    sums = np.append(0, ordered.cumsum())
+    if sums[-1] >= 0:
+        raise ValueError(f"These {len(ordered)} exponents do not sum to less than zero. Compute more of them.")
+    whole = int((sums[1:] >= 0).sum())
+    return float(whole + sums[whole] / -ordered[whole])
+
+
+def memory_capacity(
+    features: SeriesTransformer,
+    max_delay: int = 200,
+    *,
+    n_steps: int = 10_000,
+    by_delay: bool = False,
+    random_state: int | None = 0,
+) -> Any:
+    """How many past inputs a linear readout can recall (Jaeger, 2002).
+
+    It is the sum, over delays from 1 to `max_delay`, of the squared correlation between white input
+    of variance 1 and its recall. Readouts are fitted on `n_steps` rows and measured on as many others.
+    With `by_delay`, the terms are returned as a Series.
+
+    >>> from echokern import Delays
+    >>> round(memory_capacity(Delays(lags=8), max_delay=20), 1)
+    7.0
+    """
+    max_delay, n_steps = settings.whole("max_delay", max_delay), settings.whole("n_steps", n_steps, 100)
+    noise = settings.generator(random_state, "memory").uniform(-(3**0.5), 3**0.5, 2 * (n_steps + max_delay))
+    inputs, past = noise[max_delay:], np.lib.stride_tricks.sliding_window_view(noise, max_delay)[:-1, ::-1]
+    model = Regressor(features, alpha=1e-12, washout=max_delay, standardize=False, input_weight=0)
+    model.fit(inputs[:-n_steps], past[:-n_steps])
+    pair = past[-n_steps:], model.predict(inputs[-n_steps:], follow=True)
+    true, recalled = (each - each.mean(0) for each in pair)
+    terms = (true * recalled).sum(0) ** 2 / np.maximum((true**2).sum(0) * (recalled**2).sum(0), np.finfo(float).tiny)
+    return pd.Series(terms, pd.RangeIndex(1, max_delay + 1, name="delay")) if by_delay else float(terms.sum())
+
+
+def compare_long_run(data: ArrayLike, forecast: ArrayLike) -> pd.DataFrame:
+    """How alike a long forecast and the data are, after they have parted. They need not be equally long.
+
+    Each column gets a row of two distances, which are 0 for a perfect likeness:
+
+    - `distribution`: Wasserstein's between the values, in the data's standard deviations;
+    - `spectrum`: Hellinger's between the power spectra by Welch's method, which is at most 1.
+
+    Two stretches of the data itself show how small a distance their length allows.
+
+    >>> t = np.arange(5000)
+    >>> compare_long_run(np.sin(0.3 * t), np.sin(0.9 * t)).round(1).to_dict("records")
+    [{'distribution': 0.0, 'spectrum': 1.0}]
+    """
+    from scipy import signal, stats
+
+    names = names_of(data)
+    true = to_host(read_series(data, "data").values)
+    made = to_host(read_series(by_name(forecast, names, "forecast"), "forecast", true.shape[1]).values)
+    if (shortest := min(len(true), len(made))) < 64:
+        raise ValueError(f"A comparison needs at least 64 rows of each series, not {shortest}.")
+    mean, spread = mean_and_spread(true)
+    true, made = ((each - mean) / np.where(spread > 0, spread, 1) for each in (true, made))
+    powers = (signal.welch(each, nperseg=min(shortest // 8, 1024), axis=0)[1] for each in (true, made))
+    first, second = (np.sqrt((power + 1e-300) / (power + 1e-300).sum(0)) for power in powers)
+    distances = {
+        "distribution": [stats.wasserstein_distance(*pair) for pair in zip(true.T, made.T, strict=True)],
+        "spectrum": np.sqrt(((first - second) ** 2).sum(0) / 2),
+    }
+    return pd.DataFrame(distances, names)
