@@ -23,6 +23,7 @@ from .._seasons import find_seasons
 from .._series import NothingToLearnError, require_rows
 from .blend import NAIVE, blend
 from .describe import describe
+from .ledger import Ledger
 from .outliers import without_outliers
 from .trials import Trial, newest, strays
 
@@ -134,16 +135,17 @@ class AutoForecaster(BaseForecaster):
         held = max(holdout.sizes)
         self.horizon_ = _judged_horizon(wanted, held)
         judge = Judge.of(holdout, self.horizon_, effort.origins, also_short=not wanted or wanted > _USUAL_HORIZON)
-        search = Search(holdout, judge, effort, families, {"random_state": seed, "device": self.device}, report)
+        ledger = Ledger(judge)
+        search = Search(holdout, ledger, effort, families, {"random_state": seed, "device": self.device}, report)
         self.interrupted_ = False
         try:
             search.run(self.seasons_)
         except KeyboardInterrupt:
-            if not search.trials:
+            if not ledger.trials:
                 raise
             self.interrupted_ = True
         chosen = blend(search.finalists(), judge)
-        self._record(search.records, search.trials, chosen, judge)
+        self._record(ledger.records, ledger.trials, chosen, judge)
 
         report(0.85, "Measuring the errors, and fitting on all rows")
         validated = _combined(chosen, holdout.train, [trial.fitted for trial in chosen])

@@ -28,22 +28,22 @@ _TRENDS: tuple[dict[str, Any], ...] = (
 WITHOUT_MEMORY = np.array([[0, scale, 0.64, 1, 0, 1] for scale in (0.15, 0.3, 0.55)])
 
 
-def adjustments(given: Given, seasons: list[float]) -> Iterator[tuple[Adjusted, bool]]:
-    """Each with whether its level follows the data closely. One that does not leaves more to an inner model."""
+def adjustments(given: Given, seasons: list[float]) -> Iterator[Adjusted]:
+    """Some whose level follows the data closely, and some slow ones that leave more to an inner model."""
     logs = (True, False) if Logarithm.of(given.values).knee.any() else (False,)
     whole = [season for season in seasons if not season % 1 and given.n_rows > 10 * season]
     for log in logs:
         common: dict[str, Any] = {"log": log, "seasons": seasons}
         for trend in _TRENDS:
-            yield Adjusted(**common, **trend, season_rate="auto" if seasons else 0.0), True
+            yield Adjusted(**common, **trend, season_rate="auto" if seasons else 0.0)
         if seasons:
-            yield Adjusted(log=log, drift=0.5), True
-        yield Adjusted(**common, level_rate=0), False
+            yield Adjusted(log=log, drift=0.5)
+        yield Adjusted(**common, level_rate=0)
         for rate in (0.003, 0.03):
             if given.n_rows * rate > 3:
-                yield Adjusted(**common, level_rate=rate), False
+                yield Adjusted(**common, level_rate=rate)
                 for season_rate in (0.1, 0.3) * bool(whole):
-                    yield Adjusted(**common, level_rate=rate, season_rate=season_rate), False
+                    yield Adjusted(**common, level_rate=rate, season_rate=season_rate)
 
 
 def projections(given: Given) -> list[int | None]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,7 +52,16 @@ class Trial:
         return self.fitted.forecaster_ if isinstance(self.fitted, Adjusted) else self.fitted
 
 
-def plain_trial(kind: str, model: BaseForecaster, holdout: Holdout, judge: Judge) -> Trial:
+class Job(NamedTuple):
+    kind: str
+    model: Forecaster
+    alphas: Sequence[float]
+    rows: int
+    point: Any
+
+
+def plain_trial(test: tuple[Holdout, Judge], named: tuple[str, BaseForecaster]) -> Trial:
+    (holdout, judge), (kind, model) = test, named
     fitted = model._fitted(holdout.train)
     forecasts = np.concatenate([fitted._along(each, cuts, judge.horizon) for each, cuts in judge.plan])
     return Trial(kind, fitted, forecasts, judge.loss(forecasts), holdout.train.n_rows)
@@ -90,11 +99,11 @@ class Track:
             begin = max(0, int(cuts[0]) - _WARM_UP)
             self._plan.append((left.part(begin, left.n_rows), cuts - begin, restore))
 
-    def run(self, kind: str, model: Forecaster, alphas: Sequence[float], rows: int, point: Any) -> list[Trial]:
+    def run(self, job: Job) -> list[Trial]:
         """A trial for each alpha, from one factorisation and one pass over the held-out rows. None if it cannot fit."""
-        train, horizon = newest(self.train, rows), self.judge.horizon
+        train, horizon = newest(self.train, job.rows), self.judge.horizon
         try:
-            path = model._path(train, alphas)
+            path = job.model._path(train, job.alphas)
             starts = [(path[0]._starts(left, cuts, horizon), restore) for left, cuts, restore in self._plan]
         except (DivergenceError, NothingToLearnError):
             return []
@@ -103,5 +112,5 @@ class Track:
             parts = [restore(to_host(inner._run(*start, horizon, float))) for start, restore in starts]
             inner.memory_, forecasts = None, np.concatenate(parts)
             fitted = inner if self.adjusted is None else self.adjusted._holding(inner)
-            trials.append(Trial(kind, fitted, forecasts, self.judge.loss(forecasts), train.n_rows, self, point))
+            trials.append(Trial(job.kind, fitted, forecasts, self.judge.loss(forecasts), train.n_rows))
         return trials
