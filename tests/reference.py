@@ -136,3 +136,32 @@ def smoothed(y, level_rate, slope_rate, season_rate, damping, period, horizon):
             slope += slope_rate * error
             season[t % period] += season_rate * error
     return np.array(out[-horizon:])
+
+
+def local_forecast(states, regression, y, X, patch, halo, periodic, shared, alpha):
+    """One patch at a time, running each from the start at every step. `X` goes on past `y`."""
+    shape, n_rows = y.shape[1:], len(y)
+    corners = list(
+        itertools.product(*(sorted({min(at, size - patch) for at in range(0, size, patch)}) for size in shape))
+    )
+
+    def design(field, corner):
+        for axis, wraps in enumerate(np.broadcast_to(periodic, len(shape)), 1):
+            places = corner[axis - 1] + np.arange(-halo, patch + halo)
+            field = field.take(places, axis, mode="wrap" if wraps else "clip")
+        inputs = np.hstack([field.reshape(len(field), -1), X[1 : len(field) + 1]])
+        return np.hstack([states(inputs), inputs])
+
+    def core(corner):
+        return tuple(slice(at, at + patch) for at in corner)
+
+    problems = [(design(y[:-1], each), y[1:, *core(each)].reshape(n_rows - 1, -1)) for each in corners]
+    if shared:
+        problems = [tuple(map(np.vstack, zip(*problems, strict=True)))] * len(corners)
+    readouts = [regression(alpha).fit(*problem) for problem in problems]
+    while len(y) < len(X):
+        row = np.empty(shape)
+        for corner, readout in reversed(list(zip(corners, readouts, strict=True))):
+            row[core(corner)] = readout.predict(design(y, corner)[-1:]).reshape([patch] * len(shape))
+        y = np.concatenate([y, row[None]])
+    return y[n_rows:]

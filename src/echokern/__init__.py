@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ._files.reading import read_table
     from ._forecaster import Forecaster
     from ._kernel import RecurrentKernel
+    from ._local import LocalForecaster
     from ._maths.feature_map import DivergenceError
     from ._regressor import Regressor
     from ._reservoir import Reservoir
@@ -29,6 +30,7 @@ __all__ = [
     "DivergenceError",
     "Ensemble",
     "Forecaster",
+    "LocalForecaster",
     "Parallel",
     "RecurrentKernel",
     "Regressor",
@@ -53,6 +55,7 @@ _HOMES = {
     "Ensemble": "._ensemble",
     "DivergenceError": "._maths.feature_map",
     "Forecaster": "._forecaster",
+    "LocalForecaster": "._local",
     "Parallel": "._composite",
     "RecurrentKernel": "._kernel",
     "Regressor": "._regressor",
@@ -68,7 +71,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version(__name__)
     if name in _HOMES:
         return getattr(import_module(_HOMES[name], __name__), name)
-    if name in __all__:
+    if name in (*__all__, "cluster", "sktime"):  # those two need extras, so `import *` leaves them out
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -165,7 +165,7 @@ def backtest(
         raise ValueError(f"model must be a forecaster such as ek.AutoForecaster(), not {model!r}.")
     horizon, refit = settings.whole("horizon", horizon), settings.choice("refit", refit, ("model", "search", "none"))
     coverage = coverage and settings.number("coverage", coverage, positive=True, most=MOST_COVERAGE)
-    if not (given := read_training(y, X)).layout.single:
+    if not (given := read_training(y, X, model._grid)).layout.single:
         raise ValueError("A backtest takes one series. Call it for each.")
     given, cuts = given._replace(places=[0]), _cuts(given.n_rows, horizon, settings.whole("n_origins", n_origins), step)
     known, first = bridged(get_device("cpu"), to_host(given.known), given.series.lengths), given.part(0, cuts[0])

@@ -30,8 +30,8 @@ from ._series import (
 _SCORE_HORIZON, _SCORE_ORIGINS, _WORST_ERROR = 20, 32, 1e3
 
 
-def read_training(y: ArrayLike, X: ArrayLike | None) -> Given:
-    given = read_given(y, X, ("y", "X"), None)
+def read_training(y: ArrayLike, X: ArrayLike | None, grid: tuple[int, ...] | None = None) -> Given:
+    given = read_given(y, X, ("y", "X"), None, grid=grid)
     refuse_channels_as_series(given.series, "y")
     refuse_transposed(given.series, "y")
     return given
@@ -67,6 +67,11 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
     def _parts(self) -> list["BaseForecaster"]:
         """The fitted forecasters inside this one."""
         return []
+
+    @property
+    def _grid(self) -> tuple[int, ...] | None:
+        """The shape that one row may have."""
+        return None
 
     @property
     def _has_origin(self) -> bool:
@@ -107,7 +112,7 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
 
     def fit(self, y: ArrayLike, X: ArrayLike | None = None) -> Self:
         """Fit on a series, (T,) or (T, d), or on several. `X` holds known inputs, row for row."""
-        return self._become(self._fitted(read_training(y, X)))
+        return self._become(self._fitted(read_training(y, X, self._grid)))
 
     def _read_next(self, y: Any, X: Any) -> Given:
         check_is_fitted(self)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,22 +10,21 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
 from . import _settings as settings
-from ._base import BaseForecaster, read_training
+from ._base import read_training
 from ._devices import get_device
-from ._devices.base import Array, LinearReadout, to_host
-from ._learning import Archive, Learned, Recipe, Sums, learn
-from ._maths.gaps import bridged
+from ._devices.base import LinearReadout
+from ._learning import Archive, Learned, Recipe, learn
 from ._maths.predictor import Origin, Predictor
 from ._maths.training import Rows
 from ._readouts import RegressorReadout, placed
 from ._reservoir import Reservoir
 from ._scaling import mean_and_spread
 from ._schema import Given, Schema
-from ._series import require_rows
+from ._stepping import SteppingForecaster
 from ._transformer import SeriesTransformer, learnable
 
 
-class Forecaster(BaseForecaster):
+class Forecaster(SteppingForecaster):
     """Learn to predict a series' next row, then feed the predictions back to forecast.
 
     The step that predicts `y[t]` reads `y[t - 1]` and the known inputs `X[t]`. Its prediction is a
@@ -51,6 +51,7 @@ class Forecaster(BaseForecaster):
     strategy : "recursive" feeds predictions back. "direct" fits one readout for all leads.
     horizon : the number of leads, for the direct strategy.
     stride : learn from one step in this many. The state still reads every row.
+    solver : "iterative" holds no square matrix. "auto" turns to it only where one would not fit in memory.
     dtype : the precision of the features. The ridge sums are always float64.
     random_state : the seed of the noise, and of a `readout` that has none.
     device : "cpu", or "cuda" or "cuda:N" for a GPU.
@@ -61,8 +62,9 @@ class Forecaster(BaseForecaster):
     alpha_, washout_ : the values that were used.
     columns_, input_columns_ : the names of the columns of `y` and `X`, or None.
     end_ : the label of the newest row read, or None.
-    solver_ : "cholesky", "qr", "dual cholesky", "dual qr", "kernel cholesky", "kernel eigh"
-        or "readout".
+    solver_ : "cholesky", "qr", "dual cholesky", "dual qr", "streamed dual", "iterative",
+        "kernel cholesky", "kernel eigh" or "readout".
+    residual_ : the iterative solver's relative residual, or None.
 
     Examples
     --------
@@ -72,11 +74,6 @@ class Forecaster(BaseForecaster):
     True
     """
 
-    memory_: Sums | Archive | None
-    origin_: Origin | None
-    reach_: float
-    recipe_: Recipe
-    _features_: SeriesTransformer
     readout_: LinearReadout | RegressorReadout
 
     def __init__(
@@ -93,6 +90,7 @@ class Forecaster(BaseForecaster):
         strategy: str = "recursive",
         horizon: int | None = None,
         stride: int = 1,
+        solver: str = "auto",
         dtype: Any = "float64",
         random_state: int | None = 0,
         device: str = "cpu",
@@ -108,6 +106,7 @@ class Forecaster(BaseForecaster):
         self.strategy = strategy
         self.horizon = horizon
         self.stride = stride
+        self.solver = solver
         self.dtype = dtype
         self.random_state = random_state
         self.device = device
@@ -135,7 +134,8 @@ class Forecaster(BaseForecaster):
             raise ValueError(f"components is {components}, but y has only {given.series.width} columns.")
         model = self._begun(given, Schema.of(given, self.standardize, components))
         model._features_, model.reach_ = features, 0.0
-        model.recipe_ = model._recipe(given)
+        spread = mean_and_spread(given.values)[1] if self.noise else np.zeros(given.series.width)
+        model.recipe_ = model._recipe(int(given.series.lengths.min()), spread)
         model._require_a_step(given)
         rows = model._scaled(given)
         learned = learn(model.recipe_, features, model._device, rows, alphas, self.readout)
@@ -144,44 +144,23 @@ class Forecaster(BaseForecaster):
             fitted._adopt(learned, number, rows if len(rows.lengths) == 1 else None)
         return path
 
-    def _recipe(self, given: Given) -> Recipe:
-        leads, noise, scaling = None, settings.number("noise", self.noise), self.schema_.scaling
+    def _recipe(self, shortest: int, spread: NDArray[Any]) -> Recipe:
+        leads, iterative = None, settings.choice("solver", self.solver, ("auto", "iterative")) == "iterative"
         if settings.choice("strategy", self.strategy, ("recursive", "direct")) == "direct":
             if self.horizon is None:
                 raise ValueError('strategy="direct" needs the horizon up front: Forecaster(..., horizon=H).')
             leads = settings.whole("horizon", self.horizon)
-        automatic = min(100, int(given.series.lengths.min()) // 10)
-        washout = automatic if self.washout == "auto" else settings.whole("washout", self.washout, 0)
-        return Recipe(
-            max(washout, self._features_._min_history),
-            settings.number("input_weight", self.input_weight),
-            leads,
-            settings.whole("stride", self.stride),
-            noise * scaling.spreads(mean_and_spread(given.values)[1]) if noise else np.zeros(scaling.width),
-            int(settings.generator(self.random_state, "noise").integers(2**63)),
-            settings.precision(self.dtype).name,
-        )
-
-    def _require_a_step(self, given: Given) -> None:
-        leads = self.recipe_.leads or 1
-        reason = f"a washout of {self.washout_}" + f" with {leads} leads" * (leads > 1)
-        require_rows(given.series, "y", self.washout_ + leads + 1, reason)
+        return replace(super()._recipe(shortest, spread), leads=leads, iterative=iterative)
 
     def _adopt(self, learned: Learned, number: int, rows: Rows | None, start: Origin | None = None) -> None:
         """Take on a readout, and move the origin to the end of `rows`: the data as it is, without noise."""
-        self._features_, self.solver_ = learned.features, learned.fitted.solver
+        self._features_, self.solver_, self.residual_ = learned.features, learned.fitted.solver, learned.fitted.residual
         self.readout_, self.alpha_ = learned.fitted.readouts[number], learned.fitted.alphas[number]
         self.memory_, self.reach_, self.origin_ = learned.memory, max(self.reach_, learned.reach), None
         if rows and learned.last_state is not None:
             self.origin_ = Origin(learned.last_state, rows.y[-1:] * 1.0, self.reach_).on_host()
         elif rows:
             self.origin_ = self._predictor.read(rows, start).on_host()
-
-    def _passed(self, given: Given) -> Self:
-        model, rows = self._moved(given), self._scaled(given)
-        model.origin_ = self._predictor.read(rows, self.origin_).on_host()
-        model.memory_ = self.memory_ and self.memory_.passing(rows, self.recipe_)
-        return model
 
     def _taught(self, given: Given) -> Self:
         model, rows = self._moved(given), self._scaled(given)
@@ -198,64 +177,9 @@ class Forecaster(BaseForecaster):
             model._adopt(learned, 0, rows if start else None, start)
         return model
 
-    def _run(self, origin: Origin, known: Array, horizon: int, dtype: Any) -> Array:
-        """From scaled known inputs to forecasts in the data's units."""
-        return self.schema_.scaling.undo(get_device(self._device), self._predictor.run(origin, known, horizon), dtype)
-
-    def _ahead(self, horizon: int, known: Array, history: Given | None) -> Array:
-        origin = self.origin_ if history is None else self._predictor.read(self._scaled(history))
-        assert origin is not None
-        known = self.schema_.known_scaling.apply(get_device(self._device), known, self.recipe_.dtype)
-        return self._run(origin, known, horizon, (self.layout_ if history is None else history.layout).dtype)
-
-    def _starts(self, given: Given, cuts: NDArray[Any], horizon: int) -> tuple[Origin, Array]:
-        """The origins at these cuts and their known inputs, which serve every readout of one `_path`."""
-        rows, device = self._scaled(given), get_device(self._device)
-        ahead = np.minimum(cuts[:, None] + np.arange(self._leads or horizon), given.n_rows - 1)
-        return self._predictor.origins(rows, cuts), bridged(device, rows.known, rows.lengths)[device.array(ahead)]
-
-    def _along(self, given: Given, cuts: NDArray[Any], horizon: int) -> NDArray[Any]:
-        return to_host(self._run(*self._starts(given, cuts, horizon), horizon, float))
-
-    def _scaled(self, given: Given) -> Rows:
-        return self.schema_.scaled(given, get_device(self._device), self.recipe_.dtype)
-
-    @property
-    def _device(self) -> str:
-        return self._features_.device if self.device == "cpu" else self.device
-
-    @property
-    def _predictor(self) -> Predictor:
-        return self._predictor_in(np.dtype(self.recipe_.dtype))
-
     def _predictor_in(self, dtype: np.dtype[Any]) -> Predictor:
         features = self._features_._map(self._device, dtype)
         return Predictor(features, placed(self.readout_, features), self.recipe_.leads, self.washout_, self.reach_)
-
-    @property
-    def features_(self) -> Any:
-        """A copy, so that refitting it cannot part the weights from the readout."""
-        return copy.copy(self._features_)
-
-    @property
-    def washout_(self) -> int:
-        return self.recipe_.washout
-
-    @property
-    def _has_origin(self) -> bool:
-        return self.origin_ is not None
-
-    @property
-    def _can_learn(self) -> bool:
-        return self.memory_ is not None
-
-    @property
-    def _min_history(self) -> int:
-        return self._features_._min_history
-
-    @property
-    def _leads(self) -> int | None:
-        return self.recipe_.leads
 
     @property
     def regressor_(self) -> Any:

@@ -30,6 +30,7 @@ class Recipe:
     noise: NDArray[Any]  # its standard deviation in each scaled column
     seed: int
     dtype: str
+    iterative: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +92,53 @@ def _usable(
     return usable & (since > left_out), left_out, quiet
 
 
+class Prepared(NamedTuple):
+    """Series made ready to learn from, and what must be known of them to go on afterwards."""
+
+    rows: Rows  # on the device, with their gaps bridged
+    inputs: Array  # with the training noise
+    usable: NDArray[Any]
+    start: Array  # the state that they start from, if not rest
+    steps: int
+    recovery: int
+    quiet: int
+    noise_state: dict[str, Any]
+
+    def problem(self, features: SeriesTransformer, device_name: str, recipe: Recipe) -> TrainingSet:
+        feature_map, leads = features._map(device_name, np.dtype(recipe.dtype)), recipe.leads or 1
+        return TrainingSet(feature_map, self.rows, self.inputs, self.usable, recipe.input_weight, leads, self.start)
+
+    def sums(self, summary: Summary, noisy_state: Array) -> Sums:
+        return Sums(summary, self.steps, self.recovery, self.quiet, self.noise_state, noisy_state)
+
+
+def prepare(
+    recipe: Recipe,
+    min_history: int,
+    device_name: str,
+    rows: Rows,
+    sums: Sums | None = None,
+    origin: Origin | None = None,
+) -> Prepared:
+    """For a first fit; or with `sums`, as rows that are new series or that follow on from `origin`."""
+    device, rng = get_device(device_name), np.random.default_rng(recipe.seed)
+    rows, done, start = Rows(device.array(rows.y), device.array(rows.known), rows.lengths), 0, None
+    if sums:
+        rng.bit_generator.state = sums.noise_state
+    if sums and origin:
+        done, rows = sums.steps, rows.after(device, origin.last)
+        start = device.array(origin.states if sums.noisy_state is None else sums.noisy_state)
+
+    usable, left_out, quiet = _usable(rows, recipe, min_history, sums, origin is not None)
+    if not (sums or usable.any()):
+        raise NothingToLearnError("There is nothing to learn from: every step after the washout touches a gap.")
+    filled = Rows(bridged(device, rows.y, rows.lengths), bridged(device, rows.known, rows.lengths), rows.lengths)
+    inputs, width = step_inputs(device, filled), len(recipe.noise)
+    if recipe.noise.any():
+        inputs[:, :width] += device.array(recipe.noise * rng.standard_normal((len(inputs), width)))
+    return Prepared(filled, inputs, usable, start, done + len(inputs), left_out, quiet, dict(rng.bit_generator.state))
+
+
 def learn(
     recipe: Recipe,
     features: SeriesTransformer,
@@ -101,39 +149,19 @@ def learn(
     sums: Sums | None = None,
     origin: Origin | None = None,
 ) -> Learned:
-    """Fit from the start, or add to `sums` rows that are new series or that follow on from `origin`."""
-    device, rng = get_device(device_name), np.random.default_rng(recipe.seed)
-    given, rows = rows, Rows(device.array(rows.y), device.array(rows.known), rows.lengths)
-    done, start = 0, None
-    if sums:
-        rng.bit_generator.state = sums.noise_state
-    if sums and origin:
-        done, rows = sums.steps, rows.after(device, origin.last)
-        start = device.array(origin.states if sums.noisy_state is None else sums.noisy_state)
-
-    usable, left_out, quiet = _usable(rows, recipe, features._min_history, sums, origin is not None)
-    if not (sums or usable.any()):
-        raise NothingToLearnError("There is nothing to learn from: every step after the washout touches a gap.")
-    filled = Rows(bridged(device, rows.y, rows.lengths), bridged(device, rows.known, rows.lengths), rows.lengths)
-    inputs, noisy = step_inputs(device, filled), bool(recipe.noise.any())
-    if noisy:
-        inputs[:, : len(recipe.noise)] += device.array(
-            recipe.noise * rng.standard_normal((len(inputs), len(recipe.noise)))
-        )
+    """Fit from the start, or add to `sums`, as `prepare` describes."""
+    prepared, noisy = prepare(recipe, features._min_history, device_name, rows, sums, origin), bool(recipe.noise.any())
     if not sums:
-        features = clone(features)._fit(Inputs(inputs, rows.lengths - 1, usable, device_name))
-    feature_map = features._map(device_name, np.dtype(recipe.dtype))
-    training = TrainingSet(feature_map, filled, inputs, usable, recipe.input_weight, recipe.leads or 1, start)
-
+        features = clone(features)._fit(Inputs(prepared.inputs, rows.lengths - 1, prepared.usable, device_name))
+    training = prepared.problem(features, device_name, recipe)
     if regressor is None:
-        fitted = fit_ridge(training, alphas, sums.summary if sums else None)
+        fitted = fit_ridge(training, alphas, sums.summary if sums else None, recipe.iterative)
     else:
         fitted = Fitted([RegressorReadout.fit(regressor, training, recipe.seed % 2**31)], [None], "readout")
     memory: Sums | Archive
-    if fitted.summary is None or recipe.leads or feature_map.whitens:
-        memory = Archive(given.on_host())
+    if fitted.summary is None or recipe.leads or training.features.whitens:
+        memory = Archive(rows.on_host())
     else:
-        noisy_state = to_host(training.last) if noisy else None
-        memory = Sums(fitted.summary, done + len(inputs), left_out, quiet, dict(rng.bit_generator.state), noisy_state)
-    clean = not (noisy or has_gaps(rows.y))
-    return Learned(features, fitted, memory, reach_of(filled.y, filled.known), training.last if clean else None)
+        memory = prepared.sums(fitted.summary, to_host(training.last) if noisy else None)
+    clean, reach = not (noisy or has_gaps(rows.y)), reach_of(prepared.rows.y, prepared.rows.known)
+    return Learned(features, fitted, memory, reach, training.last if clean else None)

@@ -5,9 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
 Report = Callable[[float, str], None]  # the share done, and what is happening
 
 _SECONDS_BETWEEN_LINES = 10
@@ -15,6 +12,9 @@ _SECONDS_BETWEEN_LINES = 10
 
 @contextmanager
 def progress(shown: bool) -> Iterator[Report]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
     console, last = Console(stderr=True), time.monotonic()
     if shown and console.is_terminal:
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()

@@ -1,25 +1,31 @@
 """Fit a readout: ridge regression, or any scikit-learn regressor."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import get_tags
 
 from ._devices import get_device
-from ._devices.base import Array, LinearReadout, to_host
+from ._devices.base import Array, Device, LinearReadout, to_host
+from ._maths import large_ridge
 from ._maths.closed_loop import Readout
 from ._maths.feature_map import FeatureMap
 from ._maths.kernel_ridge import kernel_ridge
 from ._maths.ridge import Solution, Summary, ridge
-from ._maths.training import TrainingSet
+from ._maths.training import TrainingSet, linear_readout, unexplained
+from ._progress import progress
 
 # alpha="auto": clean data keeps the least, and noisy data gets this share of its unexplained variance.
-_LEAST_ALPHA, _ALPHA_PER_ERROR = 1e-4, 0.3
+LEAST_ALPHA, _ALPHA_PER_ERROR = 1e-4, 0.3
+_SURELY_FITS, _LEAST_STREAMED_ALPHA = 1 << 30, 1e-8
+_MOST_ITERATED = 1e11  # rows times features: past this, each of many passes takes minutes, so it must be asked for
 
 
 class Fitted(NamedTuple):
@@ -27,31 +33,71 @@ class Fitted(NamedTuple):
     alphas: Sequence[float | None]
     solver: str
     summary: Summary | None = None
+    residual: float | None = None
 
 
-def _solve(training: TrainingSet, alphas: Sequence[float], earlier: Summary | None, new_rows: bool = True) -> Solution:
+def _large_solver(device: Device, n_rows: int, width: int, least_alpha: float) -> Callable[..., Solution] | None:
+    """One that computes the rows again and again, if holding them or their square would take too much memory."""
+    if 16 * n_rows * width < _SURELY_FITS:
+        return None
+    if 16 * min(n_rows, width) ** 2 > (free := device.free_memory()):
+        return large_ridge.conjugate_gradients if n_rows * width <= _MOST_ITERATED else None
+    many = large_ridge.rows_held(device, width) < n_rows * 0.75 < width * 0.75
+    return (
+        large_ridge.streamed_dual
+        if many and (least_alpha > _LEAST_STREAMED_ALPHA or 32 * n_rows * width > free)
+        else None
+    )
+
+
+def _solve(
+    training: TrainingSet, alphas: Sequence[float], earlier: Summary | None, iterative: bool, new_rows: bool = True
+) -> Solution:
     """The weights are for the design as it is before whitening."""
-    features, n_rows = training.features, int(training.usable.sum())
-    if features.exact and not earlier:
-        return kernel_ridge(features.device, partial(training.blocks, whitened=False), n_rows, alphas, features.dtype)
-    solution = ridge(features.device, training.blocks if new_rows else list, n_rows, training.width, alphas, earlier)
+    features, device, n_rows = training.features, training.features.device, int(training.usable.sum())
+    if features.exact and not (earlier or iterative):
+        return kernel_ridge(device, partial(training.blocks, whitened=False), n_rows, alphas, features.dtype)
+    large = large_ridge.conjugate_gradients if iterative else _large_solver(device, n_rows, training.width, min(alphas))
+    if large and not earlier:
+        with progress(True) as report:
+            solution = large(device, training.blocks, n_rows, training.width, alphas, report)
+    else:
+        solution = ridge(device, training.blocks if new_rows else list, n_rows, training.width, alphas, earlier)
     for weights in solution.weights:
         weights[1 : 1 + features.n_features] = features.unwhiten(weights[1 : 1 + features.n_features])
     return solution
 
 
-def fit_ridge(training: TrainingSet, alphas: Sequence[float] | None, earlier: Summary | None) -> Fitted:
+def alpha_for(share_missed: float) -> float:
+    alpha = _ALPHA_PER_ERROR * share_missed
+    return float(f"{alpha:.2g}") if alpha > 2 * LEAST_ALPHA else LEAST_ALPHA
+
+
+def on_host(readout: LinearReadout) -> LinearReadout:
+    return LinearReadout(*(to_host(part).copy() for part in readout))
+
+
+def fit_ridge(
+    training: TrainingSet, alphas: Sequence[float] | None, earlier: Summary | None, iterative: bool = False
+) -> Fitted:
     """With no `alphas`, choose one from the one-step error of a first fit."""
-    solution = _solve(training, alphas or [_LEAST_ALPHA], earlier)
+    features, solution = training.features, _solve(training, alphas or [LEAST_ALPHA], earlier, iterative)
     if alphas is None:
-        alpha = _ALPHA_PER_ERROR * training.unexplained(solution.weights[0])
-        alphas = [float(f"{alpha:.2g}") if alpha > 2 * _LEAST_ALPHA else _LEAST_ALPHA]
-        if alphas != [_LEAST_ALPHA]:
-            solution = _solve(training, alphas, solution.summary, new_rows=solution.summary is None)
-    training.features.release()
-    readouts = (training.linear_readout(weights) for weights in solution.weights)
-    on_host = [LinearReadout(*(to_host(part).copy() for part in readout)) for readout in readouts]
-    return Fitted(on_host, alphas, solution.solver, solution.summary)
+        errors = training.squared_errors(solution.weights[0]) / training.usable.sum()
+        alphas = [alpha_for(unexplained(errors, to_host(training.rows.y).var(0, dtype=float)))]
+        if alphas != [LEAST_ALPHA]:
+            solution = _solve(training, alphas, solution.summary, iterative, new_rows=solution.summary is None)
+    if (solution.residual or 0) > large_ridge.TOLERANCE:
+        warnings.warn(
+            f"After {large_ridge.MOST_PASSES} passes the residual is {solution.residual:.1e}, above the goal of "
+            f"{large_ridge.TOLERANCE:.0e}. A larger alpha converges sooner.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    features.release()
+    sizes = features.n_features, training.inputs.shape[1], training.input_weight
+    readouts = [on_host(linear_readout(features.device, weights, *sizes)) for weights in solution.weights]
+    return Fitted(readouts, alphas, solution.solver, solution.summary, solution.residual)
 
 
 @dataclass(frozen=True)

@@ -27,11 +27,13 @@ class Layout:
     dtype: str
     names: list[Any] | None
     clock: Clock | None  # at the last row read
+    grid: tuple[int, ...] | None = None  # the shape that each row came in, if not flat
     tensors: bool = field(default=False, metadata={"saved": False})
 
     def restore(self, forecasts: Array) -> Any:
         """From (n, horizon, d)."""
         forecasts = as_tensor(forecasts) if self.tensors else to_host(forecasts)
+        forecasts = forecasts.reshape(*forecasts.shape[:2], *self.grid) if self.grid else forecasts
         if not self.single:
             return forecasts
         rows = forecasts[0, :, 0] if self.flat else forecasts[0]
@@ -60,6 +62,7 @@ class Given(NamedTuple):
     known_names: list[Any] | None = None
     categories: Categories | None = None  # what `known` was encoded from
     places: list[int] | None = None  # of the series' first rows, if they were cut from one series
+    grid: tuple[int, ...] | None = None
 
     @property
     def clock(self) -> Clock | None:
@@ -78,7 +81,7 @@ class Given(NamedTuple):
 
     def derived(self, values: NDArray[Any], known: NDArray[Any]) -> "Given":
         """Other series of the same lengths, without labels. Their known inputs are ours, and perhaps more."""
-        layout = replace(self.layout, dtype="float64", names=None, clock=None, tensors=False)
+        layout = replace(self.layout, dtype="float64", names=None, clock=None, grid=None, tensors=False)
         categories = self.categories and self.categories + [None] * (known.shape[1] - self.known.shape[1])
         return Given(
             replace(self.series, values=values), known, layout, [None], categories=categories, places=self.places
@@ -133,13 +136,25 @@ def _first(data: Any) -> Any:
     return data[0] if is_list_of_series(data) else data
 
 
+def _flattened(data: Any, grid: tuple[int, ...] | None) -> tuple[Any, bool]:
+    """With each 2-D grid of points as one row, and whether there were any."""
+    if is_list_of_series(data) and grid:
+        items, gridded = zip(*(_flattened(item, grid) for item in data), strict=True)
+        return list(items), gridded[0]
+    if grid and len(grid) == 2 and not is_labelled(data) and tuple(getattr(data, "shape", ()))[-2:] == grid:
+        return data.reshape(*data.shape[:-2], -1), True
+    return data, False
+
+
 def read_given(
-    y: Any, X: Any, titles: tuple[str, str], schema: "Schema | None", follows: Clock | bool = False
+    y: Any, X: Any, titles: tuple[str, str], schema: "Schema | None", follows: Clock | bool = False, grid: Any = None
 ) -> Given:
     """Validate series and their known inputs, against a fitted model's schema if there is one.
 
     `follows` is the clock of the rows that these continue, or True if those have no labels.
     """
+    grid = schema.grid if schema else grid
+    y, gridded = _flattened(y, grid)
     names = schema.names if schema else names_of(_first(y))
     known_names = schema.known_names if schema else names_of(_first(X))
     categories = schema.categories if schema else categories_of(list(X) if is_list_of_series(X) else [X])
@@ -165,8 +180,16 @@ def read_given(
     series = read_series(y, titles[0], widths[0], gaps=True)
     known, single = read_known(X, titles[1], series, titles[0], widths[1]), series.form == "one"
     end = (clock or Clock.of_steps(len(series.values))) if own_names else None
-    layout = Layout(single, series.flat and single, series.dtype.name, own_names, end, is_tensor(series.values))
-    return Given(series, known, layout, clocks, names, known_names, categories)
+    layout = Layout(
+        single,
+        series.flat and single,
+        series.dtype.name,
+        own_names,
+        end,
+        grid if gridded else None,
+        is_tensor(series.values),
+    )
+    return Given(series, known, layout, clocks, names, known_names, categories, grid=grid)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,6 +202,7 @@ class Schema:
     known_scaling: Scaling
     clock: Clock | None
     categories: Categories | None
+    grid: tuple[int, ...] | None
 
     @classmethod
     def of(cls, given: Given, standardize: bool = True, components: int | None = None) -> "Schema":
@@ -192,7 +216,7 @@ class Schema:
             known_scaling.scale[indicators(given.categories)] = 1.0
         if components:
             scaling = scaling.projected(given.values, components)
-        return cls(given.names, given.known_names, scaling, known_scaling, given.clock, given.categories)
+        return cls(given.names, given.known_names, scaling, known_scaling, given.clock, given.categories, given.grid)
 
     @property
     def width(self) -> int:

@@ -1,7 +1,7 @@
 """What every feature map offers its users: `fit`, `transform` and `run`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from . import _settings as settings
 from ._devices import get_device
 from ._devices.base import Array, DType
 from ._devices.specs import Spec
@@ -18,6 +19,8 @@ from ._maths.drive import check_bounded, drive
 from ._maths.feature_map import FeatureMap
 from ._saveable import Saveable
 from ._series import Series, numbers, read_series, refuse_transposed
+
+_STREAMED_BYTES = 256 << 20
 
 
 class Scratch(dict[Any, Any]):
@@ -92,12 +95,26 @@ class SeriesTransformer(FittedColumns, Saveable, TransformerMixin, BaseEstimator
         inputs = features.device.array(series.values)
         states = _read_state(state, series, features)
         shape = len(inputs), features.n_features
-        size, advice = shape[0] * shape[1] * series.dtype.itemsize, "Run it in parts, passing the state on."
+        size, advice = shape[0] * shape[1] * series.dtype.itemsize, "Run it in parts, with stream."
         features.device.require(size, f"A result of {shape[0]:,} by {shape[1]:,} features", advice)
         out = features.device.empty(shape, series.dtype)
         last = self._drive(features, inputs, series.lengths, states, out)
         check_bounded(out, features.limit(states, inputs), series.lengths)
         return series.per_row(features.device.array(features.whiten(out), series.dtype)), series.per_series(last)
+
+    def stream(self, X: ArrayLike, rows: int | None = None) -> Iterator[Any]:
+        """Yield the features of one series a few rows at a time: by default, as many as take 256 MB."""
+        check_is_fitted(self)
+        series = read_series(by_name(X, self.columns_, "X"), "X", self.n_features_in_)
+        if series.form != "one":
+            raise ValueError("stream takes one series. Call it for each.")
+        size = self._map(self.device, series.dtype).n_features * series.dtype.itemsize
+        count, state = max(1, _STREAMED_BYTES // size) if rows is None else settings.whole("rows", rows), None
+        if getattr(self, "redraw", False) and count < len(series.values):
+            raise ValueError("A reservoir with redraw=True starts its draws anew in each call, so it cannot stream.")
+        for begin in range(0, len(series.values), count):
+            features, state = self.run(series.values[begin : begin + count], state)
+            yield features
 
     def _drive(self, features: FeatureMap, inputs: Array, lengths: NDArray[Any], states: Array, out: Array) -> Array:
         return drive(features, inputs, lengths, states, out)

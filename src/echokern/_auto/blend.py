@@ -27,7 +27,7 @@ def _prior(trial: Trial) -> float:
 
 
 def _leaves_noise(naive: Any, judge: Judge) -> bool:
-    """Whether its one-step errors have no mean and no correlation at short lags or its season, by Box and Pierce's test.
+    """Whether its errors have no mean, and no correlation at short lags or its season, by Box and Pierce's test.
 
     All rows count here, so this is far surer than the held-out ones that a lucky model may have won on.
     """

@@ -29,7 +29,7 @@ class Effort(NamedTuple):
     rounds: int
     finalists: int
     features: int  # the most in a reservoir
-    work: float  # the most rows times features squared in the last fit of a model, and a third of that in the delays' trials
+    work: float  # the most rows times features squared in a last fit; the delays' trials get a third of it
 
 
 EFFORTS = {

@@ -55,6 +55,7 @@ File = Annotated[Path, Argument(help=_FILE)]
 Output = Annotated[Path | None, Option(metavar="FILE", help="Write to this .csv, .tsv or .npy file instead.")]
 Seed = Annotated[int, Option(min=0, help="The seed of everything random.")]
 Device = Annotated[str, Option(help="Where to compute: cpu, cuda or cuda:N.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the search on this Dask cluster.")]
 ChosenMethod = Annotated[Method | None, Option(help="The kinds of model to search.  [default: auto]")]
 ChosenEffort = Annotated[Effort | None, Option(help="How much to search.  [default: normal]")]
 Seasons = Annotated[
@@ -115,6 +116,7 @@ def forecast(
     seasons: Seasons = None,
     seed: Seed = 0,
     device: Device = "cpu",
+    scheduler: Scheduler = None,
     output: Output = None,
     plot: Plot = None,
     *,
@@ -123,11 +125,11 @@ def forecast(
     """Print the rows that come after FILE, or after a saved model's data, as CSV."""
     if file is None and model is None:
         raise ValueError("Give a FILE to forecast, or a saved model with --model.")
-    if model and (method or effort or seasons):
-        raise ValueError("--method, --effort and --seasons choose a model to fit, so they cannot go with --model.")
+    if model and (method or effort or seasons or scheduler):
+        raise ValueError("--method, --effort, --seasons and --scheduler are for a fit, so they cannot go with --model.")
     from . import commands
 
-    fitting = commands.Fitting(method, effort, seasons, seed, device)
+    fitting = commands.Fitting(method, effort, seasons, seed, device, scheduler)
     commands.forecast(file, reading, horizon, coverage, model, fitting, output, plot)
 
 
@@ -144,6 +146,7 @@ def backtest(
     seasons: Seasons = None,
     seed: Seed = 0,
     device: Device = "cpu",
+    scheduler: Scheduler = None,
     output: Output = None,
     plot: Plot = None,
     *,
@@ -152,7 +155,7 @@ def backtest(
     """Forecast FILE's own last rows, and print the error at each step ahead as CSV, beside naive forecasts'."""
     from . import commands
 
-    fitting = commands.Fitting(method, effort, seasons, seed, device)
+    fitting = commands.Fitting(method, effort, seasons, seed, device, scheduler)
     commands.backtest(file, reading, horizon, origins, refit, coverage, fitting, output, plot)
 
 
@@ -168,13 +171,21 @@ def fit(
     keep_learning: Annotated[bool, Option("--keep-learning", help="Save what `update --learn` needs.")] = False,
     seed: Seed = 0,
     device: Device = "cpu",
+    scheduler: Scheduler = None,
     *,
     reading: dict[str, Any],
 ) -> None:
     """Fit a model to FILE, and save it."""
     from . import commands
 
-    commands.fit(file, reading, horizon, commands.Fitting(method, effort, seasons, seed, device), output, keep_learning)
+    commands.fit(
+        file,
+        reading,
+        horizon,
+        commands.Fitting(method, effort, seasons, seed, device, scheduler),
+        output,
+        keep_learning,
+    )
 
 
 @app.command()
@@ -212,7 +223,7 @@ def main() -> None:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
             app(prog_name="echokern")
-    except (ValueError, ArithmeticError, OSError, MemoryError) as error:
+    except (ValueError, ArithmeticError, OSError, MemoryError, ModuleNotFoundError) as error:
         message = str(error)
         if isinstance(error, OSError) and error.filename:
             message = f"{os.fsdecode(error.filename)}: {error.strerror}."

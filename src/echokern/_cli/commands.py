@@ -2,6 +2,8 @@
 
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -25,6 +27,17 @@ class Fitting(NamedTuple):
     seasons: str | None
     seed: int
     device: str
+    scheduler: str | None
+
+    @contextmanager
+    def on_cluster(self) -> Iterator[None]:
+        if not self.scheduler:
+            yield
+            return
+        from ..cluster import connected, using
+
+        with connected(self.scheduler) as client, using(client):
+            yield
 
     def model(self, data: Data, horizon: int | None) -> "AutoForecaster":
         from .._auto.forecaster import AutoForecaster
@@ -44,7 +57,7 @@ class Fitting(NamedTuple):
         return model
 
     def fit(self, data: Data, horizon: int | None) -> "AutoForecaster":
-        with warnings.catch_warnings():
+        with self.on_cluster(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(Stopped early|No model beat|Chose )")  # the summary says it all
             model = self.model(data, horizon).fit(data.y, data.known)
         note(model.summary_)
@@ -131,7 +144,8 @@ def backtest(
     with Outputs([file], output, plot) as outputs:
         data = Data.read(file, reading)
         model = fitting.model(data, horizon)
-        result = backtest(model, data.y, horizon, data.known, origins, refit=str(refit), coverage=coverage)
+        with fitting.on_cluster():
+            result = backtest(model, data.y, horizon, data.known, origins, refit=str(refit), coverage=coverage)
         note(getattr(result.model, "summary_", ""))
         season = f", with a season of {result.season} rows" * bool(result.season)
         note(f"From {origins} origins, the first at {result.origins[0]}{season}:")

@@ -18,6 +18,7 @@ from .._devices.activations import ACTIVATIONS
 from .._ensemble import Ensemble
 from .._forecaster import Forecaster
 from .._learning import Archive, Sums
+from .._local import LocalForecaster
 from .._maths.intervals import LEVELS
 from .._maths.kernel import memory_of
 from .._maths.smoothing import HEAD
@@ -117,6 +118,12 @@ def _rows(rows: Rows, widths: tuple[int, int], dtype: Any) -> None:
     _lengths("a length", rows.lengths, len(rows.y))
 
 
+def _origin(origin: Any, state_size: int, width: int, dtype: Any) -> None:
+    if origin is not None:
+        _floats("the origin", (origin.states, (1, state_size)), (origin.last, (1, width)))
+        _expect(origin.states.dtype == origin.last.dtype == dtype and origin.reach >= 0, "the origin")
+
+
 def _forecaster(model: Any) -> None:
     schema, recipe, origin, memory = model.schema_, model.recipe_, model.origin_, model.memory_
     (n_features, state_size), dtype = _sizes(model._features_), settings.precision(recipe.dtype)
@@ -128,9 +135,7 @@ def _forecaster(model: Any) -> None:
     settings.number("alpha", model.alpha_)
     shapes = ((leads * n_columns, n_features), (leads * n_columns, n_columns + leads * n_known), (leads * n_columns,))
     _floats("the readout", *zip(model.readout_, shapes, strict=True), (recipe.noise, (n_columns,)))
-    if origin is not None:
-        _floats("the origin", (origin.states, (1, state_size)), (origin.last, (1, n_columns)))
-        _expect(origin.states.dtype == origin.last.dtype == dtype and origin.reach >= 0, "the origin")
+    _origin(origin, state_size, n_columns, dtype)
     if isinstance(memory, Sums):
         for name in ("steps", "recovery", "quiet"):
             settings.whole(name, getattr(memory, name), 0)
@@ -143,6 +148,24 @@ def _forecaster(model: Any) -> None:
             _rows(rows, widths, dtype)
     else:
         _expect(memory is None, "the memory")
+
+
+def _local(model: Any) -> None:
+    (n_features, state_size), dtype = _sizes(model._features_), settings.precision(model.recipe_.dtype)
+    windows, cores, widths = (
+        model.tiling_.windows,
+        model.tiling_.cores,
+        (model.schema_.width, model.schema_.known_width),
+    )
+    _indices("a patch", windows, 2, sum(widths))
+    _indices("a patch", cores, 2, widths[0])
+    _expect(windows.shape == (len(cores), model._features_.n_features_in_), "a patch")
+    _expect(len(model.tiling_.sources) == widths[0] and len(model.alpha_) in (1, len(cores)), "a patch")
+    shapes = ((len(model.alpha_), cores.shape[1], *last) for last in ([n_features], [windows.shape[1]], []))
+    _floats("the readout", *zip(model.readout_, shapes, strict=True), (model.recipe_.noise, widths[:1]))
+    _origin(model.origin_, len(cores) * state_size, widths[0], dtype)
+    for rows in filter(None, (model.memory_.rows, model.memory_.recent) if model.memory_ else ()):
+        _rows(rows, widths, dtype)
 
 
 def _adjusted(model: Any) -> None:
@@ -186,6 +209,8 @@ def _any_forecaster(model: Any) -> None:
         _any_forecaster(part)
     if isinstance(model, Forecaster):
         _forecaster(model)
+    elif isinstance(model, LocalForecaster):
+        _local(model)
     elif isinstance(model, Adjusted):
         _adjusted(model)
     elif isinstance(model, Ensemble):

@@ -28,8 +28,10 @@ from .._ensemble import Ensemble
 from .._forecaster import Forecaster
 from .._kernel import RecurrentKernel
 from .._learning import Archive, Recipe, Sums
+from .._local import LocalForecaster
 from .._maths.intervals import Calibration
 from .._maths.logarithm import Logarithm
+from .._maths.patches import Tiling
 from .._maths.predictor import Origin
 from .._maths.profile import Profile
 from .._maths.ridge import Summary
@@ -49,6 +51,7 @@ _TYPES: dict[str, Any] = {
     for kind in (
         *(AutoForecaster, Adjusted, Ensemble, Calibration, Logarithm, Profile, Smoother),
         *(Forecaster, Reservoir, RecurrentKernel, Delays),
+        *(LocalForecaster, Tiling),
         *(Regressor, Steps, Classifier, Parallel, Deep, specs.CompositeSpec),
         *(specs.ReservoirSpec, specs.HadamardWeights, specs.DenseWeights, specs.SparseWeights),
         *(specs.KernelSpec, specs.Recursion, specs.DelaySpec),

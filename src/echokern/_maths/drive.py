@@ -115,7 +115,7 @@ def block_rows(features: FeatureMap, width: int, lengths: NDArray[Any]) -> int:
     device = features.device
     least, most = device.block_rows
     # Each series in a block has its state, and a few copies of it.
-    fitting = int(device.block_bytes / (8 * (width + 4 * features.state_size / lengths.mean())))
+    fitting = int(device.block_bytes / (8 * (width + 4 * features.state_size / max(lengths.mean(), 1))))
     return max(1, min(int(lengths.sum()), fitting, most, max(least, fitting // 16)))
 
 
@@ -134,7 +134,7 @@ def stream(
     """
     ends = np.cumsum(lengths)
     carried = features.rest(1) if start is None else start[:1]
-    limit = features.limit(carried if start is None else start, inputs)
+    limit = features.limit(carried if start is None else start, inputs) if len(inputs) else None
     for begin in range(0, len(inputs), len(buffer)):
         end = min(begin + len(buffer), len(inputs))
         present = slice(np.searchsorted(ends, begin, side="right"), np.searchsorted(ends, end) + 1)

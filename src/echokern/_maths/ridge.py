@@ -43,6 +43,7 @@ class Solution(NamedTuple):
     weights: list[Array]  # for each alpha, (1 + n_features, n_targets), with the intercept first
     solver: str
     summary: Summary | None = None  # lets more rows be added; the dual has none
+    residual: float | None = None  # of the normal equations, relative to their right side, if they were iterated on
 
 
 def cholesky_is_accurate(alpha: float, trace: float) -> bool:
@@ -110,6 +111,21 @@ def _as_rows(device: Device, summary: Summary) -> tuple[Array, Array]:
     return roots * rows, rows @ right / roots
 
 
+def summarise(device: Device, blocks: Blocks, width: int, n_targets: int, as_factor: bool) -> Summary:
+    if not as_factor:
+        return Summary(False, *device.moments(blocks, width, n_targets))
+    nothing = device.zeros((0, width), float), device.zeros((0, n_targets), float)
+    return Summary(True, *_factorise(device, chain([nothing], blocks), width))
+
+
+def merged(device: Device, first: Summary, second: Summary) -> Summary:
+    """The summary of both sets of rows. They are both factors, or neither."""
+    ours, theirs = ([device.array(each.matrix), device.array(each.right)] for each in (first, second))
+    if not first.is_factor:
+        return Summary(False, ours[0] + theirs[0], ours[1] + theirs[1])
+    return Summary(True, *device.qr_update(ours[0] * 1.0, ours[1] * 1.0, theirs[0], theirs[1], triangular=True))
+
+
 def _primal_qr(device: Device, blocks: Blocks, width: int, alphas: Sequence[float]) -> Solution:
     # With the ones first, the rest of the factor belongs to the centred problem.
     upper, projected = _factorise(device, blocks, width)
@@ -163,7 +179,7 @@ def ridge(
     device.require(
         8 * (n_rows * (width + n_rows) if dual else 2 * width**2),
         f"A fit of {width - 1:,} features to {n_rows:,} rows",
-        "Use fewer units or features.",
+        'Use fewer units or features, or a Forecaster with solver="iterative".',
     )
     if dual:
         return _dual(device, blocks(), n_rows, width, alphas)

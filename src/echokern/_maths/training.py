@@ -120,23 +120,26 @@ class TrainingSet:
                 design, targets = design * roots, targets * roots
             yield design, targets
 
-    def unexplained(self, weights: Array) -> float:
-        """The share of the next row's variance that these weights miss, averaged over its columns."""
-        y, squares = self.rows.y, 0.0
-        first_lead = weights[:, : y.shape[1]] * 1.0
+    def squared_errors(self, weights: Array) -> NDArray[Any]:
+        """Summed over the steps, for each column of the next row."""
+        width = self.rows.y.shape[1]
+        first_lead, squares = weights[:, :width] * 1.0, np.zeros(width)
         for design, targets in self.blocks(whitened=False):
-            squares += to_host(
-                ((self.features.device.product(design, first_lead) - targets[:, : y.shape[1]]) ** 2).sum(0)
-            )
-        variances = to_host(y).var(0, dtype=float)
-        return float(
-            np.mean(np.minimum(squares / self.usable.sum(), variances) / np.where(variances > 0, variances, 1))
-        )
+            squares += to_host(((self.features.device.product(design, first_lead) - targets[:, :width]) ** 2).sum(0))
+        return squares
 
-    def linear_readout(self, weights: Array) -> LinearReadout:
-        """Split ridge weights by what they multiply. `on_inputs` covers the later known inputs too."""
-        device, (features_end, inputs_end, _) = self.features.device, self._edges
-        on_input = device.zeros((self.inputs.shape[1], weights.shape[1]), float)
-        on_input[: inputs_end - features_end] = weights[features_end:inputs_end] * self.input_weight
-        on_inputs = device.xp.concat([on_input, weights[inputs_end:]])
-        return LinearReadout(weights[1:features_end].T, on_inputs.T, weights[0])
+
+def unexplained(mean_squares: NDArray[Any], variances: NDArray[Any]) -> float:
+    """The share of the variance that such errors miss, averaged over the columns."""
+    return float(np.mean(np.minimum(mean_squares, variances) / np.where(variances > 0, variances, 1)))
+
+
+def linear_readout(
+    device: Device, weights: Array, n_features: int, n_inputs: int, input_weight: float
+) -> LinearReadout:
+    """Split ridge weights by what they multiply. `on_inputs` covers the later known inputs too."""
+    features_end, seen = 1 + n_features, n_inputs if input_weight else 0
+    on_input = device.zeros((n_inputs, weights.shape[1]), float)
+    on_input[:seen] = weights[features_end : features_end + seen] * input_weight
+    on_inputs = device.xp.concat([on_input, weights[features_end + seen :]])
+    return LinearReadout(weights[1:features_end].T, on_inputs.T, weights[0])

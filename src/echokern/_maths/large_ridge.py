@@ -1,0 +1,128 @@
+"""`ridge`'s problem, where its rows or its square matrix are too large to hold, so the rows are computed again."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from .._devices.base import Array, Device, to_host
+from .kernel_ridge import kernel_ridge
+from .ridge import Blocks, Solution
+
+TOLERANCE, MOST_PASSES = 1e-7, 100
+_BLOCKS_HELD = 6  # how many blocks' worth of rows are kept at once
+_MOST_SAMPLED = 4096
+_SHIFT_QUANTILE = 0.1
+
+
+def rows_held(device: Device, width: int) -> int:
+    return max(1, _BLOCKS_HELD * device.block_bytes // (8 * width))
+
+
+def _numbered(blocks: Blocks) -> Iterator[tuple[int, Array, Array]]:
+    first = 0
+    for design, targets in blocks:
+        yield first, design, targets
+        first += len(design)
+
+
+def _row_products(
+    device: Device, blocks: Callable[[], Blocks], n_rows: int, width: int, report: Callable[[float, str], None]
+) -> tuple[Array, Array]:
+    """Ones and then the rows' Gram matrix, and the targets. Each pass holds a panel, and meets the rows after it."""
+    table, panel = device.empty((n_rows, 1 + n_rows), float), device.empty((rows_held(device, width), width), float)
+    gram, targets = table[:, 1:], []
+    for top in range(0, n_rows, len(panel)):
+        report(1 - (1 - top / n_rows) ** 2, "Multiplying the rows")
+        for first, design, part in _numbered(blocks()):
+            targets += [part * 1.0] * (not top)
+            if (end := first + len(design)) <= top:
+                continue
+            design[:, 0] = 0.0
+            begin, filled = max(first, top), min(end, top + len(panel))
+            if begin < filled:
+                panel[begin - top : filled - top] = design[begin - first : filled - first]
+            products = device.product(design[begin - first :], panel[: filled - top].T)
+            gram[begin:end, top:filled], gram[top:filled, begin:end] = products, products.T
+    return table, device.xp.concat(targets)
+
+
+def streamed_dual(
+    device: Device,
+    blocks: Callable[[], Blocks],
+    n_rows: int,
+    width: int,
+    alphas: Sequence[float],
+    report: Callable[[float, str], None],
+) -> Solution:
+    """For far fewer rows than features: only their square is held."""
+    table, targets = _row_products(device, blocks, n_rows, width, report)
+    duals = kernel_ridge(device, lambda: [(table, targets)], n_rows, alphas, np.dtype(float)).weights
+    together, weights = device.xp.concat(duals, axis=1), None
+    for first, design, _ in _numbered(blocks()):
+        weights = device.product(design.T, together[1 + first : 1 + first + len(design)], weights)
+    assert weights is not None
+    weights[0] = together[0]
+    return Solution(_each_alpha(weights, len(alphas)), "streamed dual")
+
+
+def _each_alpha(columns: Array, count: int) -> list[Array]:
+    size = columns.shape[1] // count
+    return [columns[:, i * size : (i + 1) * size] * 1.0 for i in range(count)]
+
+
+def _preconditioner(device: Device, sample: Array, n_rows: int, alphas: Array) -> Callable[[Array], Array]:
+    """The inverse of the sample's own penalised Gram matrix, scaled up to all rows, by Woodbury's identity."""
+    gram = device.zeros((len(sample), len(sample)), float)
+    sample *= (n_rows / len(sample)) ** 0.5
+    device.add_gram(gram, sample.T)
+    values, vectors = device.eigh(gram)
+    # The directions that the sample misses are not empty: they hold about as much as its weakest ones.
+    missed = float(values[int(_SHIFT_QUANTILE * len(values))]) * (len(sample) < n_rows)
+    shifts = alphas + max(missed, 1e-13 * float(values[-1]))
+
+    def apply(residuals: Array) -> Array:
+        inner = device.product(vectors.T, device.product(sample, residuals)) / (abs(values[:, None]) + shifts)
+        return (residuals - device.product(sample.T, device.product(vectors, inner))) / shifts
+
+    return apply
+
+
+def conjugate_gradients(
+    device: Device,
+    blocks: Callable[[], Blocks],
+    n_rows: int,
+    width: int,
+    alphas: Sequence[float],
+    report: Callable[[float, str], None],
+) -> Solution:
+    """On the normal equations, with one pass over the rows for each step. All targets and alphas share the passes."""
+    chosen = np.linspace(0, n_rows - 1, min(n_rows, _MOST_SAMPLED, rows_held(device, width))).round().astype(np.int64)
+    sample, right = device.empty((len(chosen), width), float), None
+    report(0, "Sampling the rows")
+    for first, design, targets in _numbered(blocks()):
+        begin, end = np.searchsorted(chosen, [first, first + len(design)]).tolist()
+        sample[begin:end] = design[device.array(chosen[begin:end] - first)]
+        right = device.product(design.T, targets, right)
+    assert right is not None
+    penalties, residuals = (
+        device.array(np.repeat(alphas, right.shape[1]), float),
+        device.xp.concat([right] * len(alphas), axis=1),
+    )
+    improve, sizes = _preconditioner(device, sample, n_rows, penalties), (residuals**2).sum(0) + 1e-300
+    weights, directions, before, worst = residuals * 0.0, residuals * 0.0, 1.0, 1.0
+    for number in range(1, MOST_PASSES + 1):
+        improved = improve(residuals)
+        now = (residuals * improved).sum(0) + 1e-300
+        directions, before, moved = improved + directions * (now / before), now, None
+        for design, _ in blocks():
+            moved = device.product(design.T, device.product(design, directions), moved)
+        assert moved is not None
+        moved[1:] += penalties * directions[1:]
+        steps = (residuals * directions).sum(0) / ((directions * moved).sum(0) + 1e-300)
+        weights, residuals = weights + steps * directions, residuals - steps * moved
+        worst = float(to_host((residuals**2).sum(0) / sizes).max()) ** 0.5
+        done = max(number / MOST_PASSES, np.log(max(worst, TOLERANCE)) / np.log(TOLERANCE))
+        report(done, f"Pass {number}: the residual is {worst:.1e}, and the goal {TOLERANCE:.0e}")
+        if worst <= TOLERANCE:
+            break
+    return Solution(_each_alpha(weights, len(alphas)), "iterative", residual=worst)
