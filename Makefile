@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The GPU code is tested on PyTorch's CPU device.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint benchmark study
+.PHONY: demo test lint benchmark accuracy study
 
 demo: .venv/.package
 	$(BIN)/echokern simulate lorenz63 --steps 2000 --output demo.csv
@@ -21,6 +21,9 @@ lint: .venv/.lint
 benchmark: .venv/.peers
 	$(BIN)/python -m benchmarks.engine $(ARGS)
 
+accuracy: .venv/.accuracy
+	$(BIN)/python -m benchmarks.$(NAME) $(ARGS)
+
 study: .venv/.package
 	$(BIN)/python -m studies $(NAME) --output results/$(NAME) $(ARGS)
 
@@ -30,10 +33,12 @@ study: .venv/.package
 	$(BIN)/python -m pip install -q -e .
 	@touch $@
 
+.venv/.accuracy: .venv/.test  # resdag needs PyTorch
+
 .venv/.test: .venv/.package
 	$(BIN)/python -m pip install -q --group test $(TORCH)
 	@touch $@
 
-.venv/.lint .venv/.peers: .venv/.%: .venv/.package
+.venv/.lint .venv/.peers .venv/.accuracy: .venv/.%: .venv/.package
 	$(BIN)/python -m pip install -q --group $*
 	@touch $@

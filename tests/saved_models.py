@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import clone
 
 import echokern as ek
@@ -38,17 +39,30 @@ COMPOSED = {
         ]
     ),
 }
-NAMES = [*SETTINGS, *COMPOSED]
+COMPOSED["local"] = ek.LocalForecaster(ek.Deep([ek.Reservoir(4), ek.Delays(2)]), halo=1, alpha=0.1)
+SUPERVISED = {
+    "regressor": ek.Regressor(ek.Parallel([ek.Reservoir(weights=sparse.eye_array(9, k=1))]), forgetting=0.99),
+    "classifier": ek.Classifier(ek.Reservoir(weights=np.eye(3) / 2, bias=0.1)),
+}
+NAMES = [*SETTINGS, *COMPOSED, *SUPERVISED]
 
 
 def fitted(name, **others):
+    if name == "regressor":
+        return clone(SUPERVISED[name]).fit(X[["x"]], Y.mask(Y > 0.9))
+    if name == "classifier":
+        return clone(SUPERVISED[name]).fit([Y[:9], Y[9:30], Y[30:50], Y[50:]], ["=a", "b", "b", "=a"])
     if name in COMPOSED:
         return clone(COMPOSED[name]).fit(Y[:70], X).calibrate(4, Y, X).update(Y[70:75], X)
     return ek.Forecaster(**SETTINGS[name] | others).fit(Y[:70], X).update(Y[70:75], X)
 
 
 def outcomes(model):
-    """A forecast, any interval, and another forecast after learning more."""
+    """A prediction, any interval, and another prediction after learning more."""
+    if isinstance(model, ek.Classifier):
+        return model.predict_proba([Y[:20], Y[40:]]).tolist()
+    if isinstance(model, ek.Regressor):
+        return [model.predict(X[:4]).to_numpy().tolist(), model.partial_fit(X, Y).predict(X[:4]).to_numpy().tolist()]
     results = [model.forecast(4, X), *(model.forecast_interval(4, X) if model.calibrated_horizon_ else ())]
     return [each.to_numpy().tolist() for each in (*results, model.partial_fit(Y[75:85], X).forecast(4, X))]
 

@@ -26,6 +26,7 @@ from ._schema import Given, Schema
 from ._stepping import SteppingForecaster
 from ._transformer import Inputs, SeriesTransformer, learnable
 
+_LEAST_ALPHA = 1e-7  # weak inputs make small features
 _VALUES_AT_ONCE = 1 << 20
 
 
@@ -38,8 +39,8 @@ class LocalForecaster(SteppingForecaster):
 
     Parameters
     ----------
-    features : the feature map of one patch: anything but a kernel. The default is a reservoir of 512
-        units with no memory and weak inputs, which suits a field that is fully observed.
+    features : the feature map of one patch: anything but a kernel. The default is a reservoir of 1,024
+        units with a short memory and weak inputs, which suits a field that is fully observed.
     shape : the grid, such as (height, width). Data is then (T, height, width), or has its points in a
         row, and forecasts come back alike. By default the columns are a 1-D grid.
     patch : the points along each side of a patch.
@@ -48,7 +49,8 @@ class LocalForecaster(SteppingForecaster):
     periodic : whether the grid wraps around, or that for each axis. Otherwise a halo repeats the edge.
     shared : whether all patches share one readout and one scaling. For a system that is the same
         everywhere, that multiplies the training rows by the number of patches.
-    alpha, washout, standardize, input_weight, noise, stride, dtype, random_state, device : as for `Forecaster`.
+    alpha : as for `Forecaster`, but "auto" goes down to 1e-7.
+    washout, standardize, input_weight, noise, stride, dtype, random_state, device : as for `Forecaster`.
 
     Attributes
     ----------
@@ -78,7 +80,7 @@ class LocalForecaster(SteppingForecaster):
         washout: int | str = "auto",
         standardize: bool = True,
         input_weight: float = 1.0,
-        noise: float = 0.003,
+        noise: float = 0.001,
         stride: int = 1,
         dtype: Any = "float64",
         random_state: int | None = 0,
@@ -131,7 +133,7 @@ class LocalForecaster(SteppingForecaster):
         model._tile(given)
         width = model.tiling_.windows.shape[1]
         usual = Reservoir(
-            512, spectral_radius=0, input_scale=0.3 / width**0.5, bias_scale=0.8, random_state=self.random_state
+            1024, spectral_radius=0.3, input_scale=0.3 / width**0.5, bias_scale=0.8, random_state=self.random_state
         )
         model._features_ = learnable(usual if self.features is None else self.features)
         if model._features_._spec_type is KernelSpec:
@@ -175,7 +177,11 @@ class LocalForecaster(SteppingForecaster):
             for number, alpha in enumerate(alphas):
                 report(number / len(alphas), f"Readout {number + 1} of {len(alphas)}")
                 chosen = slice(None) if len(alphas) == 1 else slice(number, number + 1)
-                fits.append(fit_ridge(problem(chosen), None if alpha is None else [alpha], None)._replace(summary=None))
+                fits.append(
+                    fit_ridge(problem(chosen), None if alpha is None else [alpha], None, least=_LEAST_ALPHA)._replace(
+                        summary=None
+                    )
+                )
         self.readout_ = LinearReadout(*map(np.stack, zip(*(fit.readouts[0] for fit in fits), strict=True)))
         self.alpha_, self.memory_ = [fit.alphas[0] for fit in fits], Archive(rows.on_host())
         self.reach_, newest = reach_of(field.rows.y, field.rows.known), rows.tail(int(rows.lengths[-1]))

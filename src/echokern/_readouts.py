@@ -68,9 +68,9 @@ def _solve(
     return solution
 
 
-def alpha_for(share_missed: float) -> float:
+def alpha_for(share_missed: float, least: float = LEAST_ALPHA) -> float:
     alpha = _ALPHA_PER_ERROR * share_missed
-    return float(f"{alpha:.2g}") if alpha > 2 * LEAST_ALPHA else LEAST_ALPHA
+    return float(f"{alpha:.2g}") if alpha > 2 * least else least
 
 
 def on_host(readout: LinearReadout) -> LinearReadout:
@@ -78,14 +78,18 @@ def on_host(readout: LinearReadout) -> LinearReadout:
 
 
 def fit_ridge(
-    training: TrainingSet, alphas: Sequence[float] | None, earlier: Summary | None, iterative: bool = False
+    training: TrainingSet,
+    alphas: Sequence[float] | None,
+    earlier: Summary | None,
+    iterative: bool = False,
+    least: float = LEAST_ALPHA,
 ) -> Fitted:
-    """With no `alphas`, choose one from the one-step error of a first fit."""
-    features, solution = training.features, _solve(training, alphas or [LEAST_ALPHA], earlier, iterative)
+    """With no `alphas`, choose one, of `least` or more, from the one-step error of a first fit."""
+    features, solution = training.features, _solve(training, alphas or [least], earlier, iterative)
     if alphas is None:
         errors = training.squared_errors(solution.weights[0]) / training.usable.sum()
-        alphas = [alpha_for(unexplained(errors, to_host(training.rows.y).var(0, dtype=float)))]
-        if alphas != [LEAST_ALPHA]:
+        alphas = [alpha_for(unexplained(errors, to_host(training.rows.y).var(0, dtype=float)), least)]
+        if alphas != [least]:
             solution = _solve(training, alphas, solution.summary, iterative, new_rows=solution.summary is None)
     if (solution.residual or 0) > large_ridge.TOLERANCE:
         warnings.warn(

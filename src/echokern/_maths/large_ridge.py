@@ -11,7 +11,7 @@ from .ridge import Blocks, Solution
 TOLERANCE, MOST_PASSES = 1e-7, 100
 _BLOCKS_HELD = 6  # how many blocks' worth of rows are kept at once
 _MOST_SAMPLED = 4096
-_SHIFT_QUANTILE = 0.1
+_SHIFT_QUANTILE = 0.55
 
 
 def rows_held(device: Device, width: int) -> int:
@@ -76,7 +76,7 @@ def _preconditioner(device: Device, sample: Array, n_rows: int, alphas: Array) -
     sample *= (n_rows / len(sample)) ** 0.5
     device.add_gram(gram, sample.T)
     values, vectors = device.eigh(gram)
-    # The directions that the sample misses are not empty: they hold about as much as its weakest ones.
+    # The directions that the sample misses are not empty: they are taken to hold as much as its middling ones.
     missed = float(values[int(_SHIFT_QUANTILE * len(values))]) * (len(sample) < n_rows)
     shifts = alphas + max(missed, 1e-13 * float(values[-1]))
 
