@@ -42,7 +42,7 @@ COMPOSED = {
 COMPOSED["local"] = ek.LocalForecaster(ek.Deep([ek.Reservoir(4), ek.Delays(2)]), halo=1, alpha=0.1)
 SUPERVISED = {
     "regressor": ek.Regressor(ek.Parallel([ek.Reservoir(weights=sparse.eye_array(9, k=1))]), forgetting=0.99),
-    "classifier": ek.Classifier(ek.Reservoir(weights=np.eye(3) / 2, bias=0.1)),
+    "classifier": ek.Classifier(ek.Reservoir(weights=[[0, 0.5], [0.5, 0]], bias=0.1)),
 }
 NAMES = [*SETTINGS, *COMPOSED, *SUPERVISED]
 

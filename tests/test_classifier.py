@@ -60,10 +60,17 @@ def test_forms_of_input(rng):
     assert cross_val_score(ek.Classifier(), table, labels, cv=3).mean() > 0.8
     model = ek.Classifier().fit(table, labels)
     assert_array_equal(model.predict(table[:, :, None]), model.predict(table.tolist()))
-    with pytest.raises(ValueError, match=r"pass list\(X\)"):
+    with pytest.raises(ValueError, match="pass a list of arrays"):
         model.predict(table[:, :15])
     frames = [pd.DataFrame({"a": each, "b": 0 * each}) for each in sequences]
     model.fit(frames, labels)
     assert_array_equal(model.predict_proba([each[["b", "a"]] for each in frames]), model.predict_proba(frames))
     with pytest.raises(ValueError, match="45 sequences, but y has 44"):
         model.fit(frames, labels[1:])
+
+
+def test_a_table_goes_by_its_names_and_labels_keep_their_type(rng):
+    table = pd.DataFrame(rng.normal(size=(20, 9)).cumsum(1), columns=list("abcdefghi"))
+    model = ek.Classifier().fit(table, (table.i > 0).astype("boolean"))
+    assert_array_equal(model.predict_proba(table.iloc[:, ::-1]), model.predict_proba(table))
+    assert model.predict(table).dtype == bool

@@ -73,9 +73,8 @@ def test_a_search_makes_the_same_choice(client, rng, cli, tmp_path):
     pd.testing.assert_frame_equal(spread.trials_, plain.trials_)
     np.save(tmp_path / "y.npy", y)
     done = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-    cli(
-        f"forecast {tmp_path}/y.npy --horizon 5 --effort quick --scheduler {client.scheduler.address} --output {tmp_path}/f.npy"
-    )
+    options = f"--horizon 5 --effort quick --scheduler {client.scheduler.address}"
+    cli(f"forecast {tmp_path}/y.npy {options} --output {tmp_path}/f.npy")
     assert_allclose(np.load(tmp_path / "f.npy")[:, 0], plain.forecast(5))
     assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= done + len(plain.trials_)
 

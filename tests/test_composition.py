@@ -82,3 +82,8 @@ def test_own_matrices_follow_the_usual_convention(kind, dtype, X, rng, device, t
 def test_bad_parts(model, message, X):
     with pytest.raises(ValueError, match=message):
         model.fit(X)
+
+
+def test_a_part_s_setting_is_reached_by_its_place(X):
+    assert ek.Parallel([FIRST, SECOND]).set_params(parts__1__n_units=3).fit_transform(X).shape == (700, 33)
+    assert SECOND.n_units == 20

@@ -63,3 +63,19 @@ def test_plots_draw_on_the_axes_that_they_are_given(lorenz):
     assert ek.plot.error_by_horizon([1e-6, 1e-3, np.inf], errors).get_yscale() == "log"
     ek.plot.forecast(lorenz[:50, 0], lorenz[50:60, 0], shaded, interval=(np.zeros(10), np.ones(10)))
     assert_allclose(shaded.collections[0].get_paths()[0].get_extents(), [[50, 0], [59, 1]])
+
+
+def test_a_forecast_is_drawn_after_its_own_column(lorenz):
+    frame = pd.DataFrame(lorenz[:60], pd.date_range("2020", periods=60), list("xyz"))
+    by_name, by_place, image = Figure().subplots(3)
+    assert_allclose(ek.plot.forecast(frame[:50], frame[50:].iloc[:, ::-1], by_name).lines[1].get_ydata(), frame.x[50:])
+    assert_allclose(ek.plot.forecast(lorenz[:50], frame[50:], by_place).lines[1].get_xdata(), range(50, 60))
+    assert_allclose(ek.plot.space_time(frame.astype("Float64"), image).collections[0].get_array(), frame.T)
+
+
+def test_directions_that_a_loop_erases_and_a_local_model(rng):
+    exponents = diagnostics.lyapunov_spectrum(ek.Forecaster(ek.Delays(1)).fit(0.9 ** np.arange(50)), n_steps=200)
+    assert_allclose(exponents, [np.log(0.9), -np.inf, -np.inf], rtol=1e-3)
+    assert diagnostics.kaplan_yorke_dimension([0.5, -np.inf]) == 1
+    local = ek.LocalForecaster(ek.Delays(1), halo=0, noise=0).fit(np.outer(0.9 ** np.arange(50), [1, 2, 3]))
+    assert_allclose(diagnostics.lyapunov_spectrum(local, n_steps=200), np.log([0.9] * 3), rtol=1e-3)

@@ -31,7 +31,7 @@ def test_it_is_weighted_ridge_on_each_target_s_own_rows(features, forgetting, sy
     design = np.hstack([clone(features).fit_transform(settled), settled])[5:]
     for column, predicted in enumerate(model.fit(X, y).predict(X).T):
         kept = ~np.isnan(y[:, column]) & (rows >= 5)
-        plain = Ridge(0.01).fit(design[kept], y[kept, column], forgetting ** (299.0 - rows[kept]))
+        plain = Ridge(0.01).fit(design[kept], y[kept, column], forgetting ** np.arange(kept.sum())[::-1])
         assert_allclose(predicted, plain.predict(design), atol=1e-6)
 
 
@@ -94,3 +94,30 @@ def test_saving(features, system, tmp_path):
     model = ek.Regressor(features).fit(X[:200], y[:200])
     model.save(path, keep_learning=True)
     assert_array_equal(ek.load(path).partial_fit(X, y).predict(X), model.partial_fit(X, y).predict(X))
+
+
+def test_targets_that_never_share_a_row_all_have_a_say_in_alpha(rng):
+    u = rng.normal(size=400)
+    y = np.convolve(u, [0.3, 0.2, 0.1])[:400]
+    both = np.column_stack([u, y + 0.2 * rng.normal(size=400)])
+    both[1::2, 0] = both[::2, 1] = np.nan
+    model = ek.Regressor().fit(u[:300], both[:300])
+    assert ek.metrics.rmse(y[300:], model.predict(u[300:])[:, 1]) < 0.12
+    assert model.score(u[300:], both[300:] * [1, np.nan]) > 0.99
+
+
+def test_an_outage_forgets_nothing(system):
+    X, y = system
+    model = ek.Regressor(ek.Reservoir(20), alpha=0.01, forgetting=0.9).fit(X, y)
+    assert_allclose(model.predict(X), model.partial_fit(np.zeros((8000, 2)), np.full((8000, 2), np.nan)).predict(X))
+
+
+def test_rows_out_of_order_are_refused(system):
+    X = pd.DataFrame(system[0], pd.date_range("2020", periods=300))[::-1]
+    for work in (
+        lambda: ek.Regressor().fit(X, X),
+        lambda: ek.Classifier().fit([X, X], [0, 1]),
+        lambda: ek.Delays().fit_transform(X),
+    ):
+        with pytest.raises(ValueError, match="not oldest first"):
+            work()

@@ -17,7 +17,7 @@ from ._composite import Parallel
 from ._devices import get_device
 from ._devices.base import Array, to_host
 from ._devices.cpu.threads import blas_threads_for
-from ._labelled import by_name
+from ._labelled import by_name, names_of, oldest_first
 from ._maths.pooling import n_pools, pooled
 from ._maths.ridge import ridge
 from ._maths.validation import leaving_one_out
@@ -80,9 +80,12 @@ class Classifier(ClassifierMixin, Supervised):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit on sequences and a label for each."""
-        model, series = copy.copy(self), read_sequences(X, "X")
+        model, series = copy.copy(self), oldest_first(read_sequences(X, "X"))
         model._begin(series, y)
-        labels = column_or_1d(y, warn=True)
+        labels = column_or_1d(
+            np.array(y.tolist()) if isinstance(y, pd.Series) and y.dtype.kind in "biu" and not y.hasnans else y,
+            warn=True,
+        )
         if pd.isna(labels).any() or (labels.dtype.kind == "f" and np.isinf(labels).any()):
             raise ValueError("y holds NaN or infinity, but every sequence needs a label.")
         check_classification_targets(labels)
@@ -92,6 +95,7 @@ class Classifier(ClassifierMixin, Supervised):
         if len(model.classes_) < 2:
             raise ValueError("y has only one class, and a classifier needs two.")
         model.table_ = _is_table(X, series)
+        model.columns_ = names_of(X) if model.table_ else model.columns_
         model.n_features_in_ = int(series.lengths[0]) if model.table_ else series.width
         with blas_threads_for(0):
             model._learn(series, codes)
@@ -144,13 +148,15 @@ class Classifier(ClassifierMixin, Supervised):
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
         """(n, classes): a softmax of the ridge scores, whose temperature was fitted on left-out sequences."""
         check_is_fitted(self)
-        if is_list_of_series(X):
+        if self.table_:
+            X = by_name(X, self.columns_, "X")
+        elif is_list_of_series(X):
             X = [by_name(each, self.columns_, f"X[{i}]") for i, each in enumerate(X)]  # type: ignore[arg-type]
-        series, owner = read_sequences(X, "X", len(self.scaling_.scale)), type(self).__name__
+        series, owner = oldest_first(read_sequences(X, "X", len(self.scaling_.scale))), type(self).__name__
         if self.table_ and _is_table(X, series) and series.lengths[0] != self.n_features_in_:
             raise ValueError(
                 f"X has {series.lengths[0]} features, but {owner} is expecting {self.n_features_in_} features as "
-                "input. For sequences of another length, pass list(X)."
+                "input. For sequences of another length, pass a list of arrays: list(np.asarray(X))."
             )
         feature_map, inputs, scores = self._map(self._features_), self._scaled(series.values), []
         for chosen in np.split(np.arange(len(series.lengths)), range(_BLOCK, len(series.lengths), _BLOCK)):

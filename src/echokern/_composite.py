@@ -1,6 +1,7 @@
 """Reservoirs side by side, and in layers."""
 
 from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -17,6 +18,16 @@ class _Composite(SeriesTransformer):
     def __init__(self, parts: Sequence[SeriesTransformer], *, device: str = "cpu") -> None:
         self.parts = parts
         self.device = device
+
+    def set_params(self, **settings: Any) -> Self:
+        """Also reaches a part by its place, as in `parts__0__leak_rate`."""
+        inner = {name: settings.pop(name) for name in list(settings) if name.startswith("parts__")}
+        super().set_params(**settings)
+        for name, value in inner.items():
+            _, place, setting = name.split("__", 2)
+            self.parts = list(self.parts)
+            self.parts[int(place)] = clone(self.parts[int(place)]).set_params(**{setting: value})
+        return self
 
     def _checked(self) -> Sequence[SeriesTransformer]:
         if not (isinstance(self.parts, Sequence) and self.parts):

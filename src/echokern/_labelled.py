@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ._clock import Clock, TimeError, as_times, guess_date, in_order, spread
-from ._series import is_labelled, numbers
+from ._series import Series, is_labelled, numbers
 
 
 class FittedColumns:
@@ -46,6 +46,20 @@ def by_name(data: Any, names: list[Any] | None, what: str) -> Any:
     if data.columns.has_duplicates or len(set(names)) < len(names):
         raise ValueError(f"{what} cannot be matched by name, because some columns share one.")
     return data[names]
+
+
+def oldest_first(series: Series) -> Series:
+    """For the estimators that go by position: refuse rows whose own times say that they are out of order."""
+    for number, item in enumerate(series.items):
+        if is_labelled(item) and len(item) > 1 and not item.index.is_monotonic_increasing:
+            times = as_times(item.index)
+            disordered = times is not None and not times.is_monotonic_increasing
+            if disordered and (times.dtype.kind not in "iu" or times.is_monotonic_decreasing):
+                raise ValueError(
+                    f"The rows of {series.name('X', number)} are not oldest first. Call sort_index() on it, "
+                    "or pass its values to go by position."
+                )
+    return series
 
 
 def _is_numbered(index: Any) -> bool:

@@ -19,7 +19,7 @@ from ._maths.patches import PatchMap, Tiling, by_patch
 from ._maths.predictor import Predictor, reach_of
 from ._maths.training import Rows, TrainingSet
 from ._progress import progress
-from ._readouts import fit_ridge, placed
+from ._readouts import fit_ridge
 from ._reservoir import Reservoir
 from ._scaling import Scaling, mean_and_spread
 from ._schema import Given, Schema
@@ -114,7 +114,7 @@ class LocalForecaster(SteppingForecaster):
             raise ValueError(
                 f"y has {given.series.width} columns, but a grid of {shape} has {math.prod(shape)} points."
             )
-        if np.shape(self.periodic) not in ((), (len(shape),)):
+        if np.shape(self.periodic) not in ((), (len(shape),)) or np.asarray(self.periodic).dtype != bool:
             raise ValueError(f"periodic must be True, False, or one of those for each axis, not {self.periodic!r}.")
         automatic = max(4, 2 * _correlation_length(given.values, shape)) // len(shape)
         self.halo_ = automatic if self.halo == "auto" else settings.whole("halo", self.halo, 0)
@@ -193,9 +193,8 @@ class LocalForecaster(SteppingForecaster):
 
     def _predictor_in(self, dtype: np.dtype[Any]) -> Predictor:
         patches = self._patches(dtype)
-        return Predictor(
-            patches, partial(patches.read, placed(self.readout_, patches)), None, self.washout_, self.reach_
-        )
+        readout = LinearReadout(*(patches.device.array(part, dtype) for part in self.readout_))
+        return Predictor(patches, partial(patches.read, readout), None, self.washout_, self.reach_)
 
 
 def _correlation_length(values: NDArray[Any], shape: tuple[int, ...]) -> int:

@@ -66,6 +66,8 @@ def begun(model: Forecaster, sample: Given, census: Census, shortest: int) -> Fo
     model = model._begun(sample, schema)
     model._features_, model.reach_ = features, 0.0
     model.recipe_ = model._recipe(shortest, census.spread[:width])
+    if model.recipe_.iterative:
+        raise ValueError('A fit on a cluster sums square matrices, so it cannot go with solver="iterative".')
     if shortest < model.washout_ + 2:
         raise ValueError(f"A series has {shortest} rows, but a washout of {model.washout_} needs {model.washout_ + 2}.")
     nothing = Inputs(np.empty((0, len(census.mean))), np.empty(0), np.empty(0), model._device)

@@ -17,7 +17,7 @@ from ._composite import Parallel
 from ._devices import get_device
 from ._devices.base import LinearReadout, to_host
 from ._devices.cpu.threads import blas_threads_for
-from ._labelled import aligned, by_name, names_of
+from ._labelled import aligned, by_name, names_of, oldest_first
 from ._maths.closed_loop import read
 from ._maths.drive import block_rows, drive, stream
 from ._maths.ridge import Summary
@@ -31,7 +31,7 @@ from ._supervised import Supervised
 from ._transformer import Inputs, SeriesTransformer
 
 _ALPHAS = tuple(10.0 ** np.arange(-15, 4, 1.5))
-_FOLDS, _VALIDATED_ROWS = 4, 3000
+_FOLDS, _VALIDATED_ROWS, _MOST_VALIDATED = 4, 3000, 8  # the last counts groups of targets
 # The default reservoirs are the best few of these, tried small.
 _LEAKS, _DRIVES, _RADII = (1.0, 0.3, 0.1, 0.03), (0.015, 0.1, 0.6), (0.65, 0.9, 1.15)
 _SMALL, _KEPT, _UNITS, _CLOSE = 100, 4, 256, 1.3
@@ -54,9 +54,8 @@ class Steps(NamedTuple):
         return Steps(np.repeat(self.X, repeats, 0), y, lengths)
 
     def tail(self, count: int) -> "Steps":
-        """Enough of the newest rows to hold `count` that have all their targets, or else some."""
-        present = ~np.isnan(self.y)
-        begin = int(np.flatnonzero(present.all(1) if present.all(1).sum() > 1 else present.any(1))[-count:][0])
+        """Enough of the newest rows to hold `count` that have a target."""
+        begin = int(np.flatnonzero(~np.isnan(self.y).all(1))[-count:][0])
         starts = np.cumsum(self.lengths) - self.lengths
         first = int(np.searchsorted(starts, begin, side="right")) - 1
         cut, y = max(int(starts[first]), begin - 500), self.y.copy()
@@ -82,7 +81,7 @@ class Regressor(RegressorMixin, Supervised):
     alpha : the ridge penalty. "auto" is the best over four folds of the newest 3,000 rows.
     washout : rows at the start of each series that are not learned from. "auto" is a tenth of the
         shortest series, and at most 100.
-    forgetting : the factor by which a row's weight falls with each newer row, such as 0.999. `alpha` does not fall.
+    forgetting : the factor by which a row's weight falls with each newer target, such as 0.999.
     standardize : whether to give each input mean 0 and standard deviation 1.
     input_weight : the weight of the input beside the features. 0 leaves it out.
     random_state : the seed of the default reservoirs.
@@ -131,11 +130,11 @@ class Regressor(RegressorMixin, Supervised):
             if is_list_of_series(X)
             else by_name(X, self.columns_, "X")
         )
-        return read_series(X, "X", self.n_features_in_, owner=type(self).__name__)
+        return oldest_first(read_series(X, "X", self.n_features_in_, owner=type(self).__name__))
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit on one series of inputs, (T,) or (T, d), and its targets, (T,) or (T, c); or on several."""
-        model, series = copy.copy(self), read_series(X, "X")
+        model, series = copy.copy(self), oldest_first(read_series(X, "X"))
         model._begin(series, y)
         targets, automatic = _read_targets(series, y, None, None), min(100, int(series.lengths.min()) // 10)
         model.n_features_in_, model.flat_ = series.width, targets.flat
@@ -183,19 +182,22 @@ class Regressor(RegressorMixin, Supervised):
         return TrainingSet(self._map(features), rows, self._scaled(steps.X), usable, self.input_weight_, 1, start)
 
     def _errors(self, features: SeriesTransformer, steps: Steps, alphas: Any) -> NDArray[Any]:
-        """Each alpha's error across the folds, over the targets that have the most rows in common."""
-        device, present = get_device(self._device), ~np.isnan(steps.y)
-        columns = slice(None) if present.all(1).sum() > 1 else present.sum(0).argmax(keepdims=True)
-        training = self._training(self._fit_features(features, steps), steps._replace(y=steps.y[:, columns]))
+        """Each alpha's error across the folds, summed over the targets."""
+        fitted, groups = self._fit_features(features, steps), _alike(np.isnan(steps.y))[:_MOST_VALIDATED]
+        steps_of = (steps._replace(y=steps.y[:, columns]) for columns in groups)
+        return np.sum([self._group_errors(self._training(fitted, each), alphas) for each in steps_of], 0)
+
+    def _group_errors(self, training: TrainingSet, alphas: Any) -> NDArray[Any]:
+        if training.usable.sum() < 2:
+            return np.zeros(len(alphas))
+        device = training.features.device
         blocks = [(design * 1.0, targets) for design, targets in training.blocks()]
         design, targets = (device.xp.concat(each) for each in zip(*blocks, strict=True))
-        if len(design) < 2:
-            return np.zeros(len(alphas))
         spread = mean_and_spread(to_host(targets))[1]
         errors = (across_folds(device, design, targets, _FOLDS, alphas) - to_host(targets)) / np.where(
             spread, spread, 1
         )
-        return (errors**2).mean((1, 2))
+        return (errors**2).mean(1).sum(1)
 
     def _choose(self, steps: Steps) -> tuple[SeriesTransformer, float]:
         features, alphas = self.features, _ALPHAS if self._given_alpha is None else [self._given_alpha]
@@ -222,14 +224,13 @@ class Regressor(RegressorMixin, Supervised):
         forgetting = settings.number("forgetting", self.forgetting, positive=True, most=1)
         feature_map, missing, memory, parts = self._map(self._features_), np.isnan(steps.y), [], []
         for columns, sums in groups:
-            alike: dict[bytes, list[int]] = {}
-            for place, column in enumerate(columns):
-                alike.setdefault(missing[:, column].tobytes(), []).append(place)
-            for places in alike.values():
+            for places in (alike := _alike(missing[:, columns])):
                 training = self._training(self._features_, steps._replace(y=steps.y[:, columns[places]]), start)
-                earlier = sums and replace(sums, right=sums.right[:, places]).faded(forgetting ** len(steps.y))
+                earlier = sums and replace(sums, right=sums.right[:, places]).faded(
+                    forgetting ** int(training.usable.sum())
+                )
                 if forgetting < 1:
-                    training.weights = forgetting ** np.arange(len(steps.y))[::-1]
+                    training.weights = forgetting ** (training.usable.sum() - training.usable.cumsum())
                 if not earlier and (forgetting < 1 or (feature_map.exact and len(alike) > 1)):
                     earlier = Summary.of_nothing(training.width, len(places))
                 fitted = fit_ridge(training, [self.alpha_], earlier)
@@ -278,13 +279,25 @@ class Regressor(RegressorMixin, Supervised):
         predicted = self.predict(X)
         predicted = np.concatenate(predicted) if isinstance(predicted, list) else np.asarray(to_host(predicted))
         weights = ~np.isnan(truth.T) * (1.0 if sample_weight is None else np.asarray(sample_weight))
+        if not weights.any():
+            raise ValueError("y has no values to score.")
         columns = zip(np.nan_to_num(truth.T), predicted.reshape(truth.shape).T, weights, strict=True)
-        return float(np.mean([r2_score(true, guess, sample_weight=each) for true, guess, each in columns]))
+        return float(
+            np.mean([r2_score(true, guess, sample_weight=each) for true, guess, each in columns if each.any()])
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _alike(missing: NDArray[Any]) -> list[list[int]]:
+    """Groups of the columns that are missing in the same rows."""
+    groups: dict[bytes, list[int]] = {}
+    for number, column in enumerate(missing.T):
+        groups.setdefault(column.tobytes(), []).append(number)
+    return list(groups.values())
 
 
 def _steps(series: Series, targets: Series) -> Steps:

@@ -5,7 +5,9 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
-Shared, Job, Result = TypeVar("Shared"), TypeVar("Job"), TypeVar("Result")
+Shared = TypeVar("Shared")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 SPREADER: ContextVar[Callable[..., Iterable[Any]] | None] = ContextVar("spreader", default=None)
 

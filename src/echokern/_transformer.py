@@ -14,7 +14,7 @@ from . import _settings as settings
 from ._devices import get_device
 from ._devices.base import Array, DType
 from ._devices.specs import Spec
-from ._labelled import FittedColumns, by_name
+from ._labelled import FittedColumns, by_name, oldest_first
 from ._maths.drive import check_bounded, drive
 from ._maths.feature_map import FeatureMap
 from ._saveable import Saveable
@@ -91,7 +91,7 @@ class SeriesTransformer(FittedColumns, Saveable, TransformerMixin, BaseEstimator
         """
         check_is_fitted(self)
         series = read_series(by_name(X, self.columns_, "X"), "X", self.n_features_in_, owner=type(self).__name__)
-        features = self._map(self.device, series.dtype)
+        features = self._map(self.device, oldest_first(series).dtype)
         inputs = features.device.array(series.values)
         states = _read_state(state, series, features)
         shape = len(inputs), features.n_features
@@ -108,7 +108,7 @@ class SeriesTransformer(FittedColumns, Saveable, TransformerMixin, BaseEstimator
         series = read_series(by_name(X, self.columns_, "X"), "X", self.n_features_in_)
         if series.form != "one":
             raise ValueError("stream takes one series. Call it for each.")
-        size = self._map(self.device, series.dtype).n_features * series.dtype.itemsize
+        size = self._map(self.device, oldest_first(series).dtype).n_features * series.dtype.itemsize
         count, state = max(1, _STREAMED_BYTES // size) if rows is None else settings.whole("rows", rows), None
         if getattr(self, "redraw", False) and count < len(series.values):
             raise ValueError("A reservoir with redraw=True starts its draws anew in each call, so it cannot stream.")

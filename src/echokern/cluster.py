@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from uuid import uuid4
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from . import _pieces as pieces
@@ -163,7 +164,8 @@ def _fit_in_pieces(client: Client, blank: Forecaster, y: Any, X: Any) -> Forecas
     solution = solve([used])
     if alpha is None:
         weights = _placed(client, to_host(solution.weights[0]))
-        errors = sum(result([task(pieces.missed, there, *each, weights) for each in zip(parts, batons, strict=False)]))
+        each_missed = [task(pieces.missed, there, *each, weights) for each in zip(parts, batons, strict=False)]
+        errors = np.sum(result(each_missed), 0)
         variances = (census.spread[: model.schema_.width] / model.schema_.scaling.scale) ** 2
         solution = solve([used := alpha_for(unexplained(errors[:-1] / errors[-1], variances))])
 
@@ -189,7 +191,7 @@ def fit(model: Model, y: Any, X: Any = None, *, client: Client | None = None) ->
             return model.fit(y, X)
     if not isinstance(model, Forecaster):
         raise ValueError(f"A cluster can fit a Forecaster or an AutoForecaster, not {model!r}.")
-    return model._become(_fit_in_pieces(client, model, y, X))  # type: ignore[arg-type]
+    return model._become(_fit_in_pieces(client, model, y, X))
 
 
 def _forecast_one(model: BaseForecaster, horizon: int, name: Any, y: Any, X: Any) -> Any:
@@ -215,13 +217,16 @@ def forecast_each(
     """Fit a copy of `model` to each of many unrelated series, and return their forecasts.
 
     `series` is a list or a dictionary, whose items may be delayed objects or futures; the result is
-    one too. `X` is alike, and each item has the known inputs of its series' past and future rows.
+    one too. A DataFrame is a dictionary of its columns. `X` is alike, and each item has
+    the known inputs of its series' past and future rows.
     """
-    client, names = client or get_client(), list(series) if isinstance(series, Mapping) else None
+    client, names = client or get_client(), list(series) if isinstance(series, Mapping | pd.DataFrame) else None
     items: Any = series if names is not None else list(series)
     keys = names if names is not None else range(len(items))
-    if X is not None and len(X) != len(keys):
-        raise ValueError(f"X holds {len(X)} items, but there are {len(keys)} series.")
+    if X is not None and set(X if isinstance(X, Mapping) else range(len(X))) != set(keys):
+        raise ValueError(
+            f"X needs an item for each of the {len(keys)} series, under the same key or in the same place."
+        )
     work = dask.delayed(partial(_forecast_one, model, horizon), pure=False)
     results = client.gather(client.compute([work(key, items[key], None if X is None else X[key]) for key in keys]))
     return results if names is None else dict(zip(names, results, strict=True))

@@ -13,7 +13,6 @@ from ._base import BaseForecaster
 from ._devices.base import to_host
 from ._devices.cpu.threads import blas_threads_for
 from ._ensemble import Ensemble
-from ._forecaster import Forecaster
 from ._labelled import by_name, names_of
 from ._maths.lyapunov import spectrum
 from ._maths.predictor import Origin
@@ -21,12 +20,13 @@ from ._regressor import Regressor
 from ._scaling import mean_and_spread
 from ._schema import read_given
 from ._series import read_series
+from ._stepping import SteppingForecaster
 from ._transformer import SeriesTransformer
 
 __all__ = ["compare_long_run", "kaplan_yorke_dimension", "lyapunov_spectrum", "memory_capacity"]
 
 
-def _closed_loop_of(model: Any) -> Forecaster:
+def _closed_loop_of(model: Any) -> SteppingForecaster:
     if not isinstance(model, BaseForecaster):
         raise ValueError(f"model must be a fitted forecaster, not {model!r}.")
     check_is_fitted(model)
@@ -35,7 +35,7 @@ def _closed_loop_of(model: Any) -> Forecaster:
             "A Lyapunov spectrum needs a loop that runs by itself: no known inputs, direct strategy, seasons or "
             "trend. Fit a Forecaster on the series alone."
         )
-    if isinstance(model, Forecaster):
+    if isinstance(model, SteppingForecaster):
         return model
     return _closed_loop_of(model._parts[int(model.weights_.argmax()) if isinstance(model, Ensemble) else 0])
 
@@ -52,7 +52,9 @@ def lyapunov_spectrum(
 
     Nearby forecasts run for `n_steps` from the model's origin, or from the end of `history`, and
     their differences are made orthonormal every few steps (Benettin et al., 1980). The default is an
-    exponent for each column, from 3 to 10. Of a blend, the heaviest member is measured.
+    exponent for each column, from 3 to 10. A direction that the loop erases at once, as a model
+    without memory does with all but its columns, has the exponent minus infinity. Of a blend,
+    the heaviest member is measured.
 
     A model with memory has exponents of its own, which can come before the system's most negative ones.
 
@@ -91,7 +93,7 @@ def kaplan_yorke_dimension(exponents: ArrayLike) -> float:
     >>> round(kaplan_yorke_dimension([0.906, 0, -14.572]), 3)
     2.062
     """
-    ordered = -np.sort(-read_series(exponents, "exponents", 1).values[:, 0])
+    ordered = -np.sort(-read_series(np.maximum(np.asarray(exponents), -1e300), "exponents", 1).values[:, 0])
     sums = np.append(0, ordered.cumsum())
     if sums[-1] >= 0:
         raise ValueError(f"These {len(ordered)} exponents do not sum to less than zero. Compute more of them.")

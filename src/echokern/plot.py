@@ -1,5 +1,6 @@
 """Pictures of forecasts. Each function draws on Matplotlib axes, and returns them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from . import _settings as settings
 from ._clock import Clock, as_times
-from ._series import is_labelled, read_series
+from ._labelled import by_name
+from ._series import is_labelled, numbers, read_series
 
 __all__ = ["attractor", "error_by_horizon", "forecast", "space_time"]
 
@@ -49,19 +51,21 @@ def _label_time(ax: Axes, index: Any) -> None:
 
 
 def forecast(
-    history: ArrayLike, forecast: ArrayLike, ax: Axes | None = None, *, interval: tuple[Any, Any] | None = None
+    history: ArrayLike, forecast: ArrayLike, ax: Axes | None = None, *, interval: Sequence[Any] | None = None
 ) -> Axes:
     """Draw the end of a series, three times as long as its forecast, and the forecast after it.
 
     `interval` is `(lower, upper)`, as `forecast_interval` returns it, and is shaded.
     """
-    past, future = _timed(history), _timed(forecast)
+    past = _timed(history)
+    names = list(past.columns) if isinstance(history, pd.DataFrame) and isinstance(forecast, pd.DataFrame) else None
+    future, interval = _timed(by_name(forecast, names, "forecast")), interval or ()
     if past.shape[1] != future.shape[1]:
         raise ValueError(f"history has {past.shape[1]} columns, but forecast has {future.shape[1]}.")
-    if len(past) and not is_labelled(forecast):
+    if len(past) and not (is_labelled(forecast) and is_labelled(history)):
         future = future.set_axis(Clock.ending(past.index).labels(1, len(future)))
     ax, past, future = _axes(ax), _drawable(past.iloc[-max(3 * len(future), 50) :]), _drawable(future)
-    bounds = [np.asarray(bound, float).reshape(len(bound), -1) for bound in interval or ()]
+    bounds = [np.asarray(by_name(bound, names, "interval"), float).reshape(len(bound), -1) for bound in interval]
     if any(bound.shape != future.shape for bound in bounds):
         raise ValueError(f"interval must be two bounds of the forecast's shape, {future.shape}.")
     single, lines = past.shape[1] == 1, []
@@ -75,9 +79,9 @@ def forecast(
     for end in past.index[-1:]:
         ax.axvline(end, color="0.7", linewidth=0.8)
     _label_time(ax, past.index)
-    names = [_literal(name) for name in past.columns]
-    ax.set_ylabel(names[0] if single and isinstance(past.columns[0], str) else "value")
-    handles, labels = (lines + ahead, ["data", "forecast", "interval"][: 1 + len(ahead)]) if single else (lines, names)
+    titles = [_literal(name) for name in past.columns]
+    ax.set_ylabel(titles[0] if single and isinstance(past.columns[0], str) else "value")
+    handles, labels = (lines + ahead, ["data", "forecast", "interval"][: 1 + len(ahead)]) if single else (lines, titles)
     ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax
 
@@ -86,7 +90,7 @@ def space_time(field: ArrayLike, ax: Axes | None = None, **style: Any) -> Axes:
     """Draw a wide series as an image, with time across and columns up. `style` goes to `pcolormesh`."""
     ax, frame = _axes(ax), _drawable(_timed(field))
     style = {"cmap": "RdBu_r", "rasterized": True, **style}
-    ax.pcolormesh(frame.index, np.arange(frame.shape[1]), frame.to_numpy().T, **style)
+    ax.pcolormesh(frame.index, np.arange(frame.shape[1]), numbers(frame, "field").T, **style)
     _label_time(ax, frame.index)
     ax.set_ylabel("column")
     return ax
@@ -125,6 +129,8 @@ def attractor(
     count, names = 3 if ax.name == "3d" else 2, list(frame.columns)
     if columns is not None:
         wanted = [columns] if np.isscalar(columns) else list(columns)
+        if not (set(wanted) <= set(names) or set(wanted) <= set(range(-len(names), len(names)))):
+            raise ValueError(f"columns is {columns!r}, but the series has {names}.")
         frame = frame[wanted] if set(wanted) <= set(names) else frame.iloc[:, wanted]
     elif len(names) > count:
         frame = frame.iloc[:, [0, -1] if count == 2 else [0, 1, 2]]

@@ -41,6 +41,7 @@ from .._regressor import Regressor, Steps
 from .._reservoir import Reservoir
 from .._scaling import Scaling
 from .._schema import Layout, Schema
+from .._series import is_labelled
 from .._transformer import Scratch, SeriesTransformer
 from .atomic import replacing
 from .consistency import check_model
@@ -75,6 +76,7 @@ class _Encoder:
         settings = model.get_params(deep=False)
         if isinstance(settings.get("random_state"), np.random.Generator | np.random.RandomState):
             settings["random_state"] = None  # what it drew is saved
+        settings |= {name: value.to_numpy(float) for name, value in settings.items() if is_labelled(value)}
         if "dtype" in settings:
             settings["dtype"] = np.dtype(settings["dtype"]).name
         return {"settings": self._each(settings, where), "fitted": self._each(fitted, where)}

@@ -12,6 +12,7 @@ from .training import Rows
 
 _NUDGE = 1e-6
 _WIDEST_SPREAD = 6.0  # the logarithm of the most that one round should stretch, or squeeze, a difference
+_ERASED = -15.0  # a difference that shrinks by this logarithm in a step is left as rounding alone
 _LONGEST_ROUND, _SETTLING = 50, 0.05
 
 
@@ -41,4 +42,4 @@ def spectrum(predictor: Predictor, origin: Origin, count: int, n_steps: int) -> 
             length = int(
                 np.clip(length * _WIDEST_SPREAD / max(abs(growth).max(), 1e-9), 1, min(length + 1, _LONGEST_ROUND))
             )
-    return -np.sort(-totals / counted)
+    return -np.sort(-np.where(totals < _ERASED * counted, -np.inf, totals / counted))
