@@ -13,7 +13,7 @@ NAIVE = ("mean", "persistence", "seasonal naive")
 _TRUST = 2.0  # the log-odds that one independent forecast gives to a lead of 1 in the loss
 _MOST_OPTIONS = 16
 _EXACT = np.log(1e-12)
-_LEAST_WEIGHT, _MOST_LEARNED, _WORTH_A_MEMBER = 0.04, 4, 0.004
+_LEAST_WEIGHT, _MOST_LEARNED, _WORTH_A_MEMBER = 0.04, 5, 0.004
 _ENOUGH_TO_GIVE_UP = 4  # independent forecasts
 
 

@@ -28,8 +28,9 @@ from .outliers import without_outliers
 from .trials import Trial, newest, strays
 
 _USUAL_HORIZON, _LONGEST_JUDGED, _USUAL_CALIBRATION, _SEARCHED_ROWS = 150, 500, 1000, 100_000
+_ENOUGH_WEIGHT = 0.3  # of the members that do not stray, to do without those that do
 # Factors on alpha, tried in turn if a refit strays where its trial did not.
-_STEADYING = (1, 5, 30, 1e3, 1e5, 1e8, 1e12, 1e20, 1e32)
+_STEADYING = (1, 5, 30)
 
 
 class AutoForecaster(BaseForecaster):
@@ -148,10 +149,10 @@ class AutoForecaster(BaseForecaster):
         self._record(ledger.records, ledger.trials, chosen, judge)
 
         report(0.85, "Measuring the errors, and fitting on all rows")
-        validated = _combined(chosen, holdout.train, [trial.fitted for trial in chosen])
+        validated = _combined({trial.fitted: weight for trial, weight in chosen.items()}, holdout.train)
         self.calibration_ = holdout.calibration(validated, wanted or min(_USUAL_CALIBRATION, -(-held * 2 // 3)))
         try:
-            self.best_estimator_ = _combined(chosen, given, [_refitted(trial, given) for trial in chosen])
+            self.best_estimator_ = _on_all_rows(chosen, given)
             if wanted and held < wanted <= given.series.lengths.max() - FEWEST_ROWS:
                 self._calibrate_further(given, wanted)
         except KeyboardInterrupt:
@@ -222,22 +223,30 @@ def _judged_horizon(wanted: int | None, held: int) -> int:
     return max(1, min(wanted or _USUAL_HORIZON, held // 2, _LONGEST_JUDGED))
 
 
-def _combined(chosen: dict[Trial, float], given: Given, fitted: list[BaseForecaster]) -> BaseForecaster:
-    if len(fitted) == 1:
-        return fitted[0]
-    return Ensemble([clone(member) for member in fitted], list(chosen.values()))._of(given, fitted)
+def _combined(weights: dict[BaseForecaster, float], given: Given) -> BaseForecaster:
+    """Of members that are fitted on these rows."""
+    if len(weights) == 1:
+        return next(iter(weights))
+    return Ensemble([clone(member) for member in weights], list(weights.values()))._of(given, list(weights))
 
 
-def _refitted(trial: Trial, given: Given) -> BaseForecaster:
+def _on_all_rows(chosen: dict[Trial, float], given: Given) -> BaseForecaster:
+    refits = [(*_refitted(trial, given), weight) for trial, weight in chosen.items()]
+    steady = {model: weight for model, sound, weight in refits if sound}
+    return _combined(steady if sum(steady.values()) >= _ENOUGH_WEIGHT else {m: w for m, _, w in refits}, given)
+
+
+def _refitted(trial: Trial, given: Given) -> tuple[BaseForecaster, bool]:
+    """The model that strays least, and whether that is no more than its trial did."""
+    if not trial.track:
+        return clone(trial.fitted)._fitted(given), True
+    tried, recent = {}, newest(given, _SEARCHED_ROWS)
     for factor in _STEADYING:
         model: Any = clone(trial.fitted)
-        if trial.track:
-            getattr(model, "forecaster", model).alpha *= factor
+        getattr(model, "forecaster", model).alpha *= factor
         model = model._fitted(given)
-        if not trial.track:
-            break
-        recent = newest(given, _SEARCHED_ROWS)
         inner, left = (model.forecaster_, model._left_of(recent)[0]) if trial.track.adjusted else (model, recent)
-        if strays(inner, left) <= (trial.strays or 0) + 0.1 * bool(trial.strays):
-            break
-    return model
+        tried[model] = strays(inner, left)
+        if tried[model] <= (trial.strays or 0) + 0.1 * bool(trial.strays):
+            return model, True
+    return min(tried, key=tried.__getitem__), False

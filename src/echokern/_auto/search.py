@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "quick": Effort(16, 4, 1, 1, 512, 3e10),
-    "normal": Effort(32, 8, 3, 2, 2048, 6e11),
+    "normal": Effort(32, 8, 3, 3, 2048, 6e11),
     "thorough": Effort(64, 16, 5, 4, 4096, 3e12),
 }
 _SMALL_UNITS, _SMALL_FEATURES, _SMALL_ROWS, _ROWS_PER_FEATURE = 200, 600, 2000, 16
@@ -63,6 +64,7 @@ class Search:
         self.holdout, self.ledger, self.effort, self.families, self.common = holdout, ledger, effort, families, common
         self._report, self._done, self._tried = report, 0.0, set[tuple[Track, Rung]]()
         self._sampler = qmc.Sobol(spaces.WITHOUT_MEMORY.shape[1], seed=common["random_state"])
+        self._seeds = count(common["random_state"])  # reservoirs with different weights make different errors
         self._n_rows = holdout.train.n_rows + sum(holdout.sizes)
         self._unrestricted = len(families) == len(FAMILIES)
         self._components = spaces.projections(holdout.train)
@@ -85,10 +87,10 @@ class Search:
 
     def finalists(self) -> list[Trial]:
         """The models that may be chosen. If the user named some families, only theirs."""
-        ledger, count = self.ledger, self.effort.finalists
+        ledger, most = self.ledger, self.effort.finalists
         reach = ledger.best_merit() + _DECISIVE / ledger.judge.independent**0.5 if self._unrestricted else np.inf
         groups = dict.fromkeys((t.track, t.kind) for t in ledger.trials if t.track and t.merit < reach)
-        learned = [t for track, kind in groups if kind in self.families for t in ledger.leaders(track, kind, count)]
+        learned = [t for track, kind in groups if kind in self.families for t in ledger.leaders(track, kind, most)]
         return learned + (ledger.ranked(None) if self._unrestricted or not learned else [])
 
     def _keep(self, path: list[Trial]) -> None:
@@ -104,7 +106,7 @@ class Search:
 
     def _run(self, track: Track, jobs: list[Job]) -> None:
         for job, path in zip(jobs, spread(Track.run, track, jobs), strict=True):
-            self._keep([replace(trial, track=track, point=job.point) for trial in path])
+            self._keep([replace(trial, track=track, point=job.point, sifted=job.sifted) for trial in path])
 
     def _hopeful(self, tracks: list[Track], kind: str) -> list[Track]:
         """The two tracks on which this family does best, if it has a chance there."""
@@ -143,8 +145,12 @@ class Search:
         components, train = self._components[self._usual], track.train
         width = (3 if components else train.series.width) + train.known.shape[1]
         small = min(int(np.clip(24 * (components or train.series.width), _SMALL_UNITS, 512)), 2 * train.n_rows)
-        model = spaces.reservoir(point, n_units or small, components, width, **self.common)
-        return Job("reservoir", model, alphas, _rows_for(self._most_features() if n_units else small), point)
+        model = spaces.reservoir(
+            point, n_units or small, components, width, **self.common | {"random_state": next(self._seeds)}
+        )
+        return Job(
+            "reservoir", model, alphas, _rows_for(self._most_features() if n_units else small), point, not n_units
+        )
 
     # The stages
 
@@ -176,10 +182,10 @@ class Search:
         """Move to the best neighbouring delay line until none is better."""
         work, visited, most = 0, set[Rung](), self._most_features(_MORE_FOR_DELAYS)
 
-        def run_some(jobs: Iterator[Job], count: int) -> bool:
+        def run_some(jobs: Iterator[Job], size: int) -> bool:
             nonlocal work
             batch: list[Job] = []
-            while len(batch) < count and work < self.effort.work / 3 and (job := next(jobs, None)):
+            while len(batch) < size and work < self.effort.work / 3 and (job := next(jobs, None)):
                 work += job.rows * self._size(track, job.point) ** 2
                 batch.append(job)
             self._run(track, batch)

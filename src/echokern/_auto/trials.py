@@ -31,6 +31,7 @@ class Trial:
     rows: int
     track: "Track | None" = None
     point: Any = None  # where in its family's space it lies
+    sifted: bool = False  # whether it is one of the dozens of small reservoirs, whose best is the luckiest of all
     strays: float | None = None  # the share of long forecasts that leave the data's range, once measured
 
     @property
@@ -41,7 +42,8 @@ class Trial:
         count = self.track.judge.independent
         # Near rounding, losses differ by chance alone. A short delay line then wins, since it needs less history.
         length = max(0, -self.loss - 15) / 15 * np.log(1 + self.inner._min_history)
-        return _LUCK / count**0.5 + _LUCK_WHEN_SHORT / count**2 + _STRAYING * (self.strays or 0) ** 0.5 + length
+        luck = _LUCK * (2 if self.sifted else 1)
+        return luck / count**0.5 + _LUCK_WHEN_SHORT / count**2 + _STRAYING * (self.strays or 0) ** 0.5 + length
 
     @property
     def merit(self) -> float:
@@ -58,6 +60,7 @@ class Job(NamedTuple):
     alphas: Sequence[float]
     rows: int
     point: Any
+    sifted: bool = False
 
 
 def plain_trial(test: tuple[Holdout, Judge], named: tuple[str, BaseForecaster]) -> Trial:
