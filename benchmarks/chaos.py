@@ -157,6 +157,7 @@ def main():
     parser.add_argument("--every", type=int, default=3, help="take one matching flow in this many")
     parser.add_argument("--no-resdag", action="store_true")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", "No model beat|Chose ")
     print(machine())
     ek.AutoForecaster(verbose=False).fit(ek.datasets.lorenz63(300))  # compiles
     if rows := [row for name in SYSTEMS if name in options.tasks for row in system_rows(name, not options.no_resdag)]:

@@ -114,6 +114,7 @@ def main():
     parser.add_argument("tasks", nargs="*", default=tasks)
     parser.add_argument("--data", type=Path, default=Path("data"))
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", "No model beat|Chose ")
     print(machine("statsforecast"))
     for name in options.tasks:
         print(tasks[name](options.data), end="\n\n", flush=True)

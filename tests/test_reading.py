@@ -173,7 +173,7 @@ def test_line_numbers_survive_comments_and_long_files():
         (b"Jahr;J;F;M;A;Mai;Jun;Jul;Aug;S;O;N;D\n1999" + b";1" * 12 + b"\n2000" + b";2" * 12, "grid"),
         (b"date,value\n", "no rows of numbers"),
         (bytes(range(256)) * 9, "not text"),
-        (gzip.compress(b"1\n2\n" * 99)[:-9], "gzip"),
+        (gzip.compress(b"1\n2\n" * 99, mtime=0)[:-9], "gzip"),
         (b"d,u\n2020-01-01,1\n2020-13-45,2\n2020-01-03,3\n", "Line 3, column 1.*not a date"),
         (b"d,u\n2020-01-01,1\n2020-01-02,2\n2020-01-03,3\n2220-01-04,3\n", "Line 5.*absent"),
         (b"Year Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec\n" + b"1999 1 2 3 4 5 6 7 8 9 1 2 3\n" * 3, "grid"),
