@@ -10,8 +10,9 @@ demo: .venv/.package
 	$(BIN)/echokern forecast demo.csv --horizon 200 --output demo.forecast.csv --plot demo.png
 	@echo "The forecast is in demo.forecast.csv, and drawn in demo.png."
 
+# The test processes already fill the cores.
 test: .venv/.test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

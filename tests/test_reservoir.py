@@ -162,7 +162,7 @@ def test_wrong_widths_are_errors():
     reservoir = ek.Reservoir(8).fit(np.ones((5, 2)))
     with pytest.raises(ValueError, match=r"\(7,\).*\(8,\)"):
         reservoir.run(np.ones((5, 2)), np.zeros(7))
-    with pytest.raises(ValueError, match="3 columns, but 2"):
+    with pytest.raises(ValueError, match="3 features, but Reservoir is expecting 2"):
         reservoir.transform(np.ones((5, 3)))
     with pytest.raises(ValueError, match="NaN"):
         reservoir.run(np.ones((5, 2)), np.full(8, np.nan))
