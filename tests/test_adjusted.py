@@ -128,3 +128,13 @@ def test_components_are_a_projection(lorenz, rng, device):
 )
 def test_seasons_are_found_in_plain_arrays(signal, expected, rng):
     assert_allclose(find_seasons(read_training(signal(np.arange(2000)) + rng.normal(size=2000), None)), expected, 1e-3)
+
+
+def test_an_ensemble_does_without_a_member_that_blows_up():
+    growing, mean = ek.Forecaster(ek.Delays(1), alpha=0), ek.Adjusted(level_rate=0)
+    y = 1.5 ** np.arange(20)
+    model = ek.Ensemble([growing, mean]).fit(y)
+    assert_allclose(model.forecast(1), (1.5**20 + y.mean()) / 2)
+    assert_allclose(model.forecast(40), y.mean())
+    with pytest.raises(ek.DivergenceError, match="step 16"):
+        ek.Ensemble([growing, growing]).fit(y).forecast(40)

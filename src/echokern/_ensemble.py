@@ -16,6 +16,8 @@ from ._schema import Given
 class Ensemble(BaseForecaster):
     """Fit several forecasters on the same rows, and average their forecasts. Each runs its own closed loop.
 
+    A member that blows up within the horizon is left out of that forecast. It is an error only if all do.
+
     Parameters
     ----------
     forecasters : a list of echokern forecasters.
@@ -73,8 +75,15 @@ class Ensemble(BaseForecaster):
         return model
 
     def _mean(self, forecast: Callable[[BaseForecaster], Array]) -> Any:
-        pairs = zip(self.forecasters_, self.weights_.tolist(), strict=True)
-        return sum(weight * to_host(forecast(member)) for member, weight in pairs)
+        total: Any = 0.0
+        shares: Any = 0.0
+        furthest: Any = np.nan  # for a start where every member blows up
+        for member, weight in zip(self.forecasters_, self.weights_.tolist(), strict=True):
+            values = to_host(forecast(member))
+            sound = ~np.isnan(values[:, -1:, :1])
+            total, shares = total + weight * np.where(sound, values, 0), shares + weight * sound.astype(values.dtype)
+            furthest = furthest if sound.all() else np.where(np.isnan(furthest), values, furthest)
+        return np.where(shares > 0, total / np.where(shares > 0, shares, 1), furthest)
 
     def _ahead(self, horizon: int, known: Array, history: Given | None) -> Array:
         return self._mean(lambda member: member._ahead(horizon, known[:, : member._leads or horizon], history))

@@ -28,7 +28,7 @@ from .outliers import without_outliers
 from .trials import Trial, newest, strays
 
 _USUAL_HORIZON, _LONGEST_JUDGED, _USUAL_CALIBRATION, _SEARCHED_ROWS = 150, 500, 1000, 100_000
-_ENOUGH_WEIGHT = 0.3  # of the members that do not stray, to do without those that do
+_ENOUGH_WEIGHT, _MILD_STRAYING = 0.3, 0.2
 # Factors on alpha, tried in turn if a refit strays where its trial did not.
 _STEADYING = (1, 5, 30)
 
@@ -231,22 +231,26 @@ def _combined(weights: dict[BaseForecaster, float], given: Given) -> BaseForecas
 
 
 def _on_all_rows(chosen: dict[Trial, float], given: Given) -> BaseForecaster:
+    """Without the members that stray more than their trials did, unless too little else is left."""
     refits = [(*_refitted(trial, given), weight) for trial, weight in chosen.items()]
-    steady = {model: weight for model, sound, weight in refits if sound}
-    return _combined(steady if sum(steady.values()) >= _ENOUGH_WEIGHT else {m: w for m, _, w in refits}, given)
+    kept = {model: weight for model, excess, weight in refits if excess <= 0}
+    if sum(kept.values()) < _ENOUGH_WEIGHT:
+        tolerated = max(_MILD_STRAYING, min(excess for _, excess, _ in refits))
+        kept = {model: weight for model, excess, weight in refits if excess <= tolerated}
+    return _combined(kept, given)
 
 
-def _refitted(trial: Trial, given: Given) -> tuple[BaseForecaster, bool]:
-    """The model that strays least, and whether that is no more than its trial did."""
+def _refitted(trial: Trial, given: Given) -> tuple[BaseForecaster, float]:
+    """The model that strays least, and the share of its long forecasts by which that is more than its trial."""
     if not trial.track:
-        return clone(trial.fitted)._fitted(given), True
+        return clone(trial.fitted)._fitted(given), 0.0
     tried, recent = {}, newest(given, _SEARCHED_ROWS)
     for factor in _STEADYING:
         model: Any = clone(trial.fitted)
         getattr(model, "forecaster", model).alpha *= factor
         model = model._fitted(given)
         inner, left = (model.forecaster_, model._left_of(recent)[0]) if trial.track.adjusted else (model, recent)
-        tried[model] = strays(inner, left)
-        if tried[model] <= (trial.strays or 0) + 0.1 * bool(trial.strays):
-            return model, True
-    return min(tried, key=tried.__getitem__), False
+        tried[model] = strays(inner, left) - (trial.strays or 0) - 0.1 * bool(trial.strays)
+        if tried[model] <= 0:
+            break
+    return min(tried.items(), key=lambda item: item[1])
