@@ -85,6 +85,8 @@ def test_each_series_gets_its_own_model(client, rng):
     model = ek.Forecaster(ek.Delays(3))
     for name, forecast in ek.cluster.forecast_each(model, series, 5, X).items():
         assert_allclose(forecast, model.fit(series[name], X[name][:100]).forecast(5, X[name][100:]))
+    tables = ek.cluster.forecast_each(model, pd.DataFrame(series), 5, pd.DataFrame(X))
+    assert_allclose(tables["c"], forecast)
     with pytest.raises(ValueError, match="Series 1: y has 2 rows"):
         ek.cluster.forecast_each(model, [series["a"], series["b"][:2]], 5)
 

@@ -52,3 +52,9 @@ def test_a_foreign_readout_runs_beside_any_device(device, lorenz):
         for setting in ({"alpha": 0.1}, {"readout": Ridge(0.1)})
     )
     assert_allclose(foreign, ours, atol=1e-6)
+
+
+def test_a_reversed_axis_of_one_entry(device):
+    y = np.sin(0.3 * np.arange(201))[:, None]
+    model = ek.Forecaster(ek.Delays(2), alpha=0, device=device).fit(y[:-1, ::-1]).update(y[::-1][:1])
+    assert_allclose(model.forecast(1), [[np.sin(0.3 * 201)]], atol=1e-8)

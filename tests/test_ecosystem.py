@@ -91,3 +91,13 @@ def test_sktime_gives_the_model_s_own_answers(rng):
     pd.testing.assert_series_equal(theirs.predict(X=X[120:]), ours.forecast(6, X).iloc[[1, 5]], check_freq=False)
     expected = np.transpose(ours.forecast_interval(6, X, coverage=0.8))[[1, 5]]
     assert_allclose(theirs.predict_interval(X=X[120:], coverage=0.8), expected)
+
+
+def test_sktime_counts_leads_in_the_units_of_a_numbered_index():
+    from echokern.sktime import EchoForecaster
+
+    index = pd.RangeIndex(0, 100, 5)
+    model = EchoForecaster(ek.Adjusted(drift=1)).fit(pd.Series(index, index, float))
+    assert model.predict([5, 15]).round(6).to_dict() == {100: 100, 110: 110}
+    with pytest.raises(ValueError, match="multiples of 5"):
+        model.predict([1])

@@ -163,3 +163,42 @@ def test_a_plot_puts_the_forecast_after_the_newest_row(frame):
     for future in (forecast, forecast.to_numpy()):
         past, ahead = ek.plot.forecast(history, future, Figure().subplots()).lines[:2]
         assert (past.get_xdata()[-1], ahead.get_xdata()[0]) == (frame.index[-1], forecast.index[0])
+
+
+@pytest.mark.parametrize(
+    "freq",
+    [
+        pd.DateOffset(months=1),
+        pd.DateOffset(days=1),
+        "2B",
+        "cbh",
+        pd.offsets.LastWeekOfMonth(weekday=4),
+        pd.offsets.BusinessHour(start="08:00", end="16:00"),
+    ],
+    ids=str,
+)
+def test_an_unusual_calendar_is_continued(freq):
+    whole = pd.DataFrame(WAVES, pd.date_range("1990-01-08", periods=310, freq=freq))
+    forecast = exact().fit(whole.iloc[:290]).update(whole.iloc[290:300]).forecast(10)
+    pd.testing.assert_frame_equal(forecast, whole.iloc[300:], check_freq=False, check_column_type=False, atol=1e-8)
+
+
+def test_arrow_times_and_text_with_changing_offsets_are_times():
+    hours, days = INDEXES["hours across a clock change"], pd.date_range("2020", periods=310)
+    for given, meant in (
+        (pd.Index(days.astype("timestamp[ns][pyarrow]")), days),
+        (pd.Index(days.date, dtype="date32[pyarrow]"), days),
+        (hours.map(pd.Timestamp.isoformat), hours),
+    ):
+        forecast = exact().fit(pd.DataFrame(WAVES, given).iloc[:305]).forecast(5)
+        assert list(forecast.index) == list(meant[305:])
+        assert_allclose(forecast, WAVES[305:], atol=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["Int64", "UInt8", "int64[pyarrow]", "Float64", pd.SparseDtype(int), object])
+def test_any_kind_of_numeric_column_is_numbers(kind):
+    plain = pd.DataFrame({"count": T % 7})
+    for y, X in ((plain.astype(kind), None), (plain["count"].astype(kind), None), (plain, (plain // 2).astype(kind))):
+        model = ek.Forecaster(ek.Delays(7), alpha=0).fit(y, X)
+        forecast = model.forecast(7, None if X is None else np.arange(310, 317) % 7 // 2)
+        assert_allclose(np.ravel(forecast), np.arange(310, 317) % 7, atol=1e-8)

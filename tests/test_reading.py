@@ -292,3 +292,31 @@ def test_the_shortcut_for_large_files_changes_nothing(line, newline, rng):
     lines[55_000] += "x"
     with pytest.raises(ValueError, match="Line 55001, column 3"):
         read(newline.join(lines))
+
+
+@pytest.mark.parametrize("count", [50, 100_000])
+@pytest.mark.parametrize("place", [0, 11])
+def test_a_quote_in_a_comment_swallows_no_rows(count, place):
+    values = np.round(np.sin(np.arange(2 * count)).reshape(-1, 2), 4)
+    lines = ["a,b", *(f"{a},{b}" for a, b in values)]
+    lines.insert(place, '# gauge,"A')
+    lines.insert(30, '# gauge,"B') if place else lines.insert(1, "# units")
+    assert_array_equal(read("\n".join(lines)), values)
+
+
+def test_a_bad_line_after_comments_has_its_own_number():
+    with pytest.raises(ValueError, match="Line 404 has more"):
+        read("a,b\n1,2\n# one\n# two\n" + "1,2\n" * 399 + "1,2,3,4\n# three\n1,2\n")
+
+
+@pytest.mark.parametrize("size", [1e-7, 1e-12, 1e-18])
+def test_tiny_numbers_written_in_full_keep_their_digits(size, rng):
+    values = size * rng.uniform(1, 2, 50)
+    assert_allclose(read("a\n" + "\n".join(f"{value:.36f}" for value in values)).a, values, rtol=1e-15)
+
+
+def test_parquet_from_arrow_types(rng):
+    frame = pd.DataFrame({"time": pd.date_range("2020", periods=50, freq="h"), "a": rng.normal(size=50)})
+    frame.convert_dtypes(dtype_backend="pyarrow").to_parquet("in.parquet")
+    table = ek.read_table("in.parquet")
+    assert (list(table.index), list(table.a)) == (list(frame.time), list(frame.a))

@@ -70,3 +70,14 @@ def test_equal_columns_share_their_weight(device, rng):
     column = rng.normal(size=(200, 1))
     (weights,), _, _ = solve(device, np.hstack([column, column, np.full((200, 1), 7.0)]), 2 * column + 1, [0])
     assert_allclose(weights.ravel(), [1, 1, 1, 0], atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(900, 700), (150, 400)])
+def test_matrices_too_wide_for_one_symmetric_call_go_in_strips(shape, rng, monkeypatch):
+    for name, value in (("device._WIDEST_SYMMETRIC", 100), ("device._STRIP", 64), ("moments.WIDEST", 0)):
+        monkeypatch.setattr(f"echokern._devices.cpu.{name}", value)
+    features, targets = rng.normal(size=shape), rng.normal(size=(shape[0], 2))
+    (weights,), solver, _ = solve("cpu", features, targets, [0.5])
+    assert solver.endswith("cholesky")
+    assert_allclose(weights[1:], reference.ridge(features, targets, 0.5)[0], atol=1e-10)
+    assert get_device("cpu").cholesky(np.diag(np.linspace(1, -0.1, 150))) is None

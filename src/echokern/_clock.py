@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
+from pandas.tseries.frequencies import to_offset
 
 _JITTER = 0.2  # how far from a whole number of steps two neighbouring times may be
 _MOST_ABSENT = 0.9
@@ -44,15 +46,19 @@ def guess_date(label: Any) -> str | None:
 
 def as_times(index: Any) -> Any:
     """The index as numbers, dates, periods or durations, or None if its labels are not times."""
-    if isinstance(index, pd.PeriodIndex | pd.RangeIndex) or index.dtype.kind in "mM":
+    if isinstance(index, pd.PeriodIndex | pd.RangeIndex | pd.DatetimeIndex | pd.TimedeltaIndex):
         return index
+    if index.dtype.kind in "mM":  # Arrow's
+        return pd.DatetimeIndex(index) if index.dtype.kind == "M" else pd.TimedeltaIndex(index)
     if index.dtype.kind in "iuf":
         values = index.to_numpy(float if index.dtype.kind == "f" or index.hasnans else np.int64)
         dates = integer_dates(values, months_too=len(values) > 12)
         return pd.Index(values, name=index.name) if dates is None else dates.rename(index.name)
     if index.inferred_type in ("string", "date", "datetime"):
         try:
-            return pd.to_datetime(index, format="ISO8601")
+            zone = pd.to_datetime(index[-1:], format="ISO8601").tz  # offsets change with the clocks
+            dates = pd.to_datetime(index, format="ISO8601", utc=bool(zone))
+            return dates.tz_convert(zone) if zone else dates
         except ValueError:
             return None
     return None
@@ -78,9 +84,9 @@ def _measure(index: Any, unit: str, origin: Any) -> NDArray[Any]:
 def _unit(index: Any) -> str:
     if not isinstance(index, pd.DatetimeIndex):
         return "period" if isinstance(index, pd.PeriodIndex) else "time" if index.dtype.kind == "m" else "number"
-    if index.freq and re.match(r"\d*(B[MQYH]|SM|WOM|bh)", index.freqstr):
+    if index.freq and re.match(r"\d*(B[MQYH]|SM|L?WOM|c?bh)|\d+B$", index.freqstr):
         return "rule"
-    if index.freq and index.freq.rule_code in ("h", "min", "s"):
+    if isinstance(index.freq, pd.offsets.Hour | pd.offsets.Minute | pd.offsets.Second):
         return "time"
     days = np.diff(index.asi8) * (np.timedelta64(1, index.unit) / np.timedelta64(1, "D"))
     if not len(days) or days.min() < 0.9:
@@ -105,7 +111,7 @@ class Clock:
     unit: str
     step: float
     day: int = 0  # of the month, for a unit of months
-    rule: str = ""  # pandas' name for the calendar, for the unit "rule"
+    rule: Any = ""  # for the unit "rule": pandas' name for the calendar, or the offset itself if no name describes it
 
     @classmethod
     def of_steps(cls, n_rows: int, name: Any = None) -> "Clock":
@@ -116,7 +122,10 @@ class Clock:
         """The grid of an increasing index, with its origin at the last label."""
         unit, origin = _unit(index), index[-1:]
         if unit == "rule":
-            return cls(origin, unit, 1, rule=index.freqstr)
+            with suppress(ValueError):  # some calendars have no name that pandas can read back
+                if to_offset(index.freqstr) == index.freq:
+                    return cls(origin, unit, 1, rule=index.freqstr)
+            return cls(origin, unit, 1, rule=index.freq)
         if isinstance(index, pd.RangeIndex):
             return cls(origin, unit, index.step)
         gaps = np.diff(_measure(index, unit, origin))
@@ -192,9 +201,7 @@ class Clock:
             if labels.dtype.kind == "f":  # 0.3, not 0.30000000000000004
                 labels = np.round(labels, 12 - int(np.log10(max(abs(labels).max(), self.step))) + 2)
         elif self.rule:
-            labels = pd.date_range(
-                origin[0] + first * pd.tseries.frequencies.to_offset(self.rule), periods=count, freq=self.rule
-            )
+            labels = pd.date_range(origin[0] + first * to_offset(self.rule), periods=count, freq=self.rule)
         elif self.unit == "period":
             labels = pd.PeriodIndex.from_ordinals(origin.asi8 + offsets, freq=origin.freq)
         elif self.unit == "time":
@@ -226,7 +233,7 @@ class Clock:
             size, name = (3600, "h") if not length % 3600 else (60, "min") if not length % 60 else (1, "s")
             return f"{length / size:g} {name}"
         if self.unit in ("number", "rule"):
-            return self.rule or f"{self.step:g}"
+            return str(self.rule or f"{self.step:g}")
         code = self.origin.freqstr if self.unit == "period" else ""
         name = {"M": "month", "Q": "quarter", "Y": "year", "D": "day"}.get(code.split("-")[0], code) or self.unit
         return f"{self.step:g} {name.removesuffix(' end')}{'s' * (self.step != 1)}"

@@ -80,11 +80,14 @@ def numbers(data: Any, name: str) -> Array:
         for column, kind in kinds.items():
             if kind.kind in "mMc":
                 raise ValueError(f"Column {column!r} of {name} holds {kind}, not real numbers. Times go in the index.")
-        data = (
-            data.to_numpy(na_value=np.nan)
-            if any(kind.kind == "O" or not isinstance(kind, np.dtype) for kind in kinds)
-            else data.to_numpy()
-        )
+        if all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in kinds):
+            data = data.to_numpy()
+        elif all(kind.kind == "f" for kind in kinds):  # nullable, and perhaps float32
+            data = data.to_numpy(na_value=np.nan)
+        else:  # integers have no NaN of their own
+            data = data.astype(float if all(kind.kind in "biuf" for kind in kinds) else object).to_numpy(
+                na_value=np.nan
+            )
     try:
         array = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
         if array.dtype.kind not in "mMc":

@@ -22,6 +22,7 @@ from ._maths.ridge import Summary, cholesky_is_accurate, merged, ridge
 from ._maths.training import linear_readout, unexplained
 from ._readouts import LEAST_ALPHA, alpha_for, on_host
 from ._schema import Schema, read_given
+from ._series import is_labelled
 from ._spreading import SPREADER
 
 try:
@@ -199,13 +200,8 @@ def _forecast_one(model: BaseForecaster, horizon: int, name: Any, y: Any, X: Any
     if isinstance(model, AutoForecaster):
         model.set_params(horizon=model.horizon or horizon, verbose=False)
     try:
-        past, future = (
-            (None, None)
-            if X is None
-            else (X, X)
-            if hasattr(X, "iloc") and hasattr(y, "iloc")
-            else (X[: len(y)], X[len(y) :])
-        )
+        by_position = X is not None and not (is_labelled(X) and is_labelled(y))
+        past, future = (X[: len(y)], X[len(y) :]) if by_position else (X, X)
         return model._fitted(read_training(y, past, model._grid)).forecast(horizon, future)
     except (ValueError, ArithmeticError) as error:
         raise type(error)(f"Series {name!r}: {error}") from None
@@ -223,7 +219,7 @@ def forecast_each(
     client, names = client or get_client(), list(series) if isinstance(series, Mapping | pd.DataFrame) else None
     items: Any = series if names is not None else list(series)
     keys = names if names is not None else range(len(items))
-    if X is not None and set(X if isinstance(X, Mapping) else range(len(X))) != set(keys):
+    if X is not None and set(X if isinstance(X, Mapping | pd.DataFrame) else range(len(X))) != set(keys):
         raise ValueError(
             f"X needs an item for each of the {len(keys)} series, under the same key or in the same place."
         )

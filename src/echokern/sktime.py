@@ -65,10 +65,10 @@ class EchoForecaster(BaseForecaster):
         super().__init__()
 
     def _fit(self, y: Any, X: Any, fh: Any) -> Self:
-        model = AutoForecaster() if self.model is None else clone(self.model)
+        model, self._rows, self._known = AutoForecaster() if self.model is None else clone(self.model), y, X
         if isinstance(model, AutoForecaster) and model.horizon is None and fh is not None:
             model.horizon = max(1, int(self._leads(fh).max()))
-        self.model_, self._rows, self._known = model.fit(y, X), y, X
+        self.model_ = model.fit(y, X)
         return self
 
     def _update(self, y: Any, X: Any = None, update_params: bool = True) -> Self:
@@ -82,7 +82,12 @@ class EchoForecaster(BaseForecaster):
         return self
 
     def _leads(self, fh: Any) -> Any:
-        return fh.to_relative(self.cutoff).to_numpy().astype(int)
+        """In rows. On an index of whole numbers, sktime counts in the index's own units."""
+        leads, index = fh.to_relative(self.cutoff).to_numpy().astype(int), self._rows.index
+        step = int(np.diff(index).min()) if index.dtype.kind in "iu" and len(index) > 1 else 1
+        if (leads % step).any():
+            raise ValueError(f"The rows of y are {step} apart, so fh must hold multiples of {step}, not {leads}.")
+        return leads // step
 
     def _arguments(self, fh: Any, X: Any) -> dict[str, Any]:
         """Of `forecast`. sktime may have moved its cutoff back before the model's origin."""

@@ -76,7 +76,9 @@ def _trim(data: bytes, above: int, below: int) -> bytes:
     return data[begin : end + 1 if end else 0]
 
 
-def _read_csv(source: Any, layout: Layout, decimal: str, skipped: Any) -> Any:
+def _read_csv(source: Any, layout: Layout, decimal: str, skipped: int = 0) -> Any:
+    # pandas' quick parser keeps 17 digits, and counts the zeros after the mark among them.
+    tiny = any(re.search(r"[.,]0{5}\d{12}", cell) for cells in layout.sample for cell in cells)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)
         warnings.simplefilter("error", pd.errors.ParserWarning)
@@ -91,6 +93,7 @@ def _read_csv(source: Any, layout: Layout, decimal: str, skipped: Any) -> Any:
             skip_blank_lines=False,
             skipinitialspace=True,
             compression=None,
+            float_precision="round_trip" if tiny else None,
         )
 
 
@@ -99,11 +102,16 @@ def _parse(body: bytes, layout: Layout, decimal: str, first_line: int) -> tuple[
     comments = (
         [n for n, line in enumerate(body.split(b"\n")) if re.match(COMMENT.encode(), line)] if b"#" in body else []
     )
-    try:
-        frame = _read_csv(io.BytesIO(body), layout, decimal, comments or None)
+    try:  # pandas cannot skip the comments itself: it would take a quote in one to go on over the rows below
+        rows = b"\n".join(np.delete(np.array(body.split(b"\n"), object), comments)) if comments else body
+        frame = _read_csv(io.BytesIO(rows), layout, decimal)
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         found = re.search(r"line (\d+)|row (\d+)", str(error))
-        line = first_line + (int(found[1]) - 1 if found and found[1] else int(found[2]) if found else 0)
+        row = int(found[1]) - 1 if found and found[1] else int(found[2]) if found else 0
+        line = (
+            first_line
+            + np.delete(np.arange(row + 1 + len(comments)), [n for n in comments if n <= row + len(comments)])[row]
+        )
         fault = "opens a quote that never closes" if "EOF" in str(error) else f"has more than {layout.width} fields"
         raise ValueError(f"Line {line} {fault}.") from None
     frame.index = first_line + np.delete(np.arange(len(frame) + len(comments)), comments)
@@ -163,7 +171,7 @@ def _read_clean(path: Path, decimal: str | None) -> Cells | None:
         return None
     try:
         layout, footer, decimal, notes = _survey(head, end, decimal)
-        if footer:
+        if footer or any(line.count('"') % 2 for line in head[: layout.first]):
             return None
         frame = _read_csv(path.absolute(), layout, decimal or ".", layout.first)
     except (ValueError, pd.errors.ParserWarning):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._clock import guess_date, integer_dates
+from .._clock import as_times, guess_date, integer_dates
 from .cells import CLOCK, TIME, as_text, to_numbers
 from .layout import is_time_name
 from .sources import Cells
@@ -172,7 +172,7 @@ def numbers_in(cells: Cells, column: int) -> Any:
 def _one_column(cells: Cells, column: int, date_format: str | None, dated: bool = False) -> Any:
     values = cells.frame[column]
     if values.dtype.kind in "mM" or isinstance(values.dtype, pd.PeriodDtype):
-        return pd.Index(values)
+        return as_times(pd.Index(values))
     if _mostly(values, CLOCK) and not date_format:
         clocks = pd.to_datetime("2000-01-01 " + as_text(values), format="mixed", errors="coerce")
         if clocks.isna().any():

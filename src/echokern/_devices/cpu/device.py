@@ -19,6 +19,10 @@ from .loops import CompiledLoops
 from .threads import blas_threads_for, n_shares, share, split
 
 _QR_PANEL = 32
+# OpenBLAS's threaded `syrk`, which its Cholesky calls too, overruns a buffer and crashes from about 15,000 columns on.
+_WIDEST_SYMMETRIC, _STRIP = 10_000, 1536
+# Past these sizes, the workspace of LAPACK's divide-and-conquer methods overflows a 32-bit count.
+_WIDEST_FAST_SVD, _WIDEST_FAST_EIGH = 23_000, 32_000
 
 
 class _Functions:
@@ -91,7 +95,11 @@ class Cpu(Device):
     def add_gram(self, gram: Array, rows: Array) -> None:
         a, flipped = _as_fortran(rows)
         with blas_threads_for(rows.size * len(gram)):
-            blas.dsyrk(1.0, a, beta=1.0, c=gram.T, trans=not flipped, overwrite_c=True)
+            if len(gram) > _WIDEST_SYMMETRIC:
+                for top in range(0, len(gram), _STRIP):
+                    gram[top : top + _STRIP, : top + _STRIP] += rows[:, top : top + _STRIP].T @ rows[:, : top + _STRIP]
+            elif rows.size:
+                blas.dsyrk(1.0, a, beta=1.0, c=gram.T, trans=not flipped, overwrite_c=True)
 
     def moments(self, blocks: Iterable[tuple[Array, Array]], width: int, n_targets: int) -> tuple[Array, Array]:
         if width + n_targets <= moments.WIDEST and n_targets <= max(width // 4, 32):
@@ -100,8 +108,20 @@ class Cpu(Device):
 
     def cholesky(self, gram: Array) -> Array | None:
         with blas_threads_for(len(gram) ** 3 / 3):
+            if len(gram) > _WIDEST_SYMMETRIC:
+                return self._cholesky_in_strips(gram)
             upper, failed = lapack.dpotrf(gram.T, overwrite_a=True)
         return None if failed else upper
+
+    def _cholesky_in_strips(self, gram: Array) -> Array | None:
+        for top in range(0, len(gram), _STRIP):
+            strip, below = slice(top, top + _STRIP), slice(top + _STRIP, None)
+            gram[top:, strip] -= gram[top:, :top] @ gram[strip, :top].T
+            if (upper := self.cholesky(gram[strip, strip].copy())) is None:
+                return None
+            gram[strip, strip], gram[strip, below] = upper.T, 0
+            gram[below, strip] = self.solve_upper(upper, gram[below, strip].T, transpose=True).T
+        return gram.T
 
     def solve_upper(self, upper: Array, right: Array, transpose: bool = False) -> Array:
         a, flipped = _as_fortran(upper)
@@ -110,11 +130,13 @@ class Cpu(Device):
 
     def svd(self, matrix: Array) -> tuple[Array, Array, Array]:
         with blas_threads_for(4 * len(matrix) ** 3):
-            return linalg.svd(matrix, check_finite=False)
+            return linalg.svd(
+                matrix, check_finite=False, lapack_driver="gesdd" if len(matrix) < _WIDEST_FAST_SVD else "gesvd"
+            )
 
     def eigh(self, gram: Array) -> tuple[Array, Array]:
         with blas_threads_for(2 * len(gram) ** 3):
-            return linalg.eigh(gram, check_finite=False, driver="evd")
+            return linalg.eigh(gram, check_finite=False, driver="evd" if len(gram) < _WIDEST_FAST_EIGH else "evr")
 
     def qr(self, tall: Array) -> tuple[Array, Array]:
         with blas_threads_for(tall.size * tall.shape[1]):

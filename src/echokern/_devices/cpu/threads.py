@@ -5,10 +5,11 @@ The compiled loops are serial and release the GIL. A plain thread pool over them
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
+from itertools import repeat
 from threading import Lock, get_ident
 from typing import Any
 
@@ -35,38 +36,50 @@ class _Blas:
     """Holds BLAS to one thread for as long as any of our threads is in the middle of small work."""
 
     def __init__(self) -> None:
-        self._controller, self._lock = ThreadpoolController().select(user_api="blas"), Lock()
-        self._small: set[int] = set()
-        self._limit: Any = None
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock, self._small, self._usual = Lock(), set[int](), list[int]()
+
+    @cached_property
+    def _libraries(self) -> list[Any]:
+        return ThreadpoolController().select(user_api="blas").lib_controllers
+
+    def _set(self, counts: Iterable[int]) -> None:
+        for library, count in zip(self._libraries, counts, strict=False):
+            library.set_num_threads(count)
+            # From 3.8 on, threadpoolctl heeds only the thread that set a limit, until that one lets go.
+            if hasattr(library, "clear_controlling_thread"):
+                library.clear_controlling_thread()
 
     def mark(self, small: bool) -> bool:
         """Say whether this thread's work is small, and return whether it was."""
         with self._lock:
-            before = get_ident() in self._small
+            before, held = get_ident() in self._small, bool(self._small)
             (self._small.add if small else self._small.discard)(get_ident())
-            if self._small and not self._limit:
-                self._limit = self._controller.limit(limits=1)
-            elif self._limit and not self._small:
-                self._limit.restore_original_limits()
-                self._limit = None
+            if self._small and not held:
+                self._usual = [library.num_threads for library in self._libraries]
+                self._set(repeat(1))
+            elif held and not self._small:
+                self._set(self._usual)
             return before
 
 
-_blas = cache(_Blas)
+_BLAS = _Blas()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
-    os.register_at_fork(after_in_child=_blas.cache_clear)
+    os.register_at_fork(after_in_child=_BLAS.reset)
 
 
 @contextmanager
 def blas_threads_for(work: float) -> Iterator[None]:
     """Keep small BLAS and LAPACK calls on one thread. The innermost use decides."""
-    before = _blas().mark(work < _WORTH_BLAS_THREADS)
+    before = _BLAS.mark(work < _WORTH_BLAS_THREADS)
     try:
         yield
     finally:
-        _blas().mark(before)
+        _BLAS.mark(before)
 
 
 def n_shares(n_items: int, work: float) -> int:

@@ -34,7 +34,9 @@ class Torch(Device):
 
     def array(self, values: Any, dtype: Any = None) -> Array:
         if not is_tensor(values):
-            values = torch.from_numpy(np.require(values, requirements=("C", "W")))
+            values = np.require(values, requirements=("C", "W"))
+            # NumPy calls an axis of length 1 contiguous even if it runs backwards, and PyTorch refuses that.
+            values = torch.from_numpy(values.copy() if min(values.strides, default=0) < 0 else values)
         return values.to(self.place).to(dtype=_torch_dtype(dtype)).contiguous()
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
