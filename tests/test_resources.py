@@ -95,6 +95,42 @@ def test_runs_where_no_cache_can_be_written(python):
     assert_allclose(float(python(nowhere + FIT)), np.sin(99), atol=0.01)
 
 
+@pytest.mark.parametrize("damage", ["empty indices", "cut data", "swapped data"])
+def test_a_damaged_cache_only_costs_a_compilation(damage, python, tmp_path):
+    code = """
+import numpy as np, echokern as ek
+print(*(ek.Reservoir(9, weights=kind).fit_transform([1.0, 2.0]).sum() for kind in ("hadamard", "dense")))
+"""
+    first = python(code, NUMBA_CACHE_DIR=str(tmp_path))
+    one, other = tmp_path.rglob("*.nbc")
+    spoilt = {
+        "empty indices": dict.fromkeys(tmp_path.rglob("*.nbi"), b""),
+        "cut data": {one: one.read_bytes()[:999]},
+        "swapped data": {one: other.read_bytes(), other: one.read_bytes()},
+    }
+    for path, contents in spoilt[damage].items():
+        path.write_bytes(contents)
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == first
+
+
+def test_blas_gets_its_threads_back_after_overlapping_work(python):
+    code = """
+import threading, threadpoolctl, scipy.linalg
+from echokern._devices.cpu.threads import blas_threads_for
+from concurrent.futures import ThreadPoolExecutor
+def counts():
+    return [each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"]
+before, first, second = counts(), blas_threads_for(0), blas_threads_for(0)
+with ThreadPoolExecutor(1) as a, ThreadPoolExecutor(1) as b:
+    a.submit(first.__enter__).result(), b.submit(second.__enter__).result()
+    a.submit(first.__exit__, None, None, None).result()
+    during = counts()
+    b.submit(second.__exit__, None, None, None).result()
+    print(set(during), counts() == before)
+"""
+    assert python(code, OPENBLAS_NUM_THREADS="2").strip() == "{1} True"
+
+
 def test_narrow_registers_give_the_same_answer(python):
     narrow = "import llvmlite.binding as b, numba; f = b.get_host_cpu_features(); f['avx512f'] = False; "
     narrow += "b.get_host_cpu_features = lambda: f"

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from ._devices.specs import CompositeSpec, KernelSpec
-from ._maths.composite import CompositeMap, unit_gains
+from ._devices.specs import CompositeSpec, KernelSpec, unit_gains
+from ._maths.composite import CompositeMap
 from ._transformer import Inputs, SeriesTransformer
 
 

@@ -117,5 +117,14 @@ class CompositeSpec:
     layered: bool  # whether each part reads the one before it, and not the input
 
 
+def unit_gains(spec: ReservoirSpec | DelaySpec | CompositeSpec) -> NDArray[Any]:
+    """For each feature, the factor that undoes a reservoir's `1 / sqrt(N)`. The next layer reads it times that."""
+    if isinstance(spec, CompositeSpec):
+        return np.concatenate([unit_gains(part) for part in spec.parts])
+    if isinstance(spec, DelaySpec):
+        return np.ones(len(spec.factors))
+    return np.full(spec.n_units, len(spec.bias) ** 0.5)
+
+
 Spec = ReservoirSpec | DelaySpec | KernelSpec | CompositeSpec
-Fusable = ReservoirSpec | DelaySpec | MeasuredKernel
+Fusable = ReservoirSpec | DelaySpec | MeasuredKernel | CompositeSpec

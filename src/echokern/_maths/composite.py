@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._devices.base import Array, Device, DType
-from .._devices.specs import CompositeSpec, DelaySpec, ReservoirSpec
+from .._devices.specs import CompositeSpec, DelaySpec, ReservoirSpec, unit_gains
 from .delays import DelayMap
 from .feature_map import FeatureMap
 from .reservoir import ReservoirMap
@@ -19,20 +19,11 @@ def map_of(spec: ReservoirSpec | DelaySpec | CompositeSpec, device: Device, dtyp
     return ReservoirMap(spec, device, dtype) if isinstance(spec, ReservoirSpec) else DelayMap(spec, device, dtype)
 
 
-def unit_gains(spec: ReservoirSpec | DelaySpec | CompositeSpec) -> NDArray[Any]:
-    """For each feature, the factor that undoes a reservoir's `1 / sqrt(N)`. The next layer reads it times that."""
-    if isinstance(spec, CompositeSpec):
-        return np.concatenate([unit_gains(part) for part in spec.parts])
-    return (
-        np.full(spec.n_units, len(spec.bias) ** 0.5) if isinstance(spec, ReservoirSpec) else np.ones(len(spec.factors))
-    )
-
-
 class CompositeMap(FeatureMap):
     """The state is every part's features, and then the rest of every part's state."""
 
     def __init__(self, spec: CompositeSpec, device: Device, dtype: DType) -> None:
-        super().__init__(None, device, dtype)
+        super().__init__(spec, device, dtype)
         self.parts, self.layered = [map_of(part, device, dtype) for part in spec.parts], spec.layered
         self._gains = [device.array(unit_gains(part), dtype) for part in spec.parts]
         self._firsts = np.cumsum([0, *(part.n_features for part in self.parts)]).tolist()
@@ -61,7 +52,9 @@ class CompositeMap(FeatureMap):
     def scan(
         self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
     ) -> Array:
-        """Each part runs its own loop. Layers take a stretch of time at once, so that what they pass on stays small."""
+        """Unless they are fused, each part runs its own loop. Layers then take a stretch of time at once."""
+        if self.loops:
+            return super().scan(states, inputs, starts, lengths, out, column)
         own, device = list(self._split(states)), self.device
         if not self.layered:
             parts = zip(self.parts, own, self._firsts, strict=False)

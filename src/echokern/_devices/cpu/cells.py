@@ -5,29 +5,46 @@ rows of `states` one step along the matching rows of `inputs`, with `work` as sc
 Its fields are NumPy arrays when it is built, and their traced stand-ins inside its methods.
 """
 
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import typeof
+from numpy.typing import NDArray
 
 from ..activations import ACTIVATIONS
 from ..base import DType
-from ..specs import DelaySpec, DenseWeights, Fusable, HadamardWeights, MeasuredKernel, ReservoirSpec
+from ..specs import (
+    CompositeSpec,
+    DelaySpec,
+    DenseWeights,
+    Fusable,
+    HadamardWeights,
+    MeasuredKernel,
+    ReservoirSpec,
+    unit_gains,
+)
 from . import hadamard
+from .compiler import Run
 from .kernel_cell import kernel_cell
 from .products import add_products, aligned, dot_products, padded_width, panels
 from .simd import Memory, Tracer, Value, Variable
 
 # Weights beyond this size leave a core's cache between steps, so several sequences should share them.
 CACHE_BYTES = 512 * 1024
+_SHARED_CACHE_BYTES = 8 << 20  # and beyond this they come from main memory, so many should
 
 
 class Plan(NamedTuple):
     cell: Any
-    activation: str
+    activation: Any  # its name, or for a composite the name in each run of parts
     n_features: int
     work_width: int
     group: int  # sequences that advance together on one core
     cost: int  # rough arithmetic per step
+    shared_bytes: int = 0  # of the weights that other cores can help with, in one sequence's step
 
 
 def _placed(values: Any, dtype: Any) -> Any:
@@ -78,10 +95,11 @@ class DenseLinks(NamedTuple):
     matrix: Any
     radius: Any
 
-    def multiply(self, xp: Tracer, states: Memory, count: Value, out: Memory) -> None:
-        dot_products(xp, self.matrix, self.matrix.shape[1], states, count, out)
+    def multiply(self, xp: Tracer, first: Value, size: Value, states: Memory, count: Value, out: Memory) -> None:
+        matrix = self.matrix.part(first, size)
+        dot_products(xp, matrix, matrix.shape[1], states, count, out)
         for row in xp.range(0, count):
-            for at in xp.spans(self.matrix.shape[0], 1):
+            for at in xp.spans(matrix.shape[0], 1):
                 out[row][at] = out[row][at] * self.radius
 
 
@@ -91,13 +109,14 @@ class SparseLinks(NamedTuple):
     sources: Any
     values: Any
 
-    def multiply(self, xp: Tracer, states: Memory, count: Value, out: Memory) -> None:
+    def multiply(self, xp: Tracer, first: Value, size: Value, states: Memory, count: Value, out: Memory) -> None:
+        sources, values = (each.part(first // xp.lanes, size // xp.lanes) for each in self)
         for row in xp.range(0, count):
-            for tile in xp.range(0, self.sources.shape[0]):
+            for tile in xp.range(0, sources.shape[0]):
                 total = Variable(xp.zeros(xp.lanes))
-                for link in xp.range(0, self.sources.shape[1]):
-                    picked = states[row].gather(self.sources[tile][link], xp.lanes)
-                    total.value += picked * self.values[tile][link][xp.register(0)]
+                for link in xp.range(0, sources.shape[1]):
+                    picked = states[row].gather(sources[tile][link], xp.lanes)
+                    total.value += picked * values[tile][link][xp.register(0)]
                 out[row][xp.register(tile)] = total.value
 
 
@@ -106,25 +125,38 @@ class MatrixCell(NamedTuple):
     links: Any
     input_panels: Any
 
-    def advance(self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
-        self.links.multiply(xp, states, count, work)
-        add_products(xp, self.input_panels, inputs, count, work)
+    def mix(
+        self, xp: Tracer, first: Value, size: Any, states: Memory, inputs: Memory, count: Value, work: Memory
+    ) -> None:
+        """The sums of the units in `size` panels from `first` on. Separate panels may be mixed on separate cores."""
+        lanes = self.input_panels.shape[2]
+        out = work.shifted(first * lanes)
+        self.links.multiply(xp, first * lanes, lanes * size, states, count, out)
+        add_products(xp, self.input_panels.part(first, size), inputs, count, out)
+
+    def finish(self, xp: Tracer, activation: str, states: Memory, count: Value, work: Memory) -> None:
         for row in xp.range(0, count):
             self.units.activate(xp, activation, work[row], states[row])
 
+    def advance(self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
+        self.mix(xp, xp.index(0), self.input_panels.shape[0], states, inputs, count, work)
+        self.finish(xp, activation, states, count, work)
+
 
 class DelayCell(NamedTuple):
-    """The state is the features, then the window."""
+    """The state is the features, and from `window_start` on the window."""
 
     factors: Any
+    n_inputs: Any
     window_size: Any
+    window_start: Any
 
     def advance(self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
         n_features, degree = self.factors.shape
-        n_inputs, window = inputs.shape[1], work[0]
+        n_inputs, window = self.n_inputs, work[0]
         window[self.window_size] = xp.constant(1.0)
         for row in xp.range(0, count):
-            stored = states[row].after(n_features)
+            stored = states[row].after(self.window_start)
             xp.copy(inputs[row], window, n_inputs)
             xp.copy(stored, window.after(n_inputs), self.window_size - n_inputs)
             xp.copy(window, stored, self.window_size)
@@ -135,30 +167,60 @@ class DelayCell(NamedTuple):
                 states[row][feature] = product.value
 
 
+class Part(NamedTuple):
+    """One cell of a composite. With `gains` it reads the features from `source` on, and without them the input."""
+
+    cell: Any
+    first: Any
+    source: Any
+    gains: Any
+
+
+class CompositeCell(NamedTuple):
+    """Each part works in place on its own columns. A run of parts that are alike is compiled once."""
+
+    runs: Any
+    passed_start: Any  # where in the scratch rows a part's input is put together
+
+    def advance(self, xp: Tracer, activation: Any, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
+        passed = work.shifted(self.passed_start)
+        for run, name in zip(self.runs, activation, strict=True):
+            for part in run:
+                width = part.gains.shape[0]
+                for row in xp.range(0, count):
+                    xp.copy(inputs[row], passed[row], xp.where(width > 0, 0, inputs.shape[1]))
+                    for at in xp.spans(width, 1):
+                        passed[row][at] = states[row][at + part.source] * part.gains[at]
+                part.cell.advance(xp, name, states.shifted(part.first), passed, count, work)
+
+
 def _reservoir(spec: ReservoirSpec, activation: str, dtype: DType) -> Plan:
     weights = spec.weights
     units = Units(_placed(spec.bias, dtype), spec.gain, 1.0 - spec.leak, spec.n_units)
     if isinstance(weights, HadamardWeights):
         size = weights.signs.shape[1]  # three unnormalised transforms multiply by size**1.5
         gains = _placed(weights.input_gains / size, dtype)
-        cell = HadamardCell(units, _placed(weights.signs, dtype), weights.radius / size, gains)
-        return Plan(cell, activation, spec.n_units, size, 1, 64 * size)
+        structured = HadamardCell(units, _placed(weights.signs, dtype), weights.radius / size, gains)
+        return Plan(structured, activation, spec.n_units, size, 1, 64 * size)
 
     packed = panels(weights.input_matrix, dtype)
     links: DenseLinks | SparseLinks
     if isinstance(weights, DenseWeights):
         links = DenseLinks(np.require(weights.matrix, requirements=("C", "W")), weights.radius)
-        group, cost = 16 if weights.matrix.nbytes > CACHE_BYTES else 4, weights.matrix.size
+        size, cost = weights.matrix.nbytes, weights.matrix.size
+        group = 16 if size > _SHARED_CACHE_BYTES else 4
     else:
         links = SparseLinks(panels(weights.sources, np.int32, dtype, 1), panels(weights.values, dtype, dtype, 1))
-        group, cost = 8 if packed.nbytes > CACHE_BYTES else 1, 8 * weights.values.size
+        size, cost = links.sources.nbytes + links.values.nbytes, 8 * weights.values.size
+        group = 8 if packed.nbytes > CACHE_BYTES else 1
     cost += packed.size + 32 * spec.n_units
-    return Plan(MatrixCell(units, links, packed), activation, spec.n_units, padded_width(packed), group, cost)
+    cell = MatrixCell(units, links, packed)
+    return Plan(cell, activation, spec.n_units, padded_width(packed), group, cost, size + packed.nbytes)
 
 
 def _delays(spec: DelaySpec) -> Plan:
     size = spec.span * spec.n_inputs
-    cell = DelayCell(_placed(spec.factors, np.int32), size)
+    cell = DelayCell(_placed(spec.factors, np.int32), spec.n_inputs, size, len(spec.factors))
     return Plan(cell, "", len(spec.factors), size + 1, 1, 8 * spec.factors.size)
 
 
@@ -170,8 +232,41 @@ def _kernel(measured: MeasuredKernel, activation: str, dtype: DType) -> Plan:
     )
 
 
+def _leaves(spec: Any, first: int, source: int, gains: NDArray[Any]) -> Iterator[tuple[Any, int, int, NDArray[Any]]]:
+    """The reservoirs and delay lines within a spec, each with the fields of its `Part`."""
+    if not isinstance(spec, CompositeSpec):
+        yield spec, first, source, gains
+        return
+    for part in spec.parts:
+        yield from _leaves(part, first, source, gains)
+        if spec.layered:
+            source, gains = first, unit_gains(part)
+        first += len(unit_gains(part))
+
+
+def _composite(spec: CompositeSpec, dtype: DType) -> Plan | None:
+    plans, parts, n_features = list[Plan](), list[tuple[Any, Part]](), len(unit_gains(spec))
+    window, widest = n_features, 0
+    for leaf, first, source, gains in _leaves(spec, 0, 0, np.empty(0)):
+        if not (own := plan(leaf, dtype)):
+            return None
+        cell, widest = own.cell, max(widest, leaf.n_inputs)
+        if isinstance(cell, DelayCell):
+            cell, window = cell._replace(window_start=window - first), window + cell.window_size
+        plans.append(own)
+        parts.append(((own.activation, typeof(cell)), Part(cell, first, source, _placed(gains, dtype))))
+    runs = [(name, Run(tuple(part for _, part in alike))) for (name, _), alike in groupby(parts, itemgetter(0))]
+    width = -(-max(own.work_width for own in plans) // 16) * 16
+    cell, names = CompositeCell(tuple(run for _, run in runs), width), tuple(name for name, _ in runs)
+    return Plan(
+        cell, names, n_features, width + widest, max(own.group for own in plans), sum(own.cost for own in plans)
+    )
+
+
 def plan(spec: Fusable, dtype: DType) -> Plan | None:
     """None for a user's own activation, which cannot be traced."""
+    if isinstance(spec, CompositeSpec):
+        return _composite(spec, dtype)
     if isinstance(spec, DelaySpec):
         return _delays(spec)
     if isinstance(spec, ReservoirSpec):

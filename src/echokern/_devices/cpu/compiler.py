@@ -1,20 +1,23 @@
 """Compile loops on first use, and keep the machine code on disk."""
 
 import hashlib
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, types
+from numba import config, njit, types
+from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 from .elementary import Elementary
 from .simd import REGISTER_BYTES, Memory, Value
 
-_TRACED: dict[str, tuple[Callable[..., None], int, tuple[str, ...]]] = {}
+_TRACED: dict[str, tuple[Callable[..., None], int, tuple[Any, ...]]] = {}
 
 
 @cache
@@ -25,14 +28,57 @@ def _fingerprint() -> str:
 
 
 @cache
+def _announce(kept: bool) -> None:
+    later = "Later runs reuse the result." if kept else "To keep the result, set NUMBA_CACHE_DIR to a writable folder."
+    logging.getLogger("echokern").warning("Compiling for this processor, which takes a few seconds. %s", later)
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, where a file that is damaged, mixed up or cannot be written only costs a compilation."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            found = super().load_overload(signature, context)
+        except Exception:  # a cut-off pickle can raise almost anything
+            found = None
+            with suppress(OSError):
+                self.flush()
+        # Two processes that compile for different types at once can pick the same file name.
+        if found and found.signature.args == signature:
+            return found
+        _announce(True)
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, result)
+
+
+@cache
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Numba's compiled form of `function`, free of the GIL."""
+    if config.DISABLE_JIT:
+        raise ValueError("echokern's loops only run compiled. Unset NUMBA_DISABLE_JIT.")
     # Numba names its cache files after the function, and misses edits to what the function calls.
     function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
     dispatcher = njit(nogil=True, error_model="numpy")(function)
-    with suppress(RuntimeError):  # no folder is writable: compile in every process instead
-        dispatcher.enable_caching()
+    try:
+        dispatcher._cache = _Cache(function)
+    except RuntimeError:  # no folder is writable: compile in every process instead
+        _announce(False)
     return dispatcher
+
+
+class Run(NamedTuple):
+    """Items of one type. Its stand-in is a run-time loop over them, so the loop's body is compiled once."""
+
+    items: tuple[Any, ...]
+
+
+def _each(context: Any, xp: Elementary, kind: Any, raw: Any) -> Iterator[Any]:
+    items = cgutils.alloca_once_value(xp.builder, raw)
+    for i in xp.range(0, kind.count):
+        yield _stand_in(context, xp, kind.dtype, xp.builder.load(xp.builder.gep(items, [xp.index(0).raw, i.raw])))
 
 
 def _stand_in(context: Any, xp: Elementary, kind: Any, raw: Any) -> Any:
@@ -42,6 +88,8 @@ def _stand_in(context: Any, xp: Elementary, kind: Any, raw: Any) -> Any:
         array = context.make_array(kind)(context, xp.builder, raw)
         shape = tuple(xp.index(0).new(xp.builder.extract_value(array.shape, i)) for i in range(kind.ndim))
         return Memory(xp, array.data, context.get_data_type(kind.dtype), shape)
+    if getattr(kind, "instance_class", None) is Run:
+        return _each(context, xp, kind[0], xp.builder.extract_value(raw, 0))
     if isinstance(kind, types.BaseTuple):
         items = [_stand_in(context, xp, k, xp.builder.extract_value(raw, i)) for i, k in enumerate(kind)]
         return kind.instance_class(*items) if isinstance(kind, types.BaseNamedTuple) else items
@@ -60,13 +108,15 @@ def _trace(typing_context: Any, name: Any, arguments: Any) -> Any:
 
 
 @cache
-def traced(function: Callable[..., None], dtype: np.dtype[Any], *constants: str) -> Callable[..., None]:
+def traced(
+    function: Callable[..., None], dtype: np.dtype[Any], *constants: str | tuple[str, ...]
+) -> Callable[..., None]:
     """Compile `function(xp, *constants, *arguments)`, to be called with the arguments alone.
 
     Arguments are arrays, numbers and named tuples of them. `function` sees them as `Memory`,
     `Value` and the same named tuples, and computes in `dtype`.
     """
-    name = "_".join([function.__name__, dtype.name, *constants])
+    name = f"{function.__name__}_{dtype.name}_{hashlib.sha256(repr(constants).encode()).hexdigest()[:12]}"
     _TRACED[name] = function, dtype.itemsize * 8, constants
 
     def entry(*arguments: Any) -> None:

@@ -1,6 +1,6 @@
 """The two fused time loops, for any cell: driven by inputs, and closed through a linear readout."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from ..base import Array, DType, LinearReadout, Loops
 from . import relay
-from .cells import CACHE_BYTES, Plan
+from .cells import CACHE_BYTES, MatrixCell, Plan
 from .compiler import traced
-from .products import dot_products, padded_rows
+from .products import SUMS_AT_ONCE, dot_products, padded_rows
 from .relay import Job
 from .simd import Memory, Tracer, Value, Variable
 from .threads import n_shares, n_threads, share, split
 
-_OUTPUTS_PER_PART = 4
-_MOST_HELPERS = 3
+_PARTS, _MOST_HELPERS = 12, 3
+_WORTH_PREPARING = 32  # steps
 
 
 def _scan(
@@ -50,21 +50,38 @@ def _scan(
                     xp.copy(members[lane], out[lane_starts[lane] + t].after(column), n_features)
 
 
-def _readout_parts(xp: Tracer, weights: Memory, n_features: Value, states: Memory, sums: Memory) -> tuple[Value, Job]:
-    """The readout of a single state, in parts of a few outputs each."""
-
-    def job(part: Value) -> None:
-        first = part * _OUTPUTS_PER_PART
-        rows = weights.after(first)
-        rows = replace(rows, shape=(xp.clip(rows.shape[0], None, _OUTPUTS_PER_PART), rows.shape[1]))
-        out = replace(sums[0], pointer=sums[0][0].after(first).pointer)
-        dot_products(xp, rows, n_features, states, xp.index(1), out)
-
-    return (weights.shape[0] + (_OUTPUTS_PER_PART - 1)) // _OUTPUTS_PER_PART, job
+def _read_out(
+    xp: Tracer, readout: LinearReadout, sizes: Any, members: Memory, rows: Memory, count: Value, sums: Any
+) -> None:
+    for weights, length, values, out in zip(readout[:2], sizes, (members, rows), sums, strict=True):
+        dot_products(xp, weights, length, values, count, out)
 
 
-def _help(xp: Tracer, board: Memory, weights: Memory, n_features: Value, states: Memory, sums: Memory) -> None:
-    relay.follow(xp, board, *_readout_parts(xp, weights, n_features, states, sums))
+def _jobs(
+    xp: Tracer, cell: Any, readout: LinearReadout, sizes: Any, states: Memory, rows: Memory, sums: Memory, work: Memory
+) -> list[Job]:
+    """One step's products for a single state: the cell's, if it has any, and then the readout's."""
+    one = xp.index(1)
+
+    def in_parts(n_items: Value, unit: int, do: Callable[[Value, Value], None]) -> Job:
+        size = (n_items + (_PARTS * unit - 1)) // (_PARTS * unit) * unit
+        return Job((n_items + size - 1) // size, lambda part: do(part * size, size))
+
+    def read(first: Value, size: Value) -> None:
+        some = LinearReadout(*(each.part(first, size) for each in readout))
+        _read_out(xp, some, sizes, states, rows, one, [sums[i].shifted(first) for i in range(2)])
+
+    reading = in_parts(readout.intercept.shape[0], SUMS_AT_ONCE, read)
+    if not isinstance(cell, MatrixCell):
+        return [reading]
+    return [
+        in_parts(cell.input_panels.shape[0], 4, lambda *part: cell.mix(xp, *part, states, rows, one, work)),
+        reading,
+    ]
+
+
+def _help(xp: Tracer, board: Memory, *arguments: Any) -> None:
+    relay.follow(xp, board, _jobs(xp, *arguments))
 
 
 def _closed_loop(
@@ -72,31 +89,37 @@ def _closed_loop(
     activation: str,
     cell: Any,
     readout: LinearReadout,
+    sizes: Any,
     states: Memory,
-    last: Memory,
-    known: Memory,
-    out: Memory,
-    n_features: Value,
     rows: Memory,
     sums: Memory,
     work: Memory,
-    board: Memory,
+    last: Memory,
+    known: Memory,
+    out: Memory,
+    board: Memory | None = None,
 ) -> None:
+    """`sizes` is how many of the features and of the inputs the readout sees. A `board` is for a single state."""
     group, n_outputs = rows.shape[0], last.shape[1]
     for first in xp.range(0, states.shape[0], group):
-        members = states.after(first)
-        count = xp.clip(members.shape[0], None, group)
+        members = states.part(first, group)
+        count = members.shape[0] if board is None else xp.index(1)
         for lane in xp.range(0, count):
             xp.copy(last[first + lane], rows[lane], n_outputs)
         for t in xp.range(0, out.shape[1]):
             for lane in xp.range(0, count):
                 xp.copy(known[first + lane][t], rows[lane].after(n_outputs), known.shape[2])
-            cell.advance(xp, activation, members, rows, count, work)
-            with xp.when(board.shape[0] > 0):
-                relay.lead(xp, board, *_readout_parts(xp, readout.on_features, n_features, states, sums))
-            with xp.when(board.shape[0].equals(0)):
-                dot_products(xp, readout.on_features, n_features, members, count, sums[0])
-            dot_products(xp, readout.on_inputs, rows.shape[1], rows, count, sums[1])
+            if board is None:
+                cell.advance(xp, activation, members, rows, count, work)
+                _read_out(xp, readout, sizes, members, rows, count, [sums[0], sums[1]])
+            else:
+                *mixing, reading = _jobs(xp, cell, readout, sizes, states, rows, sums, work)
+                if mixing:
+                    relay.lead(xp, board, *mixing)
+                    cell.finish(xp, activation, members, count, work)
+                else:
+                    cell.advance(xp, activation, members, rows, count, work)
+                relay.lead(xp, board, reading)
             for lane in xp.range(0, count):
                 for at in xp.spans(n_outputs, 1):
                     prediction = sums[0][lane][at] + sums[1][lane][at] + readout.intercept[at]
@@ -142,21 +165,26 @@ class CompiledLoops(Loops):
         n_starts, horizon, n_known = known.shape
         n_outputs = last.shape[1]
         group = min(n_starts, max(plan.group, 16 if readout.on_features.nbytes > CACHE_BYTES else 4))
-        readout = readout._replace(on_features=_padded(readout.on_features))
-        out = np.empty((n_starts, horizon, n_outputs), self._dtype)
+        sizes, out = (plan.n_features, n_outputs + n_known), np.empty((n_starts, horizon, n_outputs), self._dtype)
+        if long := n_starts * horizon >= _WORTH_PREPARING:
+            readout = readout._replace(on_features=_padded(readout.on_features))
+            sizes = sizes[0], sizes[1] * bool(readout.on_inputs.any())
 
         def run(mine: slice, n_helpers: int = 0) -> None:
             rows, work = self._scratch(group, n_outputs + n_known)
-            local, sums = _padded(states[mine]), np.zeros((2, group, n_outputs), self._dtype)
-            board = relay.new_board() if n_helpers else np.empty(0, np.int64)
-            arrays = local, last[mine], known[mine], out[mine], plan.n_features, rows, sums, work, board
-            helper = partial(traced(_help, self._dtype), board, readout.on_features, plan.n_features, local, sums)
-            share([partial(loop, plan.cell, readout, *arrays), *[helper] * n_helpers], partial(relay.close, board))
+            sums = np.zeros((2, group, n_outputs), self._dtype)
+            common = plan.cell, readout, sizes, _padded(states[mine]), rows, sums, work
+            arguments = *common, last[mine], known[mine], out[mine]
+            if not n_helpers:
+                return loop(*arguments)
+            board = relay.new_board()
+            helpers = [partial(traced(_help, self._dtype), board, *common)] * n_helpers
+            share([partial(loop, *arguments, board), *helpers], partial(relay.close, board))
 
-        n = n_shares(n_starts, n_starts * horizon * (plan.cost + readout.on_features.size))
-        if n_starts == 1 and horizon >= 32 and readout.on_features.nbytes > 2 * CACHE_BYTES:
-            # One core cannot fetch so large a readout as fast as it can multiply.
-            run(slice(None), min(n_threads() - 1, _MOST_HELPERS, (n_outputs - 1) // _OUTPUTS_PER_PART))
+        if long and n_starts == 1 and readout.on_features.nbytes + plan.shared_bytes > 2 * CACHE_BYTES:
+            # One core cannot fetch so many weights as fast as it can multiply.
+            run(slice(None), min(n_threads() - 1, _MOST_HELPERS))
         else:
+            n = n_shares(n_starts, n_starts * horizon * (plan.cost + readout.on_features.size))
             share([partial(run, mine) for mine in split(n_starts, n)])
         return out

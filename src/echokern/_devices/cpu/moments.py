@@ -11,7 +11,7 @@ import numpy as np
 
 from ..base import Array
 from .compiler import traced
-from .products import TILE_ROWS, add_panel, padded_rows, padded_width, panel_lanes, panels
+from .products import TILE_ROWS, add_panels, padded_rows, padded_width, panel_lanes, panels
 from .simd import WIDE_REGISTERS, Memory, Span, Tracer, Value
 from .threads import n_shares, share, split
 
@@ -35,7 +35,7 @@ def _add(xp: Tracer, left: Memory, right: Memory, packed: Memory, out: Memory) -
             for top in xp.range(panel * lanes, width, TILE_ROWS):
                 rows = [partial(_entry, packed[top // lanes], top % lanes + i) for i in range(TILE_ROWS)]
                 targets = [out[top + i].after(panel * lanes) for i in range(TILE_ROWS)]
-                add_panel(xp, packed[panel], depth, rows, targets)
+                add_panels(xp, depth, [(packed[panel], *pair) for pair in zip(rows, targets, strict=True)])
 
 
 def _entry(panel: Memory, column: Value, k: Value) -> Value:

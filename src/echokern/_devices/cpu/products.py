@@ -16,6 +16,8 @@ from .simd import REGISTER_BYTES, WIDE_REGISTERS, Memory, Span, Tracer, Value, V
 # A tile of 4 rows by this many outputs (or registers of outputs) fills the register file.
 TILE_ROWS = 4
 _COLUMNS = 4 if WIDE_REGISTERS else 2
+# A row by itself needs this many sums under way, or each multiply-add waits for the one before.
+SUMS_AT_ONCE = 8
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
@@ -53,49 +55,52 @@ def panel_lanes(xp: Tracer) -> int:
     return _COLUMNS * xp.lanes
 
 
-def _row_tiles(xp: Tracer, count: Value) -> Iterator[list[Value]]:
+def _tiles(
+    xp: Tracer, count: Value, n_items: Value, width: int, alone: int
+) -> Iterator[tuple[list[Value], list[Value]]]:
+    """Cover `count` rows by `n_items`: `width` items for each whole tile of rows, and `alone` for a row left over.
+
+    A tile past the last item repeats that item, which is harmless and saves a special case.
+    """
     whole = count // TILE_ROWS * TILE_ROWS
-    for first in xp.range(0, whole, TILE_ROWS):
-        yield [first + i for i in range(TILE_ROWS)]
-    for row in xp.range(whole, count):
-        yield [row]
+    for begin, end, height, size in ((xp.index(0), whole, TILE_ROWS, width), (whole, count, 1, alone)):
+        with xp.when(begin < end):
+            for first in xp.range(0, n_items, size):
+                items = [xp.clip(first + i, None, n_items - 1) for i in range(size)]
+                for row in xp.range(begin, end, height):
+                    yield [row + i for i in range(height)], items
 
 
-def add_panel(
-    xp: Tracer, panel: Memory, depth: Value, rows: Sequence[Callable[[Value], Value]], out: list[Memory]
-) -> None:
-    """`out[i] += sum(rows[i](k) * panel[k] for k in range(depth))`, with the sums held in registers."""
+def add_panels(xp: Tracer, depth: Value, terms: Sequence[tuple[Memory, Callable[[Value], Value], Memory]]) -> None:
+    """`out += sum(row(k) * panel[k] for k in range(depth))` for each `(panel, row, out)`, summed in registers."""
     at = Span(0, panel_lanes(xp))
-    sums = [Variable(target[at]) for target in out]
+    sums = [Variable(out[at]) for _, _, out in terms]
     for k in xp.range(0, depth):
-        weights = panel[k][at]
-        for row, total in zip(rows, sums, strict=True):
-            total.value = weights.call("fmuladd", row(k), total.value)
-    for target, total in zip(out, sums, strict=True):
-        target[at] = total.value
+        for (panel, row, _), total in zip(terms, sums, strict=True):
+            total.value = panel[k][at].call("fmuladd", row(k), total.value)
+    for (_, _, out), total in zip(terms, sums, strict=True):
+        out[at] = total.value
 
 
 def add_products(xp: Tracer, packed: Memory, rows: Memory, count: Value, out: Memory) -> None:
     """`out[:count] += rows[:count] @ matrix.T` for many outputs. `out` must cover whole panels."""
-    for panel in xp.range(0, packed.shape[0]):
-        for tile in _row_tiles(xp, count):
-            targets = [out[row].after(panel * packed.shape[2]) for row in tile]
-            add_panel(xp, packed[panel], packed.shape[1], [rows[row].__getitem__ for row in tile], targets)
+    for tile, numbers in _tiles(xp, count, packed.shape[0], 1, SUMS_AT_ONCE // _COLUMNS):
+        terms = [
+            (packed[i], rows[row].__getitem__, out[row].after(i * packed.shape[2])) for row in tile for i in numbers
+        ]
+        add_panels(xp, packed.shape[1], terms)
 
 
 def dot_products(xp: Tracer, matrix: Memory, length: Value, rows: Memory, count: Value, out: Memory) -> None:
     """`out[:count] = rows[:count, :length] @ matrix[:, :length].T` for long rows."""
-    for first in xp.range(0, matrix.shape[0], _COLUMNS):
-        # A tile past the last output repeats that output, which is harmless and saves a special case.
-        columns = [xp.clip(first + i, None, matrix.shape[0] - 1) for i in range(_COLUMNS)]
-        for tile in _row_tiles(xp, count):
-            sums = [[Variable(xp.zeros(xp.lanes)) for _ in columns] for _ in tile]
-            for at in xp.spans(length, 1):
-                weights = [matrix[column][at] for column in columns]
-                for row, totals in zip(tile, sums, strict=True):
-                    values = rows[row][at]
-                    for weight, total in zip(weights, totals, strict=True):
-                        total.value = weight.call("fmuladd", values, total.value)
+    for tile, columns in _tiles(xp, count, matrix.shape[0], _COLUMNS, SUMS_AT_ONCE):
+        sums = [[Variable(xp.zeros(xp.lanes)) for _ in columns] for _ in tile]
+        for at in xp.spans(length, 1):
+            weights = [matrix[column][at] for column in columns]
             for row, totals in zip(tile, sums, strict=True):
-                for column, total in zip(columns, totals, strict=True):
-                    out[row][column] = total.value.sum()
+                values = rows[row][at]
+                for weight, total in zip(weights, totals, strict=True):
+                    total.value = weight.call("fmuladd", values, total.value)
+        for row, totals in zip(tile, sums, strict=True):
+            for column, total in zip(columns, totals, strict=True):
+                out[row][column] = total.value.sum()

@@ -1,12 +1,12 @@
-"""Let idle cores help with one matrix product inside every step of a sequential loop.
+"""Let idle cores help with the matrix products inside every step of a sequential loop.
 
 A step is too short to wake a thread, so helpers poll a board of three counters: tickets issued,
-taken and done. A ticket is a few rows of the product. The leader takes tickets too and never waits
+taken and done. A ticket is a few rows of a product. The leader takes tickets too and never waits
 for a helper to turn up, so a helper that is late, or has no core, changes only the speed.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,10 @@ from .simd import Memory, Tracer, Value
 _ISSUED, _TAKEN, _DONE = 0, 8, 16  # on separate cache lines
 _CLOSED = -1
 
-Job = Callable[[Value], None]
+
+class Job(NamedTuple):
+    n_parts: Value  # at least 1
+    do: Callable[[Value], None]
 
 
 def new_board() -> NDArray[Any]:
@@ -36,23 +39,32 @@ def _add(xp: Tracer, board: Memory, counter: int, amount: Any) -> None:
     xp.builder.atomic_rmw("add", board.after(counter).pointer, xp.index(amount).raw, "acq_rel")
 
 
-def _take_a_ticket(xp: Tracer, board: Memory, n_parts: Value, job: Job) -> None:
+def _take_a_ticket(xp: Tracer, board: Memory, work: Callable[[Value], None]) -> None:
     ticket = _read(xp, board, _TAKEN)
     with xp.when(ticket < _read(xp, board, _ISSUED)):
         swap = xp.builder.cmpxchg(board.after(_TAKEN).pointer, ticket.raw, (ticket + 1).raw, "acq_rel", "acquire")
         with xp.when(ticket.new(xp.builder.extract_value(swap, 1))):
-            job(ticket % n_parts)
+            work(ticket)
             _add(xp, board, _DONE, 1)
 
 
-def lead(xp: Tracer, board: Memory, n_parts: Value, job: Job) -> None:
-    """Return when `job` has been done for each part, by this thread or by helpers."""
-    _add(xp, board, _ISSUED, n_parts)
+def lead(xp: Tracer, board: Memory, job: Job) -> None:
+    """Return when each part of `job` has been done, by this thread or by helpers."""
+    first = _read(xp, board, _ISSUED)
+    _add(xp, board, _ISSUED, job.n_parts)
     for _ in xp.loop_while(lambda: _read(xp, board, _DONE) < _read(xp, board, _ISSUED)):
-        _take_a_ticket(xp, board, n_parts, job)
+        _take_a_ticket(xp, board, lambda ticket: job.do(ticket - first))
 
 
-def follow(xp: Tracer, board: Memory, n_parts: Value, job: Job) -> None:
-    """Help the leader until the board is closed."""
+def follow(xp: Tracer, board: Memory, jobs: list[Job]) -> None:
+    """Help a leader who leads these jobs in turn, over and over, until the board is closed."""
+
+    def work(ticket: Value) -> None:
+        part = ticket % sum(job.n_parts for job in jobs)
+        for job in jobs:
+            with xp.when(xp.clip(part, 0, job.n_parts - 1).equals(part)):
+                job.do(part)
+            part = part - job.n_parts
+
     for _ in xp.loop_while(lambda: _read(xp, board, _ISSUED) > _CLOSED):
-        _take_a_ticket(xp, board, n_parts, job)
+        _take_a_ticket(xp, board, work)

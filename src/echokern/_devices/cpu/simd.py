@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from llvmlite import binding, ir
@@ -183,6 +183,15 @@ class Memory:
     def after(self, offset: Any) -> Memory:
         """The array from `offset` on, along its first axis."""
         return Memory(self.tracer, self._address(offset), self.element, (self.shape[0] - offset, *self.shape[1:]))
+
+    def part(self, first: Any, count: Any) -> Memory:
+        """Up to `count` entries of the first axis, from `first` on."""
+        rest = self.after(first)
+        return replace(rest, shape=(self.tracer.clip(rest.shape[0], None, count), *self.shape[1:]))
+
+    def shifted(self, offset: Any) -> Memory:
+        """A table whose rows each start `offset` entries later."""
+        return replace(self, pointer=self[0].after(offset).pointer)
 
     def gather(self, indices: Memory, lanes: int) -> Value:
         """The entries at the first `lanes` indices. Scalar loads beat the gather instruction."""
