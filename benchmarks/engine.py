@@ -14,10 +14,10 @@ from scipy.linalg import blas, lapack
 
 import echokern as ek
 
-from .contestants import HORIZON, PEERS, STARTS, WASHOUT, echokern
+from .contestants import HORIZON, PEERS, STARTS, Task, echokern
 from .timing import alone, best_time, machine, peak_memory, seconds, table
 
-ROWS = 10_000
+ROWS, WASHOUT = 10_000, 100
 # Our work, its title, the peers' work, steps per call, and the target ratios when small and large.
 WORK = [
     ("states32", "States, Hadamard, float32", "states", 1, (10, 10)),
@@ -29,13 +29,15 @@ WORK = [
 ]
 
 
-def measure(contestant, data, n_units):
-    return {name: best_time(work, repeats=2) for name, work in contestant(data, n_units).items()}
+def measure(contestant, task, wanted=("states", "fit", "loop", "batch")):
+    return {name: best_time(work, repeats=2) for name, work in contestant(task).items() if name in wanted}
 
 
 def against_peers(data, n_units, large):
-    ours = alone(measure, echokern, data, n_units)
-    peers = [alone(measure, peer, data, n_units) for peer in PEERS.values()]
+    ours = alone(measure, echokern, Task(data, n_units))
+    for name, task in (("states32", Task(data.astype(np.float32), n_units)), ("sparse", Task(data, n_units, "sparse"))):
+        ours[name] = alone(measure, echokern, task, ["states"])["states"]
+    peers = [alone(measure, peer, Task(data, n_units)) for peer in PEERS.values()]
     for peer in peers:
         peer.setdefault("batch", peer["loop"] * STARTS)
     rows = []

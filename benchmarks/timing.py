@@ -9,6 +9,7 @@ from importlib.metadata import version
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 from joblib import Memory
 from threadpoolctl import threadpool_info
 
@@ -16,11 +17,19 @@ from threadpoolctl import threadpool_info
 remembered = Memory(os.environ.get("BENCHMARK_CACHE", "results/cache"), verbose=0).cache
 
 
+def signal(n_rows, n_columns):
+    """Mixtures of a few tones, with noise. Nothing is tuned to it."""
+    rng = np.random.default_rng(0)
+    tones = np.sin(np.arange(n_rows)[:, None] * rng.uniform(0.02, 0.6, 5) + rng.uniform(0, 6, 5))
+    mixed = tones @ rng.standard_normal((5, n_columns)) + 0.05 * rng.standard_normal((n_rows, n_columns))
+    return mixed / mixed.std() / n_columns**0.5
+
+
 def best_time(work, repeats=3, budget=3.0):
     """The fastest of `repeats` or more calls, in seconds. A first call that compiles does not count."""
     time.sleep(0.2)  # BLAS threads spin for a while after their last job
     times = []
-    while len(times) < repeats or (sum(times) < budget and len(times) < 30):
+    while len(times) < repeats or (sum(times) < budget and len(times) < 300):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)

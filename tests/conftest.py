@@ -21,6 +21,13 @@ def device(request):
 
 
 @pytest.fixture
+def short_pieces(monkeypatch):
+    """Cut even a small model's series into pieces, as the CPU does a large one's."""
+    for name, value in (("_SHORTEST_PIECE", 64), ("_WORTH_A_PIECE", 0)):
+        monkeypatch.setattr(f"echokern._devices.cpu.loops.{name}", value)
+
+
+@pytest.fixture
 def rng():
     return np.random.default_rng(0)
 

@@ -6,6 +6,8 @@ from sklearn.base import clone
 
 import echokern as ek
 
+pytestmark = pytest.mark.usefixtures("short_pieces")
+
 FIRST, SECOND = ek.Reservoir(30, leak_rate=0.5), ek.Reservoir(20, weights="sparse", random_state=1)
 
 
@@ -87,3 +89,19 @@ def test_bad_parts(model, message, X):
 def test_a_part_s_setting_is_reached_by_its_place(X):
     assert ek.Parallel([FIRST, SECOND]).set_params(parts__1__n_units=3).fit_transform(X).shape == (700, 33)
     assert SECOND.n_units == 20
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_nesting_fused_is_the_general_loop(seed, lorenz, monkeypatch):
+    rng = np.random.default_rng(seed)
+
+    def drawn(depth):
+        if depth and rng.random() < 0.8:
+            return rng.choice([ek.Deep, ek.Parallel])([drawn(depth - 1) for _ in range(rng.integers(1, 4))])
+        kind = rng.choice(["hadamard", "dense", "delays"])
+        return ek.Delays(2) if kind == "delays" else ek.Reservoir(rng.integers(3, 40), weights=kind, leak_rate=0.7)
+
+    model, histories = ek.Forecaster(ek.Deep([drawn(2), FIRST]), alpha=1), lorenz[:500].reshape(5, 100, 3)
+    fused = clone(model).fit(lorenz[:500]).forecast(10, history=histories)
+    monkeypatch.setattr("echokern._devices.cpu.device.Cpu.fuse", lambda *_: None)
+    assert_allclose(fused, model.fit(lorenz[:500]).forecast(10, history=histories), rtol=1e-7)

@@ -5,6 +5,8 @@ from numpy.testing import assert_allclose
 
 import echokern as ek
 
+pytestmark = pytest.mark.usefixtures("short_pieces")
+
 
 @pytest.mark.parametrize("seed", range(12))
 def test_matches_the_plain_loop_whole_and_in_parts(seed, device):

@@ -11,6 +11,8 @@ import echokern as ek
 from echokern._devices import activations
 from echokern._devices.activations import ACTIVATIONS
 
+pytestmark = pytest.mark.usefixtures("short_pieces")
+
 # The sign and Heaviside kernels have a square-root singularity, and tanh's is a quadrature.
 TOLERANCES = {"sign": 1e-6, "heaviside": 1e-6, "tanh": 5e-8}
 every_activation = pytest.mark.parametrize("activation", ACTIVATIONS)

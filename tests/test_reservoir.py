@@ -8,6 +8,8 @@ import echokern as ek
 from echokern._devices.activations import ACTIVATIONS
 from echokern._maths import weights as drawing
 
+pytestmark = pytest.mark.usefixtures("short_pieces")
+
 KINDS = ["hadamard", "dense", "sparse"]
 
 

@@ -143,9 +143,10 @@ for kind in ("hadamard", "dense", "sparse"):
     assert_allclose(*(np.array(python(start + code).split(), float) for start in (narrow, "")), rtol=1e-9)
 
 
-def test_helpers_on_a_large_readout_change_nothing(rng):
+@pytest.mark.parametrize(("n_units", "weights"), [(4000, "hadamard"), (2001, "sparse"), (601, "dense")])
+def test_helpers_on_large_products_change_nothing(n_units, weights, rng):
     y = rng.normal(size=(80, 42))
-    model = ek.Forecaster(ek.Reservoir(4000), alpha=1).fit(y)
+    model = ek.Forecaster(ek.Reservoir(n_units, weights=weights), alpha=1).fit(y)
     unhelped = model.forecast(100, history=[y, y])[0]
     with ThreadPoolExecutor(4) as pool:  # more leaders than there are helpers
         assert_array_equal(list(pool.map(lambda _: model.forecast(100, history=y), range(8))), [unhelped] * 8)

@@ -111,3 +111,13 @@ def test_a_local_forecaster_has_every_forecaster_s_methods(ring, dtype, tmp_path
 def test_bad_local_settings(settings, message, ring):
     with pytest.raises(ValueError, match=message):
         ek.LocalForecaster(**settings).fit(ring)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("features", [ek.Reservoir(20, weights="dense"), ek.Deep([ek.Reservoir(9), ek.Delays(2)])])
+def test_fused_patches_are_the_general_loop(features, shared, rng, monkeypatch):
+    y, X = rng.normal(size=(6, 50, 23)), rng.normal(size=(6, 50, 2))
+    model = ek.LocalForecaster(features, patch=3, halo=2, shared=shared, alpha=10).fit(y, X)
+    fused = model.forecast(7, X[:, :7], history=y, history_X=X)
+    monkeypatch.setattr("echokern._devices.cpu.loops.CompiledLoops.closed_loop", lambda *_: None)
+    assert_allclose(fused, model.forecast(7, X[:, :7], history=y, history_X=X), atol=1e-12)

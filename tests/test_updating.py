@@ -1,10 +1,15 @@
+import pickle
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 import echokern as ek
+from echokern._devices import get_device
 
 CASES = {
     "cholesky": {"features": ek.Reservoir(60)},
@@ -116,3 +121,34 @@ def test_the_fitted_features_cannot_be_changed_from_outside(lorenz):
     second.set_params(features__leak_rate=0.5)
     assert_array_equal(first.forecast(3), before)
     assert first.features.leak_rate == features.leak_rate == 1
+
+
+@pytest.mark.parametrize("features", [ek.Reservoir(250), ek.Reservoir(250, leak_rate=0.1, input_scale=0.05)])
+@pytest.mark.parametrize("alpha", [1e-8, 1e-2])
+def test_learning_row_by_row_equals_one_fit_and_seldom_factorises(features, alpha, data, device, monkeypatch, tmp_path):
+    (y, x), model = data, ek.Forecaster(features, alpha=alpha, washout=20, standardize=False, device=device)
+    kind, sizes = type(get_device(device)), []
+    real = kind.cholesky
+    monkeypatch.setattr(kind, "cholesky", lambda self, gram: sizes.append(len(gram)) or real(self, gram))
+    model.fit(y[:600], x[:600])
+    for begin, end in pairwise([*range(600, 630), 633, 635, 636]):
+        model.partial_fit(y[begin:end], x[begin:end])
+    assert sum(size > 200 for size in sizes) == 5  # of 33 calls
+
+    model.save(tmp_path / "m", keep_learning=True)
+    copies = [model, ek.load(tmp_path / "m", device), pickle.loads(pickle.dumps(model))]
+    for begin, end in ((636, 637), (637, 800)):
+        expected = clone(model).fit(y[:end], x[:end]).forecast(5, x[:5])
+        for each in copies:
+            assert_allclose(each.partial_fit(y[begin:end], x[begin:end]).forecast(5, x[:5]), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("forgetting", [1, 0.99])
+def test_a_regressor_learns_row_by_row_through_missing_targets(forgetting, data):
+    X, y = data[0][:640, :1], data[0][:640, 1:].copy()
+    y[610], y[620, 0] = np.nan, np.nan
+    model = ek.Regressor(ek.Reservoir(250), alpha=1e-4, washout=20, standardize=False, forgetting=forgetting)
+    model.fit(X[:600], y[:600])
+    for t in range(600, 640):
+        model.partial_fit(X[t : t + 1], y[t : t + 1])
+    assert_allclose(model.predict(X), clone(model).fit(X, y).predict(X), atol=1e-7)

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from . import _settings as settings
 from ._devices import get_device
@@ -38,6 +37,7 @@ def read_training(y: ArrayLike, X: ArrayLike | None, grid: tuple[int, ...] | Non
 
 
 class BaseForecaster(Saveable, BaseEstimator, ABC):
+    _fitted_mark = "schema_"
     schema_: Schema
     layout_: Layout
     calibration_: Calibration | None
@@ -102,7 +102,7 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
 
     def _moved(self, given: Given) -> Self:
         model = copy.copy(self)
-        if self._has_origin and given.layout.single:
+        if self.layout_.clock and self._has_origin and given.layout.single:
             model.layout_ = self.layout_.moved(len(given.series.values), given.clock)
         return model
 
@@ -115,7 +115,7 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
         return self._become(self._fitted(read_training(y, X, self._grid)))
 
     def _read_next(self, y: Any, X: Any) -> Given:
-        check_is_fitted(self)
+        self._require_fit()
         y, X = ([value] if np.isscalar(value) else value for value in (y, X))
         if is_list_of_series(y) and y[0].ndim == 1 and self.schema_.width > 1:
             y = np.stack(y)  # rows, since they cannot be series of this width
@@ -151,7 +151,7 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
         return self._become(self._taught(self._read_next(y, X)))
 
     def _check_horizon(self, horizon: int) -> int:
-        check_is_fitted(self)
+        self._require_fit()
         if settings.whole("horizon", horizon) > (self._leads or horizon):
             raise ValueError(f"This direct model has {self._leads} leads. Refit with horizon={horizon}.")
         return int(horizon)
@@ -268,7 +268,7 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
         origins in each series, in the model's scaling. 0 is about as good as the series' mean, and a
         blow-up counts as -3.
         """
-        check_is_fitted(self)
+        self._require_fit()
         relative, scale = [], self.schema_.scaling.scale
         for part in read_given(y, X, ("y", "X"), self.schema_).each():
             first = self._warm_up(part.n_rows)

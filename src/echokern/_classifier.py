@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import column_or_1d
 
 from . import _settings as settings
 from ._composite import Parallel
@@ -134,20 +134,20 @@ class Classifier(ClassifierMixin, Supervised):
 
     def _validate(self, rows: Array, targets: Array, codes: NDArray[Any]) -> None:
         """Choose alpha, and the factor that turns scores into log-odds, by the likelihood of left-out labels."""
-        alphas = _ALPHAS if self._given_alpha is None else [max(self._given_alpha, 1e-12)]
+        alphas = _ALPHAS if (given := settings.alpha(self.alpha)) is None else [max(given, 1e-12)]
         scores = leaving_one_out(get_device(self._device), rows, targets, alphas)
         # Platt's soft labels keep a perfect validation from claiming certainty.
         doubt = 1 / (len(codes) + 2)
         soft = to_host(targets) * (1 - doubt) + doubt / len(self.classes_)
         best = int(((scores - to_host(targets)) ** 2).sum((1, 2)).argmin())
         fits = (special.log_softmax(_SHARPNESSES[:, None, None] * scores[best], axis=2) * soft).sum((1, 2))
-        self.alpha_ = float(alphas[best]) if self._given_alpha is None else self._given_alpha
+        self.alpha_ = float(alphas[best]) if given is None else given
         self.sharpness_ = float(_SHARPNESSES[fits.argmax()])
         self.validation_score_ = float((scores[best].argmax(1) == codes).mean())
 
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
         """(n, classes): a softmax of the ridge scores, whose temperature was fitted on left-out sequences."""
-        check_is_fitted(self)
+        self._require_fit()
         if self.table_:
             X = by_name(X, self.columns_, "X")
         elif is_list_of_series(X):

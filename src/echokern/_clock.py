@@ -71,7 +71,7 @@ def _measure(index: Any, unit: str, origin: Any) -> NDArray[Any]:
     if unit == "period":
         return index.asi8 - origin.asi8
     if unit == "time":
-        return np.asarray((index - origin[0]) / pd.Timedelta(1, "us"))
+        return (index.values - origin.values[0]) / np.timedelta64(1, "us")
     index, origin = ((index.tz_convert(origin.tz) if origin.tz else index).tz_localize(None), origin.tz_localize(None))
     if unit == "day":  # on the wall clock, where a day is not always 24 hours
         return np.asarray((index - origin[0]) / pd.Timedelta(days=1))
@@ -211,10 +211,11 @@ class Clock:
             labels = pd.DatetimeIndex(self._on_the_wall(origin.tz_localize(None)[0], offsets))
             labels = labels.tz_localize(origin.tz, ambiguous=np.ones(count, bool), nonexistent="shift_forward")
         labels = pd.Index(labels, name=origin.name)
-        if isinstance(labels, pd.DatetimeIndex):
-            coarse = labels.as_unit(origin.unit)
-            return pd.DatetimeIndex(coarse if (coarse == labels).all() else labels, freq="infer")
-        return labels
+        if not isinstance(labels, pd.DatetimeIndex):
+            return labels
+        if labels.unit != origin.unit and ((coarse := labels.as_unit(origin.unit)) == labels).all():
+            labels = coarse
+        return pd.DatetimeIndex(labels, freq="infer")
 
     def _on_the_wall(self, start: Any, offsets: NDArray[Any]) -> NDArray[Any]:
         day, time_of_day = start.to_datetime64().astype("M8[D]"), (start - start.normalize()).to_timedelta64()

@@ -37,7 +37,7 @@ def _activation(activation: Any, device: str) -> ActivationLike:
 
 
 def read_dynamics(model: Any, n_inputs: int, device: str) -> Dynamics:
-    automatic = isinstance(model.input_scale, str) and model.input_scale == "auto"
+    automatic = settings.is_auto(model.input_scale)
     return Dynamics(
         _activation(model.activation, device),
         settings.number("spectral_radius", model.spectral_radius),

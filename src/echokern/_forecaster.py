@@ -119,7 +119,7 @@ class Forecaster(SteppingForecaster):
         return self._path(read_training(y, X), alphas)
 
     def _fitted(self, given: Given) -> Self:
-        return self._fit(given, None if self.alpha == "auto" else [settings.number("alpha", self.alpha)])[0]
+        return self._fit(given, None if (alpha := settings.alpha(self.alpha)) is None else [alpha])[0]
 
     def _path(self, given: Given, alphas: Sequence[float]) -> list[Self]:
         path = self._fit(given, alphas)

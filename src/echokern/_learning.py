@@ -10,9 +10,10 @@ from sklearn.base import clone
 
 from ._devices import get_device
 from ._devices.base import Array, to_host
+from ._maths.backlog import Backlog
 from ._maths.gaps import NEVER, bridged, has_gaps, lacks_targets, recovery, steps_since_gaps
+from ._maths.normal_equations import Summary
 from ._maths.predictor import Origin, reach_of
-from ._maths.ridge import Summary
 from ._maths.training import Rows, TrainingSet, step_inputs, usable_steps
 from ._readouts import Fitted, RegressorReadout, fit_ridge
 from ._series import NothingToLearnError
@@ -37,7 +38,7 @@ class Recipe:
 class Sums:
     """The rows so far, reduced to a square matrix. More rows are simply added."""
 
-    summary: Summary
+    summary: Summary | Backlog
     steps: int  # how far along its series the newest row is
     recovery: int  # steps left out after a gap
     quiet: int  # steps since the last gap
@@ -46,8 +47,10 @@ class Sums:
 
     def passing(self, rows: Rows, recipe: Recipe) -> "Sums":
         """After rows that were read and not learned from."""
-        quiet = steps_since_gaps(rows, self.quiet + 1)[1]
-        return replace(self, steps=self.steps + len(rows.y), quiet=quiet, noisy_state=None)
+        quiet = min(self.quiet + len(rows.y), NEVER)
+        if has_gaps(rows.y) or has_gaps(rows.known):
+            quiet = steps_since_gaps(rows, self.quiet + 1)[1]
+        return Sums(self.summary, self.steps + len(rows.y), self.recovery, quiet, self.noise_state, None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +111,7 @@ class Prepared(NamedTuple):
         feature_map, leads = features._map(device_name, np.dtype(recipe.dtype)), recipe.leads or 1
         return TrainingSet(feature_map, self.rows, self.inputs, self.usable, recipe.input_weight, leads, self.start)
 
-    def sums(self, summary: Summary, noisy_state: Array) -> Sums:
+    def sums(self, summary: Summary | Backlog, noisy_state: Array) -> Sums:
         return Sums(summary, self.steps, self.recovery, self.quiet, self.noise_state, noisy_state)
 
 

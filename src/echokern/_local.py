@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -143,7 +142,7 @@ class LocalForecaster(SteppingForecaster):
         model._features_ = clone(model._features_)._fit(
             Inputs(np.empty((0, width)), np.empty(0), np.empty(0), model._device)
         )
-        alpha = None if self.alpha == "auto" else settings.number("alpha", self.alpha)
+        alpha = settings.alpha(self.alpha)
         model._learn(
             model._scaled(given),
             [alpha] * (1 if self.shared else len(model.tiling_.cores)),
@@ -177,11 +176,8 @@ class LocalForecaster(SteppingForecaster):
             for number, alpha in enumerate(alphas):
                 report(number / len(alphas), f"Readout {number + 1} of {len(alphas)}")
                 chosen = slice(None) if len(alphas) == 1 else slice(number, number + 1)
-                fits.append(
-                    fit_ridge(problem(chosen), None if alpha is None else [alpha], None, least=_LEAST_ALPHA)._replace(
-                        summary=None
-                    )
-                )
+                fit = fit_ridge(problem(chosen), None if alpha is None else [alpha], None, least=_LEAST_ALPHA)
+                fits.append(fit._replace(summary=None))
         self.readout_ = LinearReadout(*map(np.stack, zip(*(fit.readouts[0] for fit in fits), strict=True)))
         self.alpha_, self.memory_ = [fit.alphas[0] for fit in fits], Archive(rows.on_host())
         self.reach_, newest = reach_of(field.rows.y, field.rows.known), rows.tail(int(rows.lengths[-1]))
@@ -189,12 +185,14 @@ class LocalForecaster(SteppingForecaster):
         self.origin_ = self._predictor.read(newest).on_host() if with_origin else None
 
     def _patches(self, dtype: np.dtype[Any]) -> PatchMap:
-        return PatchMap(self._features_._map(self._device, dtype), self.tiling_)
+        features, key = self._features_, (self.tiling_, self._device, dtype)
+        if key not in features._maps:
+            features._maps[key] = PatchMap(features._map(self._device, dtype), features.spec_, self.tiling_)
+        return features._maps[key]
 
     def _predictor_in(self, dtype: np.dtype[Any]) -> Predictor:
         patches = self._patches(dtype)
-        readout = LinearReadout(*(patches.device.array(part, dtype) for part in self.readout_))
-        return Predictor(patches, partial(patches.read, readout), None, self.washout_, self.reach_)
+        return Predictor(patches, patches.placed(self.readout_), None, self.washout_, self.reach_)
 
 
 def _correlation_length(values: NDArray[Any], shape: tuple[int, ...]) -> int:

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from . import _settings as settings
 from ._devices import get_device
 from ._devices.base import to_host
 from ._devices.specs import KernelSpec
@@ -16,8 +15,9 @@ from ._forecaster import Forecaster
 from ._learning import Prepared, Sums, prepare
 from ._maths.drive import drive
 from ._maths.gaps import NEVER, has_gaps
+from ._maths.normal_equations import Summary
 from ._maths.predictor import Origin, reach_of
-from ._maths.ridge import Summary, summarise
+from ._maths.ridge import summarise
 from ._maths.training import TrainingSet, step_inputs
 from ._reservoir import Reservoir
 from ._scaling import Scaling, mean_and_spread
@@ -126,7 +126,3 @@ def missed(model: Forecaster, piece: Piece, baton: Baton, weights: NDArray[Any])
     """The squared one-step errors in each column, and last their number."""
     training = _training(model, piece, baton)
     return np.append(training.squared_errors(training.features.device.array(weights)), training.usable.sum())
-
-
-def given_alpha(model: Forecaster) -> float | None:
-    return None if model.alpha == "auto" else settings.number("alpha", model.alpha)

@@ -15,10 +15,12 @@ from sklearn.utils import get_tags
 from ._devices import get_device
 from ._devices.base import Array, Device, LinearReadout, to_host
 from ._maths import large_ridge
+from ._maths.backlog import Backlog
 from ._maths.closed_loop import Readout
 from ._maths.feature_map import FeatureMap
 from ._maths.kernel_ridge import kernel_ridge
-from ._maths.ridge import Solution, Summary, ridge
+from ._maths.normal_equations import Summary
+from ._maths.ridge import Solution, ridge
 from ._maths.training import TrainingSet, linear_readout, unexplained
 from ._progress import progress
 
@@ -32,7 +34,7 @@ class Fitted(NamedTuple):
     readouts: Sequence[Any]  # on the host, one for each alpha
     alphas: Sequence[float | None]
     solver: str
-    summary: Summary | None = None
+    summary: Summary | Backlog | None = None
     residual: float | None = None
 
 
@@ -51,7 +53,11 @@ def _large_solver(device: Device, n_rows: int, width: int, least_alpha: float) -
 
 
 def _solve(
-    training: TrainingSet, alphas: Sequence[float], earlier: Summary | None, iterative: bool, new_rows: bool = True
+    training: TrainingSet,
+    alphas: Sequence[float],
+    earlier: Summary | Backlog | None,
+    iterative: bool,
+    new_rows: bool = True,
 ) -> Solution:
     """The weights are for the design as it is before whitening."""
     features, device, n_rows = training.features, training.features.device, int(training.usable.sum())
@@ -80,7 +86,7 @@ def on_host(readout: LinearReadout) -> LinearReadout:
 def fit_ridge(
     training: TrainingSet,
     alphas: Sequence[float] | None,
-    earlier: Summary | None,
+    earlier: Summary | Backlog | None,
     iterative: bool = False,
     least: float = LEAST_ALPHA,
 ) -> Fitted:

@@ -10,17 +10,17 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin, clone
 from sklearn.metrics import r2_score
-from sklearn.utils.validation import check_is_fitted
 
 from . import _settings as settings
 from ._composite import Parallel
 from ._devices import get_device
-from ._devices.base import LinearReadout, to_host
+from ._devices.base import Array, LinearReadout, to_host
 from ._devices.cpu.threads import blas_threads_for
 from ._labelled import aligned, by_name, names_of, oldest_first
 from ._maths.closed_loop import read
 from ._maths.drive import block_rows, drive, stream
-from ._maths.ridge import Summary
+from ._maths.gaps import alike_columns
+from ._maths.normal_equations import Summary
 from ._maths.training import Rows, TrainingSet
 from ._maths.validation import across_folds
 from ._readouts import fit_ridge, placed
@@ -124,7 +124,7 @@ class Regressor(RegressorMixin, Supervised):
         self.device = device
 
     def _read(self, X: Any) -> Series:
-        check_is_fitted(self)
+        self._require_fit()
         X = (
             [by_name(each, self.columns_, "X") for each in X]
             if is_list_of_series(X)
@@ -136,10 +136,10 @@ class Regressor(RegressorMixin, Supervised):
         """Fit on one series of inputs, (T,) or (T, d), and its targets, (T,) or (T, c); or on several."""
         model, series = copy.copy(self), oldest_first(read_series(X, "X"))
         model._begin(series, y)
-        targets, automatic = _read_targets(series, y, None, None), min(100, int(series.lengths.min()) // 10)
+        targets = _read_targets(series, y, None, None)
         model.n_features_in_, model.flat_ = series.width, targets.flat
         model.target_names_ = names_of(targets.items[0]) if targets.items else None
-        model.washout_ = automatic if self.washout == "auto" else settings.whole("washout", self.washout, 0)
+        model.washout_ = settings.washout(self.washout, int(series.lengths.min()))
         model.input_weight_ = settings.number("input_weight", self.input_weight)
         steps = _steps(series, targets).settled(model.washout_)
         for column in np.flatnonzero(np.isnan(steps.y).all(0))[:1]:
@@ -183,7 +183,7 @@ class Regressor(RegressorMixin, Supervised):
 
     def _errors(self, features: SeriesTransformer, steps: Steps, alphas: Any) -> NDArray[Any]:
         """Each alpha's error across the folds, summed over the targets."""
-        fitted, groups = self._fit_features(features, steps), _alike(np.isnan(steps.y))[:_MOST_VALIDATED]
+        fitted, groups = self._fit_features(features, steps), alike_columns(np.isnan(steps.y))[:_MOST_VALIDATED]
         steps_of = (steps._replace(y=steps.y[:, columns]) for columns in groups)
         return np.sum([self._group_errors(self._training(fitted, each), alphas) for each in steps_of], 0)
 
@@ -194,13 +194,11 @@ class Regressor(RegressorMixin, Supervised):
         blocks = [(design * 1.0, targets) for design, targets in training.blocks()]
         design, targets = (device.xp.concat(each) for each in zip(*blocks, strict=True))
         spread = mean_and_spread(to_host(targets))[1]
-        errors = (across_folds(device, design, targets, _FOLDS, alphas) - to_host(targets)) / np.where(
-            spread, spread, 1
-        )
-        return (errors**2).mean(1).sum(1)
+        errors = across_folds(device, design, targets, _FOLDS, alphas) - to_host(targets)
+        return ((errors / np.where(spread, spread, 1)) ** 2).mean(1).sum(1)
 
     def _choose(self, steps: Steps) -> tuple[SeriesTransformer, float]:
-        features, alphas = self.features, _ALPHAS if self._given_alpha is None else [self._given_alpha]
+        features, alphas = self.features, _ALPHAS if (given := settings.alpha(self.alpha)) is None else [given]
         if features is None:
             seed = int(settings.generator(self.random_state, "regressor").integers(2**31))
             small = [
@@ -224,12 +222,11 @@ class Regressor(RegressorMixin, Supervised):
         forgetting = settings.number("forgetting", self.forgetting, positive=True, most=1)
         feature_map, missing, memory, parts = self._map(self._features_), np.isnan(steps.y), [], []
         for columns, sums in groups:
-            for places in (alike := _alike(missing[:, columns])):
+            for places in (alike := alike_columns(missing[:, columns])):
                 training = self._training(self._features_, steps._replace(y=steps.y[:, columns[places]]), start)
-                earlier = sums and replace(sums, right=sums.right[:, places]).faded(
-                    forgetting ** int(training.usable.sum())
-                )
+                earlier = sums.settled().of_targets(places) if sums and len(alike) > 1 else sums
                 if forgetting < 1:
+                    earlier = earlier and earlier.settled().faded(forgetting ** int(training.usable.sum()))
                     training.weights = forgetting ** (training.usable.sum() - training.usable.cumsum())
                 if not earlier and (forgetting < 1 or (feature_map.exact and len(alike) > 1)):
                     earlier = Summary.of_nothing(training.width, len(places))
@@ -238,8 +235,7 @@ class Regressor(RegressorMixin, Supervised):
                 parts.append(fitted.readouts[0])
         order = np.argsort(np.concatenate([columns for columns, _ in memory]))
         self.readout_ = LinearReadout(*(np.concatenate(each)[order] for each in zip(*parts, strict=True)))
-        summed = start is not None or groups[0][1] is not None or all(sums for _, sums in memory)
-        self.memory_ = memory if summed else steps  # type: ignore[assignment]
+        self.memory_ = memory if all(sums for _, sums in memory) else steps  # type: ignore[assignment]
         self.state_ = to_host(training.last) if len(steps.lengths) == 1 else None
 
     def predict(self, X: ArrayLike, *, follow: bool = False) -> Any:
@@ -247,7 +243,15 @@ class Regressor(RegressorMixin, Supervised):
 
         With `follow`, the rows come straight after the last that were learned from.
         """
-        series, features = self._read(X), self._map(self._features_)
+        series = self._read(X)
+        results = series.per_row(self._predictions(series, follow))
+        if series.form == "array":
+            return results[:, :, 0] if self.flat_ else results
+        shaped = map(self._labelled, results if series.form == "list" else [results], series.items)
+        return list(shaped) if series.form == "list" else next(shaped)
+
+    def _predictions(self, series: Series, follow: bool) -> Array:
+        features = self._map(self._features_)
         if follow and (self.state_ is None or series.form != "one"):
             raise ValueError("follow=True continues one series, on a model that last learned from one.")
         device, inputs, lengths = features.device, self._scaled(series.values), series.lengths
@@ -261,11 +265,7 @@ class Regressor(RegressorMixin, Supervised):
         for begin, block in stream(features, inputs, lengths, buffer, 0, starts):
             with blas_threads_for(0):
                 out[begin : begin + len(block)] = read(readout, block, inputs[begin : begin + len(block)])
-        results = series.per_row(out)
-        if series.form == "array":
-            return results[:, :, 0] if self.flat_ else results
-        shaped = map(self._labelled, results if series.form == "list" else [results], series.items)
-        return list(shaped) if series.form == "list" else next(shaped)
+        return out
 
     def _labelled(self, rows: Any, like: Any) -> Any:
         rows, names = rows[:, 0] if self.flat_ else rows, self.target_names_
@@ -275,13 +275,13 @@ class Regressor(RegressorMixin, Supervised):
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R squared, averaged over the targets, without the missing ones."""
-        truth = to_host(_read_targets(self._read(X), y, self.target_names_, len(self.readout_.intercept)).values)
-        predicted = self.predict(X)
-        predicted = np.concatenate(predicted) if isinstance(predicted, list) else np.asarray(to_host(predicted))
+        series = self._read(X)
+        truth = to_host(_read_targets(series, y, self.target_names_, len(self.readout_.intercept)).values)
+        predicted = to_host(self._predictions(series, False))
         weights = ~np.isnan(truth.T) * (1.0 if sample_weight is None else np.asarray(sample_weight))
         if not weights.any():
             raise ValueError("y has no values to score.")
-        columns = zip(np.nan_to_num(truth.T), predicted.reshape(truth.shape).T, weights, strict=True)
+        columns = zip(np.nan_to_num(truth.T), predicted.T, weights, strict=True)
         return float(
             np.mean([r2_score(true, guess, sample_weight=each) for true, guess, each in columns if each.any()])
         )
@@ -290,14 +290,6 @@ class Regressor(RegressorMixin, Supervised):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _alike(missing: NDArray[Any]) -> list[list[int]]:
-    """Groups of the columns that are missing in the same rows."""
-    groups: dict[bytes, list[int]] = {}
-    for number, column in enumerate(missing.T):
-        groups.setdefault(column.tobytes(), []).append(number)
-    return list(groups.values())
 
 
 def _steps(series: Series, targets: Series) -> Steps:

@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_is_fitted
 
 from . import _settings as settings
 from ._devices import get_device
 from ._devices.activations import ActivationLike, lookup
 from ._devices.base import Array
 from ._devices.specs import HadamardWeights, ReservoirSpec, Weights
-from ._dynamics import DYNAMICS, read_dynamics
+from ._dynamics import DYNAMICS, Dynamics, read_dynamics
 from ._kernel import RecurrentKernel
 from ._maths.feature_map import FeatureMap
 from ._maths.reservoir import ReservoirMap, mixer
-from ._maths.weights import always_forgets, draw_dense, draw_hadamard, draw_sparse
+from ._maths.weights import draw_dense, draw_hadamard, draw_sparse
 from ._matrices import growth_rate, own_weights, read_array, read_recurrent
 from ._transformer import Inputs, SeriesTransformer
 
@@ -99,7 +98,7 @@ class Reservoir(SeriesTransformer):
         if self.redraw and self._has_own_weights:
             raise ValueError("redraw=True draws all weights anew, so it cannot go with your own.")
         draw = self._draw if isinstance(self.weights, str) else self._around_own
-        spec = self._with_own_inputs(draw(rng, inputs.width, inputs.device))
+        spec = draw(rng, inputs.width, inputs.device)
         self.redraw_seed_ = int(rng.integers(2**63)) if self.redraw else None
         return spec
 
@@ -111,24 +110,23 @@ class Reservoir(SeriesTransformer):
         matrix, dynamics = read_recurrent(self.weights), read_dynamics(self, n_inputs, device)
         if len(lookup(dynamics.activation).parts) > 1:
             raise ValueError(f"The {dynamics.activation!r} activation cannot go with your own weights.")
-        n_units, stable = matrix.shape[0], dynamics._replace(radius=growth_rate(matrix)).stable
+        n_units = matrix.shape[0]
         bias = dynamics.bias_scale * rng.standard_normal(n_units)
         weights = own_weights(matrix, dynamics.input_scale * rng.standard_normal((n_units, n_inputs)))
-        return ReservoirSpec(weights, bias, dynamics.activation, dynamics.leak, n_units, n_inputs, stable)
+        return self._spec(weights, bias, dynamics._replace(radius=growth_rate(matrix)), n_units, n_inputs)
 
-    def _with_own_inputs(self, spec: ReservoirSpec) -> ReservoirSpec:
+    def _spec(self, weights: Weights, bias: Any, dynamics: Dynamics, n_units: int, n_inputs: int) -> ReservoirSpec:
+        """With the user's own bias and input weights in place of the drawn ones."""
         if self.bias is not None:
-            radius = (
-                self.spectral_radius if isinstance(self.weights, str) else growth_rate(read_recurrent(self.weights))
-            )
-            stable = always_forgets(spec.activation, radius, 0.0)
-            spec = replace(spec, bias=read_array(self.bias, "bias", spec.bias.shape), stable=stable)
-        if self.input_weights is None:
-            return spec
-        if isinstance(spec.weights, HadamardWeights):
-            raise ValueError('input_weights needs weights="dense", "sparse" or your own: Hadamard ones have no W_in.')
-        matrix = read_array(self.input_weights, "input_weights", spec.weights.input_matrix.shape)
-        return replace(spec, weights=replace(spec.weights, input_matrix=matrix))
+            bias, dynamics = read_array(self.bias, "bias", bias.shape), dynamics._replace(bias_scale=0.0)
+        if self.input_weights is not None:
+            if isinstance(weights, HadamardWeights):
+                raise ValueError(
+                    'input_weights needs weights="dense", "sparse" or your own: Hadamard ones have no W_in.'
+                )
+            matrix = read_array(self.input_weights, "input_weights", weights.input_matrix.shape)
+            weights = replace(weights, input_matrix=matrix)
+        return ReservoirSpec(weights, bias, dynamics.activation, dynamics.leak, n_units, n_inputs, dynamics.stable)
 
     def _draw(self, rng: np.random.Generator, n_inputs: int, device: str) -> ReservoirSpec:
         n_units, connections = (
@@ -136,7 +134,7 @@ class Reservoir(SeriesTransformer):
             settings.whole("connections", self.connections),
         )
         kind = settings.choice("weights", self.weights, ("hadamard", "dense", "sparse"))
-        dynamics = activation, radius, input_scale, bias_scale, leak = read_dynamics(self, n_inputs, device)
+        dynamics = activation, radius, input_scale, bias_scale, _ = read_dynamics(self, n_inputs, device)
         n_sums, spare = divmod(n_units, len(lookup(activation).parts))
         if spare:
             raise ValueError(f"n_units must be even for the {activation!r} activation, not {n_units}.")
@@ -153,7 +151,7 @@ class Reservoir(SeriesTransformer):
             weights = draw_dense(rng, (n_sums, n_units), n_inputs, radius, input_scale)
         else:
             weights = draw_sparse(rng, (n_sums, n_units), n_inputs, radius, input_scale, connections)
-        return ReservoirSpec(weights, bias, activation, leak, n_units, n_inputs, dynamics.stable)
+        return self._spec(weights, bias, dynamics, n_units, n_inputs)
 
     def _drive(self, features: FeatureMap, inputs: Array, lengths: NDArray[Any], states: Array, out: Array) -> Array:
         if self.redraw_seed_ is None:
@@ -174,7 +172,7 @@ class Reservoir(SeriesTransformer):
 
     def matrices(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """W, W_in and b of the update equation, as dense arrays. W takes O(N^2) memory."""
-        check_is_fitted(self)
+        self._require_fit()
         if self.redraw_seed_ is not None:
             raise ValueError("A reservoir with redraw=True has no fixed matrices.")
         spec = self.spec_

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._devices import get_device
 from ._devices.base import Array, Device
 
 _ROWS_FOR_AXES = 20_000
@@ -31,7 +32,7 @@ class Scaling:
 
     @classmethod
     def of(cls, values: NDArray[Any], standardize: bool) -> "Scaling":
-        if not standardize:
+        if not (standardize and values.size):
             return cls(np.zeros(values.shape[1]), np.ones(values.shape[1]))
         mean, spread = mean_and_spread(values)
         return cls(mean, np.where(spread > 0, spread, 1.0))
@@ -42,7 +43,9 @@ class Scaling:
         rows = rows[~np.isnan(rows).any(1)]
         if not len(rows):
             raise ValueError("components needs some rows without gaps.")
-        squares, axes = np.linalg.eigh(rows.T @ rows / len(rows))
+        cpu, gram = get_device("cpu"), np.zeros((rows.shape[1],) * 2)
+        cpu.add_gram(gram, rows)
+        squares, axes = cpu.eigh(gram / len(rows))
         axes *= np.sign(axes[abs(axes).argmax(0), np.arange(len(axes))])  # LAPACK's signs vary between machines
         return np.maximum(squares[::-1], 0), axes[:, ::-1]
 
@@ -61,8 +64,10 @@ class Scaling:
         return spread / self.scale if self.basis is None else np.sqrt((spread / self.scale) ** 2 @ self.basis**2)
 
     def apply(self, device: Device, values: Array, dtype: Any) -> Array:
+        if not len(self.scale):
+            return device.empty(values.shape, dtype)
         scaled = (device.array(values) - device.array(self.offset)) / device.array(self.scale)
-        return device.array(scaled if self.basis is None else scaled @ device.array(self.basis), dtype)
+        return device.array(scaled if self.basis is None else device.product(scaled, device.array(self.basis)), dtype)
 
     def undo(self, device: Device, scaled: Array, dtype: Any) -> Array:
         """Back to the data's units and precision. `scaled` may be overwritten."""

@@ -40,7 +40,7 @@ class Series:
 
     @property
     def ends(self) -> NDArray[Any]:
-        return np.cumsum(self.lengths)
+        return self.lengths.cumsum()
 
     @property
     def positions(self) -> NDArray[Any]:

@@ -31,6 +31,20 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     return value
 
 
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def alpha(value: Any) -> float | None:
+    """None for "auto"."""
+    return None if is_auto(value) else number("alpha", value)
+
+
+def washout(value: Any, shortest: int) -> int:
+    """For series of at least `shortest` rows."""
+    return min(100, shortest // 10) if is_auto(value) else whole("washout", value, 0)
+
+
 def seasons(value: Any) -> list[float]:
     lengths = [value] if isinstance(value, Real) else value
     if isinstance(lengths, str) or not isinstance(lengths, Collection):

@@ -39,7 +39,7 @@ class SteppingForecaster(BaseForecaster):
 
     def _recipe(self, shortest: int, spread: NDArray[Any]) -> Recipe:
         """For series of at least `shortest` rows, whose columns have this spread."""
-        washout = min(100, shortest // 10) if self.washout == "auto" else settings.whole("washout", self.washout, 0)
+        washout = settings.washout(self.washout, shortest)
         return Recipe(
             max(washout, self._features_._min_history),
             settings.number("input_weight", self.input_weight),

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
-from . import _settings as settings
 from ._devices import get_device
 from ._devices.base import Array, to_host
 from ._labelled import FittedColumns, names_of
@@ -19,6 +18,7 @@ from ._transformer import SeriesTransformer, learnable
 
 
 class Supervised(FittedColumns, Saveable, BaseEstimator):
+    _fitted_mark = "scaling_"
     features: SeriesTransformer | None
     alpha: float | str
     standardize: bool
@@ -33,10 +33,6 @@ class Supervised(FittedColumns, Saveable, BaseEstimator):
         first = series.items[0] if series.items else None
         self.columns_ = names_of(first) if getattr(first, "ndim", 0) == 2 else None
         self.scaling_ = Scaling.of(to_host(series.values), self.standardize)
-
-    @property
-    def _given_alpha(self) -> float | None:
-        return None if isinstance(self.alpha, str) and self.alpha == "auto" else settings.number("alpha", self.alpha)
 
     @property
     def _device(self) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from . import _settings as settings
 from ._devices import get_device
@@ -44,6 +43,7 @@ class Inputs(NamedTuple):
 
 
 class SeriesTransformer(FittedColumns, Saveable, TransformerMixin, BaseEstimator, ABC):
+    _fitted_mark = "spec_"
     device: str
     _map_type: Callable[..., FeatureMap]
     _spec_type: type[Spec]
@@ -89,7 +89,7 @@ class SeriesTransformer(FittedColumns, Saveable, TransformerMixin, BaseEstimator
         A series run in parts, with each last state passed on, gives what it gives in one go. For
         several series, `state` has a row for each, or one row for all. The model is not changed.
         """
-        check_is_fitted(self)
+        self._require_fit()
         series = read_series(by_name(X, self.columns_, "X"), "X", self.n_features_in_, owner=type(self).__name__)
         features = self._map(self.device, oldest_first(series).dtype)
         inputs = features.device.array(series.values)
@@ -104,7 +104,7 @@ class SeriesTransformer(FittedColumns, Saveable, TransformerMixin, BaseEstimator
 
     def stream(self, X: ArrayLike, rows: int | None = None) -> Iterator[Any]:
         """Yield the features of one series a few rows at a time: by default, as many as take 256 MB."""
-        check_is_fitted(self)
+        self._require_fit()
         series = read_series(by_name(X, self.columns_, "X"), "X", self.n_features_in_)
         if series.form != "one":
             raise ValueError("stream takes one series. Call it for each.")
@@ -121,7 +121,7 @@ class SeriesTransformer(FittedColumns, Saveable, TransformerMixin, BaseEstimator
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
         """Names such as "reservoir0", for scikit-learn's `set_output`."""
-        check_is_fitted(self)
+        self._require_fit()
         count = self._map(self.device, np.dtype(float)).n_features
         return np.array([f"{type(self).__name__.lower()}{i}" for i in range(count)], object)
 

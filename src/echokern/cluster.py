@@ -12,13 +12,15 @@ import pandas as pd
 from sklearn.base import clone
 
 from . import _pieces as pieces
+from . import _settings as settings
 from ._auto.forecaster import AutoForecaster
 from ._base import BaseForecaster, read_training
 from ._devices import get_device
 from ._devices.base import to_host
 from ._devices.cpu.threads import blas_threads_for
 from ._forecaster import Forecaster
-from ._maths.ridge import Summary, cholesky_is_accurate, merged, ridge
+from ._maths.normal_equations import Summary, cholesky_is_accurate
+from ._maths.ridge import merged, ridge
 from ._maths.training import linear_readout, unexplained
 from ._readouts import LEAST_ALPHA, alpha_for, on_host
 from ._schema import Schema, read_given
@@ -156,7 +158,7 @@ def _fit_in_pieces(client: Client, blank: Forecaster, y: Any, X: Any) -> Forecas
             ]
         return result(level[0])
 
-    alpha = pieces.given_alpha(model)
+    alpha = settings.alpha(model.alpha)
     used = LEAST_ALPHA if alpha is None else alpha
     summary = summed(as_factor=not cholesky_is_accurate(used, census.lengths.sum()))
     if not (summary.is_factor or cholesky_is_accurate(used, float(summary.matrix.trace()))):

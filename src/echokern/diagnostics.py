@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils.validation import check_is_fitted
 
 from . import _settings as settings
 from ._adjusted import Adjusted
@@ -29,7 +28,7 @@ __all__ = ["compare_long_run", "kaplan_yorke_dimension", "lyapunov_spectrum", "m
 def _closed_loop_of(model: Any) -> SteppingForecaster:
     if not isinstance(model, BaseForecaster):
         raise ValueError(f"model must be a fitted forecaster, not {model!r}.")
-    check_is_fitted(model)
+    model._require_fit()
     if isinstance(model, Adjusted) or model._leads or model.schema_.known_width:
         raise ValueError(
             "A Lyapunov spectrum needs a loop that runs by itself: no known inputs, direct strategy, seasons or "

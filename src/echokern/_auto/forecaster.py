@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -25,12 +25,13 @@ from .blend import NAIVE, blend
 from .describe import describe
 from .ledger import Ledger
 from .outliers import without_outliers
-from .trials import Trial, newest, strays
+from .refit import combined, on_all_rows
+from .trials import SEARCHED_ROWS, Trial, newest
 
-_USUAL_HORIZON, _LONGEST_JUDGED, _USUAL_CALIBRATION, _SEARCHED_ROWS = 150, 500, 1000, 100_000
-_ENOUGH_WEIGHT, _MILD_STRAYING = 0.3, 0.2
-# Factors on alpha, tried in turn if a refit strays where its trial did not.
-_STEADYING = (1, 5, 30)
+if TYPE_CHECKING:
+    from .search import Search
+
+_USUAL_HORIZON, _LONGEST_JUDGED, _USUAL_CALIBRATION = 150, 500, 1000
 
 
 class AutoForecaster(BaseForecaster):
@@ -118,50 +119,59 @@ class AutoForecaster(BaseForecaster):
         model.calibration_ = self.calibration_
         return model
 
-    def _choose(self, given: Given, report: Report) -> None:
+    def _search(self, given: Given, wanted: int | None, report: Report) -> "Search":
         from .search import EFFORTS, FAMILIES, Search  # SciPy's samplers are slow to import
 
-        effort, wanted = EFFORTS[settings.choice("effort", self.effort, EFFORTS)], self.horizon
-        wanted = None if wanted is None else settings.whole("horizon", wanted)
+        effort = EFFORTS[settings.choice("effort", self.effort, EFFORTS)]
         names = [self.models] if isinstance(self.models, str) else self.models
         families = {settings.choice("Each of models", name, FAMILIES) for name in names or [""]}
         get_device(self.device)
         seed = int(settings.generator(self.random_state, "search").integers(2**31))
-        automatic = isinstance(self.seasons, str) and self.seasons == "auto"
-        self.seasons_ = find_seasons(given) if automatic else settings.seasons(self.seasons)
+        self.seasons_ = find_seasons(given) if settings.is_auto(self.seasons) else settings.seasons(self.seasons)
 
-        searched = newest(given, max(_SEARCHED_ROWS, int(4 * max(self.seasons_, default=0))))
+        searched = newest(given, max(SEARCHED_ROWS, int(4 * max(self.seasons_, default=0))))
         length = int(searched.series.lengths.max())
         holdout = Holdout.of(searched, min(3 * wanted, length // 3) if wanted and wanted < 2 * length // 3 else 0)
-        held = max(holdout.sizes)
-        self.horizon_ = _judged_horizon(wanted, held)
+        self.horizon_, self.interrupted_ = _judged_horizon(wanted, max(holdout.sizes)), False
         judge = Judge.of(holdout, self.horizon_, effort.origins, also_short=not wanted or wanted > _USUAL_HORIZON)
-        ledger = Ledger(judge)
-        search = Search(holdout, ledger, effort, families, {"random_state": seed, "device": self.device}, report)
-        self.interrupted_ = False
+        search = Search(holdout, Ledger(judge), effort, families, {"random_state": seed, "device": self.device}, report)
         try:
             search.run(self.seasons_)
         except KeyboardInterrupt:
-            if not ledger.trials:
+            if not search.ledger.trials:
                 raise
             self.interrupted_ = True
-        chosen = blend(search.finalists(), judge)
-        self._record(ledger.records, ledger.trials, chosen, judge)
+        return search
 
-        report(0.85, "Measuring the errors, and fitting on all rows")
-        validated = _combined({trial.fitted: weight for trial, weight in chosen.items()}, holdout.train)
-        self.calibration_ = holdout.calibration(validated, wanted or min(_USUAL_CALIBRATION, -(-held * 2 // 3)))
+    def _choose(self, given: Given, report: Report) -> None:
+        wanted = None if self.horizon is None else settings.whole("horizon", self.horizon)
+        search = self._search(given, wanted, report)
+        holdout, chosen = search.holdout, blend(search.finalists(), search.ledger.judge)
+        report(0.85, "Fitting on all rows, and measuring the errors")
         try:
-            self.best_estimator_ = _on_all_rows(chosen, given)
-            if wanted and held < wanted <= given.series.lengths.max() - FEWEST_ROWS:
-                self._calibrate_further(given, wanted)
+            refits = on_all_rows(chosen, given)
         except KeyboardInterrupt:
             if not (given.places and holdout.train.places and given.layout.single):
                 raise
             learned = holdout.train.places[0] - given.places[0] + holdout.train.n_rows
-            self.best_estimator_ = validated._passed(given.part(learned, given.n_rows))
-            self.interrupted_ = True
+            refits = {}
+
+        # What is reported and calibrated is the blend that is left.
+        chosen, held = {trial: chosen[trial] for trial in refits or chosen}, max(holdout.sizes)
+        self._record(search.ledger, chosen)
+        validated = combined({trial.fitted: weight for trial, weight in chosen.items()}, holdout.train)
+        self.calibration_ = holdout.calibration(validated, wanted or min(_USUAL_CALIBRATION, -(-held * 2 // 3)))
+        if not refits:
+            self.best_estimator_, self.interrupted_ = validated._passed(given.part(learned, given.n_rows)), True
             self.summary_ += " The last fit was interrupted, so it has not learned from the held-out rows."
+            return
+        self.best_estimator_ = combined({refits[trial]: weight for trial, weight in chosen.items()}, given)
+        try:
+            if wanted and held < wanted <= given.series.lengths.max() - FEWEST_ROWS:
+                self._calibrate_further(given, wanted)
+        except KeyboardInterrupt:
+            self.interrupted_ = True
+            self.summary_ += f" Interrupted, so its intervals reach only {self.calibrated_horizon_} steps."
 
     def _calibrate_further(self, given: Given, horizon: int) -> None:
         """The search left too few rows to see this far, so a copy is fitted on fewer."""
@@ -169,9 +179,8 @@ class AutoForecaster(BaseForecaster):
             further = held_out_calibration(self.best_estimator_, given, horizon)
             self.calibration_ = further if len(further.scale) > self.calibrated_horizon_ else self.calibration_
 
-    def _record(
-        self, records: list[dict[str, Any]], trials: list[Trial], chosen: dict[Trial, float], judge: Judge
-    ) -> None:
+    def _record(self, ledger: Ledger, chosen: dict[Trial, float]) -> None:
+        records, trials, judge = ledger.records, ledger.trials, ledger.judge
         naive = min((trial for trial in trials if trial.kind in NAIVE), key=lambda trial: judge.error(trial.forecasts))
         forecasts = np.average([trial.forecasts for trial in chosen], 0, list(chosen.values()))
         self.validation_error_, self.naive_error_ = judge.error(forecasts), judge.error(naive.forecasts)
@@ -221,36 +230,3 @@ def _judged_horizon(wanted: int | None, held: int) -> int:
     if wanted and wanted <= min(_USUAL_HORIZON, 2 * held):
         return min(wanted, held)
     return max(1, min(wanted or _USUAL_HORIZON, held // 2, _LONGEST_JUDGED))
-
-
-def _combined(weights: dict[BaseForecaster, float], given: Given) -> BaseForecaster:
-    """Of members that are fitted on these rows."""
-    if len(weights) == 1:
-        return next(iter(weights))
-    return Ensemble([clone(member) for member in weights], list(weights.values()))._of(given, list(weights))
-
-
-def _on_all_rows(chosen: dict[Trial, float], given: Given) -> BaseForecaster:
-    """Without the members that stray more than their trials did, unless too little else is left."""
-    refits = [(*_refitted(trial, given), weight) for trial, weight in chosen.items()]
-    kept = {model: weight for model, excess, weight in refits if excess <= 0}
-    if sum(kept.values()) < _ENOUGH_WEIGHT:
-        tolerated = max(_MILD_STRAYING, min(excess for _, excess, _ in refits))
-        kept = {model: weight for model, excess, weight in refits if excess <= tolerated}
-    return _combined(kept, given)
-
-
-def _refitted(trial: Trial, given: Given) -> tuple[BaseForecaster, float]:
-    """The model that strays least, and the share of its long forecasts by which that is more than its trial."""
-    if not trial.track:
-        return clone(trial.fitted)._fitted(given), 0.0
-    tried, recent = {}, newest(given, _SEARCHED_ROWS)
-    for factor in _STEADYING:
-        model: Any = clone(trial.fitted)
-        getattr(model, "forecaster", model).alpha *= factor
-        model = model._fitted(given)
-        inner, left = (model.forecaster_, model._left_of(recent)[0]) if trial.track.adjusted else (model, recent)
-        tried[model] = strays(inner, left) - (trial.strays or 0) - 0.1 * bool(trial.strays)
-        if tried[model] <= 0:
-            break
-    return min(tried.items(), key=lambda item: item[1])

@@ -17,6 +17,7 @@ from .._maths.origins import spread_cuts
 from .._schema import Given
 from .._series import NothingToLearnError
 
+SEARCHED_ROWS = 100_000
 _WARM_UP = 400
 _LUCK, _LUCK_WHEN_SHORT, _STRAYING = 0.25, 1.0, 3.0  # in the units of the loss
 _FREE_STEPS, _FREE_STARTS = 1000, 12

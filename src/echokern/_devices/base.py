@@ -13,6 +13,7 @@ from .specs import Fusable
 
 Array = Any  # an array on some device: NumPy's or PyTorch's
 DType = np.dtype[Any]
+SHORTEST_PIECE = 64  # rows: a series is not cut into shorter pieces, to run them at once
 
 
 class LinearReadout(NamedTuple):
@@ -23,10 +24,21 @@ class LinearReadout(NamedTuple):
     intercept: Array  # (c,)
 
 
+class PatchReadout(NamedTuple):
+    """A linear readout for each patch of a field, or one that all share."""
+
+    on_features: Array  # (readouts, p, n_features)
+    on_inputs: Array  # (readouts, p, w)
+    intercept: Array  # (c,)
+    windows: Array  # (patches, w)
+    sources: Array  # (c,): each column's place among all the patches' predictions
+
+
 class Loops(ABC):
     """Fused code for one feature map. The general loops define what it computes."""
 
     lanes: int  # how many sequences at once keep the device busy
+    shortest_piece = SHORTEST_PIECE
 
     @abstractmethod
     def scan(
@@ -37,7 +49,9 @@ class Loops(ABC):
         """Take one step, in place."""
         states[...] = self.scan(states, inputs, np.arange(len(states)), np.ones(len(states), np.int64), None, 0)
 
-    def closed_loop(self, readout: LinearReadout, states: Array, last: Array, known: Array) -> Array | None:
+    def closed_loop(
+        self, readout: LinearReadout | PatchReadout, states: Array, last: Array, known: Array
+    ) -> Array | None:
         """The whole closed loop, or None to have the general one call `advance`."""
         return None
 

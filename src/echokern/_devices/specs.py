@@ -126,5 +126,13 @@ def unit_gains(spec: ReservoirSpec | DelaySpec | CompositeSpec) -> NDArray[Any]:
     return np.full(spec.n_units, len(spec.bias) ** 0.5)
 
 
+class PatchSpec(NamedTuple):
+    """One map on each patch of a field. The state is the patches' states, one after another."""
+
+    inner: ReservoirSpec | DelaySpec | CompositeSpec
+    state_size: int  # of one patch
+    windows: NDArray[Any]  # (patches, w): the input columns that each reads
+
+
 Spec = ReservoirSpec | DelaySpec | KernelSpec | CompositeSpec
-Fusable = ReservoirSpec | DelaySpec | MeasuredKernel | CompositeSpec
+Fusable = ReservoirSpec | DelaySpec | MeasuredKernel | CompositeSpec | PatchSpec

@@ -140,7 +140,8 @@ def _forecaster(model: Any) -> None:
         for name in ("steps", "recovery", "quiet"):
             settings.whole(name, getattr(memory, name), 0)
         width = 1 + n_features + sum(widths) * bool(recipe.input_weight)
-        _floats("the sums", (memory.summary.matrix, (width, width)), (memory.summary.right, (width, n_columns)))
+        summary = memory.summary.settled()
+        _floats("the sums", (summary.matrix, (width, width)), (summary.right, (width, n_columns)))
         if memory.noisy_state is not None:
             _expect(memory.noisy_state.shape == (1, state_size) and memory.noisy_state.dtype == dtype, "the sums")
     elif isinstance(memory, Archive):

@@ -29,12 +29,13 @@ from .._forecaster import Forecaster
 from .._kernel import RecurrentKernel
 from .._learning import Archive, Recipe, Sums
 from .._local import LocalForecaster
+from .._maths.backlog import Backlog
 from .._maths.intervals import Calibration
 from .._maths.logarithm import Logarithm
+from .._maths.normal_equations import Summary
 from .._maths.patches import Tiling
 from .._maths.predictor import Origin
 from .._maths.profile import Profile
-from .._maths.ridge import Summary
 from .._maths.smoothing import Smoother
 from .._maths.training import Rows
 from .._regressor import Regressor, Steps
@@ -98,6 +99,7 @@ class _Encoder:
             label = value[0].item() if isinstance(value[0], np.generic) else value[0]
             text = label if isinstance(label, int | float) else str(label)
             return {"type": "index", "label": text, "dtype": _dtype_name(value), "name": self.encode(value.name, where)}
+        value = value.settled() if isinstance(value, Backlog) else value
         name = type(value).__name__
         if _TYPES.get(name) is type(value):
             if isinstance(value, BaseEstimator):

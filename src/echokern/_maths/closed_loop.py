@@ -4,16 +4,26 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._devices.base import Array, LinearReadout
+from .._devices.base import Array, LinearReadout, PatchReadout
 from .feature_map import FeatureMap
 
-Readout = LinearReadout | Callable[[Array, Array], Array]
+Readout = LinearReadout | PatchReadout | Callable[[Array, Array], Array]
 
 
 def read(readout: Readout, features: Array, inputs: Array) -> Array:
     if isinstance(readout, LinearReadout):
         return features @ readout.on_features.T + inputs @ readout.on_inputs.T + readout.intercept
-    return readout(features, inputs)
+    return _read_patches(readout, features, inputs) if isinstance(readout, PatchReadout) else readout(features, inputs)
+
+
+def _read_patches(readout: PatchReadout, states: Array, inputs: Array) -> Array:
+    features = states.reshape(len(states), len(readout.windows), -1)[:, :, : readout.on_features.shape[2]]
+    pairs = zip((features, inputs[:, readout.windows]), readout[:2], strict=True)
+    if len(readout.on_features) == 1:
+        first, second = (values.reshape(-1, values.shape[2]) @ weights[0].T for values, weights in pairs)
+    else:
+        first, second = ((values.swapaxes(0, 1) @ weights.swapaxes(1, 2)).swapaxes(0, 1) for values, weights in pairs)
+    return (first + second).reshape(len(states), -1)[:, readout.sources] + readout.intercept
 
 
 def closed_loop(features: FeatureMap, readout: Readout, states: Array, last: Array, known: Array) -> Array:
@@ -22,7 +32,7 @@ def closed_loop(features: FeatureMap, readout: Readout, states: Array, last: Arr
     `last`, (B, c), is the newest row of each series, which `states` have not yet read. `known`,
     (B, horizon, k), holds the other inputs of each step, and k may be 0.
     """
-    if features.loops and isinstance(readout, LinearReadout):
+    if features.loops and isinstance(readout, LinearReadout | PatchReadout):
         fused = features.loops.closed_loop(readout, states, last, known)
         if fused is not None:
             return fused

@@ -15,13 +15,12 @@ from numpy.typing import NDArray
 from .._devices.base import Array, to_host
 from .feature_map import DivergenceError, FeatureMap
 
-_SHORTEST_PIECE = 64
 _CHECKPOINTS = (0, 16, 32, 48, 64, 96, 128, 512, 4096)
 _ROUNDING = 16  # two states are the same if they differ by no more than this many epsilons
 
 
 def _starts(lengths: NDArray[Any]) -> NDArray[Any]:
-    return np.cumsum(lengths) - lengths
+    return lengths.cumsum() - lengths
 
 
 def _distance(new: Array, old: Array, n_features: int | None = None) -> NDArray[Any]:
@@ -90,10 +89,9 @@ def drive(
 
     `inputs` holds the series one after another, and `states` the state that each starts from.
     """
-    piece = max(len(inputs) / features.lanes, _SHORTEST_PIECE, 4 * features.memory)
-    counts = np.maximum(1, np.round(lengths / piece).astype(np.int64))
-    if features.forgets and counts.max() > 1:
-        return _in_pieces(features, states, inputs, lengths, counts, out, column)
+    piece = max(len(inputs) / features.lanes, features.shortest_piece)
+    if features.forgets and len(inputs) > piece and (counts := np.round(lengths / piece).astype(np.int64)).max() > 1:
+        return _in_pieces(features, states, inputs, lengths, np.maximum(counts, 1), out, column)
     return features.scan(states, inputs, _starts(lengths), lengths, out, column)
 
 
@@ -116,7 +114,8 @@ def block_rows(features: FeatureMap, width: int, lengths: NDArray[Any]) -> int:
     least, most = device.block_rows
     # Each series in a block has its state, and a few copies of it.
     fitting = int(device.block_bytes / (8 * (width + 4 * features.state_size / max(lengths.mean(), 1))))
-    return max(1, min(int(lengths.sum()), fitting, most, max(least, fitting // 16)))
+    usual, total = min(most, max(least, fitting // 16)), int(lengths.sum())
+    return max(1, min(total if total < 2 * usual else usual, fitting))
 
 
 def stream(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._devices.base import Array, Device, DType
+from .._devices.base import SHORTEST_PIECE, Array, Device, DType
 from .._devices.specs import Fusable
 
 # An unbounded map has blown up when a unit is this many times larger than all that drives it.
@@ -60,6 +60,10 @@ class FeatureMap(ABC):
     @property
     def lanes(self) -> int:
         return self.loops.lanes if self.loops else self.device.lanes(self.state_size)
+
+    @property
+    def shortest_piece(self) -> float:
+        return max(self.loops.shortest_piece if self.loops else SHORTEST_PIECE, 4 * self.memory)
 
     def rest(self, n: int) -> Array:
         """The state before any input, for `n` sequences."""

@@ -32,6 +32,14 @@ def gap_rows(values: Array) -> NDArray[Any]:
     return np.isnan(to_host(values)).any(1)
 
 
+def alike_columns(missing: NDArray[Any]) -> list[list[int]]:
+    """Groups of the columns that are missing in the same rows."""
+    groups: dict[bytes, list[int]] = {}
+    for number, column in enumerate(missing.T):
+        groups.setdefault(column.tobytes(), []).append(number)
+    return list(groups.values())
+
+
 def steps_since_gaps(rows: Rows, carried: int = NEVER) -> tuple[NDArray[Any], int]:
     """For each step, how many have passed since one read a gap; and the same for the step after the last.
 

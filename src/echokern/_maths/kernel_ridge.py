@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .._devices.base import Array, Device, DType
-from .ridge import Blocks, Solution, each_alpha, solve_gram
+from .normal_equations import solve_gram
+from .ridge import Blocks, Solution, each_alpha
 
 
 def _centred_problem(device: Device, blocks: Blocks, n_rows: int) -> tuple[Array, Array, Array, Array, Array]:

@@ -1,21 +1,20 @@
 """A field cut into patches. One feature map runs on all of them at once, each with a state of its own."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._devices.base import Array, LinearReadout
-from .closed_loop import read
+from .._devices.base import Array, LinearReadout, PatchReadout
+from .._devices.specs import PatchSpec
 from .feature_map import FeatureMap
 
 
 @dataclass(frozen=True, eq=False)
 class Tiling:
-    windows: NDArray[
-        Any
-    ]  # (patches, w): the columns that each reads, which are its own, its halo's and the known inputs
+    windows: NDArray[Any]  # (patches, w): the columns that each reads: its own, its halo's and the known inputs
     cores: NDArray[Any]  # (patches, p): the columns that each predicts
 
     @classmethod
@@ -26,9 +25,8 @@ class Tiling:
             numbers = np.zeros((1, 1), np.int64)
             for size, wraps in zip(shape, periodic, strict=True):
                 width = min(patch, size)
-                along = np.minimum(np.arange(0, size, width), size - width)[:, None] + np.arange(
-                    -margin, width + margin
-                )
+                firsts = np.minimum(np.arange(0, size, width), size - width)
+                along = firsts[:, None] + np.arange(-margin, width + margin)
                 along = along % size if wraps else along.clip(0, size - 1)
                 numbers = (numbers[:, None, :, None] * size + along[:, None]).reshape(len(numbers) * len(along), -1)
             return numbers
@@ -37,19 +35,19 @@ class Tiling:
         known = np.tile(np.prod(shape) + np.arange(n_known), (len(windows), 1))
         return cls(np.hstack([windows, known]), columns(0))
 
-    @property
+    @cached_property
     def sources(self) -> NDArray[Any]:
         """For each column of the field, its place among all the patches' predictions."""
         return np.unique(self.cores, return_index=True)[1]
 
 
 class PatchMap(FeatureMap):
-    """The state is the patches' states, one after another. All of it counts as features, which `read` sorts out."""
+    """All of the state counts as features, which a `PatchReadout` sorts out. Only the closed loop is fused."""
 
-    def __init__(self, inner: FeatureMap, tiling: Tiling) -> None:
-        super().__init__(None, inner.device, inner.dtype)
-        self.inner, self.n_patches = inner, len(tiling.windows)
-        self.windows, self.sources = inner.device.array(tiling.windows), inner.device.array(tiling.sources)
+    def __init__(self, inner: FeatureMap, spec: Any, tiling: Tiling) -> None:
+        super().__init__(PatchSpec(spec, inner.state_size, tiling.windows), inner.device, inner.dtype)
+        self.inner, self._tiling, self.n_patches = inner, tiling, len(tiling.windows)
+        self.windows = inner.device.array(tiling.windows, np.int64)
         self.n_features = self.state_size = self.n_patches * inner.state_size
         self.forgets = False  # the patches already fill the device
 
@@ -77,18 +75,11 @@ class PatchMap(FeatureMap):
             ends.append(state.reshape(1, -1))
         return self.device.xp.concat(ends)
 
-    def read(self, readout: LinearReadout, states: Array, inputs: Array) -> Array:
+    def placed(self, readout: LinearReadout) -> PatchReadout:
         """`readout` has a first axis for the patches, of length 1 if they share it."""
-        features = states.reshape(len(states), self.n_patches, -1)[:, :, : self.inner.n_features]
-        local = inputs[:, self.windows]
-        if len(readout.intercept) == 1:
-            flat = (each.reshape(-1, each.shape[2]) for each in (features, local))
-            out = read(LinearReadout(*(part[0] for part in readout)), *flat)
-        else:
-            pairs = zip((features, local), readout[:2], strict=True)
-            first, second = (values.swapaxes(0, 1) @ weights.swapaxes(1, 2) for values, weights in pairs)
-            out = (first + second).swapaxes(0, 1) + readout.intercept
-        return out.reshape(len(states), -1)[:, self.sources]
+        intercept = np.broadcast_to(readout.intercept, self._tiling.cores.shape).ravel()[self._tiling.sources]
+        weights = (self.device.array(each, self.dtype) for each in (*readout[:2], intercept))
+        return PatchReadout._make([*weights, self.windows, self.device.array(self._tiling.sources)])
 
 
 def by_patch(features: FeatureMap, rows: Array, columns: Array) -> Array:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .gaps import alike_columns
+
 _MOST_HARMONICS, _MOST_IF_FRACTIONAL = 96, 24
 _LEAST_CYCLES = 1.25  # with less, a season cannot be told from a trend
 _FITTED_ROWS, _BLOCK = 20_000, 8192
@@ -61,11 +63,8 @@ class Profile:
         frequencies = np.concatenate([each / period for each, period in zip(numbers, periods, strict=True)])
         found = np.zeros((len(frequencies), values.shape[1]), complex)
         recent = max(0, len(values) - max(_FITTED_ROWS, int(4 * periods[-1])))
-        groups: dict[bytes, list[int]] = {}
-        for column, gaps in enumerate(np.isnan(values[recent:]).T):
-            groups.setdefault(gaps.tobytes(), []).append(column)
-        for gaps, columns in groups.items():
-            rows = recent + np.flatnonzero(~np.frombuffer(gaps, bool))
+        for columns in alike_columns(missing := np.isnan(values[recent:])):
+            rows = recent + np.flatnonzero(~missing[:, columns[0]])
             joined = np.flatnonzero(np.diff(owner[rows]) == 0)
             if len(joined) > 2 * len(frequencies):
                 waves = [_waves(positions[rows], p, k.max())[:, k - 1] for p, k in zip(periods, numbers, strict=True)]

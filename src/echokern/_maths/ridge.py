@@ -5,54 +5,23 @@ ones. Everything is in float64, and one pass over the rows serves any number of 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._devices.base import Array, Device, to_host
+from .._devices.base import Array, Device
+from .backlog import Backlog, longest_backlog
+from .normal_equations import EPS, Summary, cholesky_is_accurate, factorised, solve_factorised, solve_gram, trace_of
 
 Blocks = Iterable[tuple[Array, Array]]  # (design, targets); a block's memory may be reused for the next
-
-_EPS = float(np.finfo(float).eps)
-
-
-@dataclass(frozen=True, eq=False)
-class Summary:
-    """Rows reduced to a square: their Gram matrix and its right-hand side, or their QR factor and its."""
-
-    is_factor: bool
-    matrix: Array
-    right: Array
-
-    @classmethod
-    def of_nothing(cls, width: int, n_targets: int) -> "Summary":
-        return cls(False, np.zeros((width, width)), np.zeros((width, n_targets)))
-
-    def faded(self, weight: float) -> "Summary":
-        """With every row's squared error multiplied by `weight`."""
-        factor = weight**0.5 if self.is_factor else weight
-        return self if weight == 1 else Summary(self.is_factor, self.matrix * factor, self.right * factor)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Summary, (self.is_factor, to_host(self.matrix), to_host(self.right))
 
 
 class Solution(NamedTuple):
     weights: list[Array]  # for each alpha, (1 + n_features, n_targets), with the intercept first
     solver: str
-    summary: Summary | None = None  # lets more rows be added; the dual has none
+    summary: Summary | Backlog | None = None  # lets more rows be added; the dual has none
     residual: float | None = None  # of the normal equations, relative to their right side, if they were iterated on
-
-
-def cholesky_is_accurate(alpha: float, trace: float) -> bool:
-    """Whether `alpha` stands well clear of the rounding in a Gram matrix with this trace."""
-    return alpha >= 100 * _EPS * trace
-
-
-def _trace(device: Device, rows: Array) -> float:
-    return float(device.xp.einsum("ij,ij->", rows, rows))
 
 
 def each_alpha(matrix: Array, alphas: Sequence[float]) -> Iterator[tuple[Array, float]]:
@@ -62,18 +31,9 @@ def each_alpha(matrix: Array, alphas: Sequence[float]) -> Iterator[tuple[Array, 
     yield matrix, alphas[-1]
 
 
-def solve_gram(device: Device, gram: Array, right: Array, alpha: float, first_penalised: int) -> Array:
-    diagonal = device.array(np.arange(first_penalised, len(gram)))
-    gram[diagonal, diagonal] += alpha
-    upper = device.cholesky(gram)
-    if upper is None:
-        raise np.linalg.LinAlgError("The Gram matrix is not positive definite.")
-    return device.solve_upper(upper, device.solve_upper(upper, right, transpose=True))
-
-
 def _solve_factor(device: Device, upper: Array, projected: Array, alphas: Sequence[float], scale: float) -> list[Array]:
     """The ridge solutions of `upper @ w = projected`, factorised from a design whose norm was `scale`."""
-    noise = 10 * _EPS * scale
+    noise = 10 * EPS * scale
     size, solutions, svd = len(upper), [], None
     diagonal = device.array(np.arange(size))
     for alpha in alphas:
@@ -106,7 +66,7 @@ def _as_rows(device: Device, summary: Summary) -> tuple[Array, Array]:
     if summary.is_factor:
         return matrix, right
     values, vectors = device.eigh(matrix)
-    kept = values > _EPS * values[-1]
+    kept = values > EPS * values[-1]
     roots, rows = values[kept, None] ** 0.5, vectors[:, kept].T
     return roots * rows, rows @ right / roots
 
@@ -126,10 +86,27 @@ def merged(device: Device, first: Summary, second: Summary) -> Summary:
     return Summary(True, *device.qr_update(ours[0] * 1.0, ours[1] * 1.0, theirs[0], theirs[1], triangular=True))
 
 
+def _primal_cholesky(device: Device, summary: Summary, alphas: Sequence[float], keep_factor: bool) -> Solution:
+    """The factor is worth its memory where rows come a few at a time."""
+    if not keep_factor:
+        weights = [solve_gram(device, summary.matrix * 1.0, summary.right, alpha, 1) for alpha in alphas]
+        return Solution(weights, "cholesky", summary)
+    upper = factorised(device, summary.matrix * 1.0, alphas[0], 1)
+    backlog = Backlog.empty(device, summary, alphas[0], upper, solve_factorised(device, upper, summary.right))
+    return Solution([backlog.weights()], "cholesky", backlog)
+
+
+def _from_backlog(backlog: Any, blocks: Blocks) -> Solution | None:
+    for block in blocks:
+        if not (backlog := backlog.added(*block)):
+            return None
+    return Solution([backlog.weights()], "cholesky", backlog)
+
+
 def _primal_qr(device: Device, blocks: Blocks, width: int, alphas: Sequence[float]) -> Solution:
     # With the ones first, the rest of the factor belongs to the centred problem.
     upper, projected = _factorise(device, blocks, width)
-    scale = _trace(device, upper) ** 0.5
+    scale = trace_of(device, upper) ** 0.5
     weights = [
         device.xp.concat([(projected[:1] - upper[:1, 1:] @ slopes) / upper[0, 0], slopes])
         for slopes in _solve_factor(device, upper[1:, 1:], projected[1:], alphas, scale)
@@ -143,13 +120,13 @@ def _dual(device: Device, blocks: Blocks, n_rows: int, width: int, alphas: Seque
         rows[filled : filled + len(design)] = design[:, 1:]
         parts.append(targets * 1.0)
         filled += len(design)
-    targets, scale = device.xp.concat(parts), _trace(device, rows) ** 0.5
+    targets, scale = device.xp.concat(parts), trace_of(device, rows) ** 0.5
     row_mean, target_mean = rows.mean(0), targets.mean(0)
     rows -= row_mean
     targets -= target_mean
     targets -= targets.mean(0)  # what rounding left of the mean, which a tiny alpha would magnify
 
-    if cholesky_is_accurate(min(alphas), _trace(device, rows)):
+    if cholesky_is_accurate(min(alphas), trace_of(device, rows)):
         gram, solver = device.zeros((n_rows, n_rows), float), "dual cholesky"
         device.add_gram(gram, rows.T)
         duals = [solve_gram(device, matrix, targets, alpha, 0) for matrix, alpha in each_alpha(gram, alphas)]
@@ -168,12 +145,28 @@ def ridge(
     n_rows: int,
     width: int,
     alphas: Sequence[float],
-    earlier: Summary | None = None,
+    earlier: Summary | Backlog | None = None,
 ) -> Solution:
     """Solve for each alpha, on the `earlier` rows and on `n_rows` more from `blocks()`.
 
     `width` counts the design's columns, the ones included.
     """
+    few = earlier is not None and len(alphas) == 1 and 0 < 4 * n_rows <= longest_backlog(width)
+    same = isinstance(earlier, Backlog) and (earlier.device, earlier.alpha) == (device, alphas[0])
+    if (few or not n_rows) and same and (solution := _from_backlog(earlier, blocks())):
+        return solution
+    return _solved(device, blocks, n_rows, width, alphas, earlier.settled() if earlier else None, few)
+
+
+def _solved(
+    device: Device,
+    blocks: Callable[[], Blocks],
+    n_rows: int,
+    width: int,
+    alphas: Sequence[float],
+    earlier: Summary | None,
+    few: bool,
+) -> Solution:
     dual = n_rows < width and not earlier
     # The dual holds all the rows. Otherwise it is the Gram matrix and its factor.
     device.require(
@@ -188,14 +181,13 @@ def ridge(
         promising, n_targets = not earlier.is_factor, earlier.right.shape[1]
     else:
         first = next(stream := iter(stream))
-        stream, n_targets = chain([first], stream), first[1].shape[1]
-        promising = cholesky_is_accurate(min(alphas), _trace(device, first[0]) * n_rows / len(first[0]))
+        stream, n_targets, sample = chain([first], stream), first[1].shape[1], first[0][:: 1 + len(first[0]) // 256]
+        promising = cholesky_is_accurate(min(alphas), trace_of(device, sample) * n_rows / len(sample))
     if promising:
         gram, cross = device.moments(stream, width, n_targets)
         if earlier:
             gram, cross = gram + device.array(earlier.matrix), cross + device.array(earlier.right)
         if cholesky_is_accurate(min(alphas), float(gram.diagonal().sum())):
-            weights = [solve_gram(device, gram * 1.0, cross, alpha, 1) for alpha in alphas]
-            return Solution(weights, "cholesky", Summary(False, gram, cross))
+            return _primal_cholesky(device, Summary(False, gram, cross), alphas, few)
         stream = blocks()  # the rows turned out larger than they began
     return _primal_qr(device, chain([_as_rows(device, earlier)] if earlier else [], stream), width, alphas)

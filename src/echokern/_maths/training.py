@@ -21,7 +21,7 @@ class Rows(NamedTuple):
 
     @property
     def ends(self) -> NDArray[Any]:
-        return np.cumsum(self.lengths)
+        return self.lengths.cumsum()
 
     def part(self, begin: int, end: int) -> "Rows":
         return Rows(self.y[begin:end], self.known[begin:end], np.array([end - begin]))
@@ -47,7 +47,7 @@ class Rows(NamedTuple):
 
 def later_rows(lengths: NDArray[Any]) -> NDArray[Any]:
     """The numbers of all rows but the first of each series: those that can be predicted."""
-    return np.delete(np.arange(lengths.sum()), np.cumsum(lengths) - lengths)
+    return np.arange(lengths.sum() - len(lengths)) + np.arange(1, len(lengths) + 1).repeat(lengths - 1)
 
 
 def step_inputs(device: Device, rows: Rows) -> Array:

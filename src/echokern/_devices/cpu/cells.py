@@ -5,29 +5,20 @@ rows of `states` one step along the matching rows of `inputs`, with `work` as sc
 Its fields are NumPy arrays when it is built, and their traced stand-ins inside its methods.
 """
 
-from collections.abc import Iterator
-from itertools import groupby
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import typeof
-from numpy.typing import NDArray
 
 from ..activations import ACTIVATIONS
 from ..base import DType
 from ..specs import (
-    CompositeSpec,
     DelaySpec,
     DenseWeights,
-    Fusable,
     HadamardWeights,
     MeasuredKernel,
     ReservoirSpec,
-    unit_gains,
 )
 from . import hadamard
-from .compiler import Run
 from .kernel_cell import kernel_cell
 from .products import add_products, aligned, dot_products, padded_width, panels
 from .simd import Memory, Tracer, Value, Variable
@@ -47,7 +38,7 @@ class Plan(NamedTuple):
     shared_bytes: int = 0  # of the weights that other cores can help with, in one sequence's step
 
 
-def _placed(values: Any, dtype: Any) -> Any:
+def placed(values: Any, dtype: Any) -> Any:
     array = aligned(values.shape, dtype)
     array[...] = values
     return array
@@ -146,13 +137,13 @@ class MatrixCell(NamedTuple):
 class DelayCell(NamedTuple):
     """The state is the features, and from `window_start` on the window."""
 
-    factors: Any
+    factors: Any  # (degree, features), and a spare register's worth
+    n_features: Any
     n_inputs: Any
     window_size: Any
     window_start: Any
 
     def advance(self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
-        n_features, degree = self.factors.shape
         n_inputs, window = self.n_inputs, work[0]
         window[self.window_size] = xp.constant(1.0)
         for row in xp.range(0, count):
@@ -160,47 +151,20 @@ class DelayCell(NamedTuple):
             xp.copy(inputs[row], window, n_inputs)
             xp.copy(stored, window.after(n_inputs), self.window_size - n_inputs)
             xp.copy(window, stored, self.window_size)
-            for feature in xp.range(0, n_features):
-                product = Variable(window[self.factors[feature][0]])
-                for factor in xp.range(1, degree):
-                    product.value *= window[self.factors[feature][factor]]
-                states[row][feature] = product.value
-
-
-class Part(NamedTuple):
-    """One cell of a composite. With `gains` it reads the features from `source` on, and without them the input."""
-
-    cell: Any
-    first: Any
-    source: Any
-    gains: Any
-
-
-class CompositeCell(NamedTuple):
-    """Each part works in place on its own columns. A run of parts that are alike is compiled once."""
-
-    runs: Any
-    passed_start: Any  # where in the scratch rows a part's input is put together
-
-    def advance(self, xp: Tracer, activation: Any, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
-        passed = work.shifted(self.passed_start)
-        for run, name in zip(self.runs, activation, strict=True):
-            for part in run:
-                width = part.gains.shape[0]
-                for row in xp.range(0, count):
-                    xp.copy(inputs[row], passed[row], xp.where(width > 0, 0, inputs.shape[1]))
-                    for at in xp.spans(width, 1):
-                        passed[row][at] = states[row][at + part.source] * part.gains[at]
-                part.cell.advance(xp, name, states.shifted(part.first), passed, count, work)
+            for at in xp.spans(self.n_features, 1):
+                product = Variable(xp.constant([1.0] * at.lanes))
+                for factor in xp.range(0, self.factors.shape[0]):
+                    product.value *= window.gather(self.factors[factor].after(at.start), at.lanes)
+                states[row][at] = product.value
 
 
 def _reservoir(spec: ReservoirSpec, activation: str, dtype: DType) -> Plan:
     weights = spec.weights
-    units = Units(_placed(spec.bias, dtype), spec.gain, 1.0 - spec.leak, spec.n_units)
+    units = Units(placed(spec.bias, dtype), spec.gain, 1.0 - spec.leak, spec.n_units)
     if isinstance(weights, HadamardWeights):
         size = weights.signs.shape[1]  # three unnormalised transforms multiply by size**1.5
-        gains = _placed(weights.input_gains / size, dtype)
-        structured = HadamardCell(units, _placed(weights.signs, dtype), weights.radius / size, gains)
+        gains = placed(weights.input_gains / size, dtype)
+        structured = HadamardCell(units, placed(weights.signs, dtype), weights.radius / size, gains)
         return Plan(structured, activation, spec.n_units, size, 1, 64 * size)
 
     packed = panels(weights.input_matrix, dtype)
@@ -220,7 +184,13 @@ def _reservoir(spec: ReservoirSpec, activation: str, dtype: DType) -> Plan:
 
 def _delays(spec: DelaySpec) -> Plan:
     size = spec.span * spec.n_inputs
-    cell = DelayCell(_placed(spec.factors, np.int32), spec.n_inputs, size, len(spec.factors))
+    cell = DelayCell(
+        placed(np.pad(spec.factors.T, ((0, 0), (0, 16))), np.int32),
+        len(spec.factors),
+        spec.n_inputs,
+        size,
+        len(spec.factors),
+    )
     return Plan(cell, "", len(spec.factors), size + 1, 1, 8 * spec.factors.size)
 
 
@@ -232,41 +202,8 @@ def _kernel(measured: MeasuredKernel, activation: str, dtype: DType) -> Plan:
     )
 
 
-def _leaves(spec: Any, first: int, source: int, gains: NDArray[Any]) -> Iterator[tuple[Any, int, int, NDArray[Any]]]:
-    """The reservoirs and delay lines within a spec, each with the fields of its `Part`."""
-    if not isinstance(spec, CompositeSpec):
-        yield spec, first, source, gains
-        return
-    for part in spec.parts:
-        yield from _leaves(part, first, source, gains)
-        if spec.layered:
-            source, gains = first, unit_gains(part)
-        first += len(unit_gains(part))
-
-
-def _composite(spec: CompositeSpec, dtype: DType) -> Plan | None:
-    plans, parts, n_features = list[Plan](), list[tuple[Any, Part]](), len(unit_gains(spec))
-    window, widest = n_features, 0
-    for leaf, first, source, gains in _leaves(spec, 0, 0, np.empty(0)):
-        if not (own := plan(leaf, dtype)):
-            return None
-        cell, widest = own.cell, max(widest, leaf.n_inputs)
-        if isinstance(cell, DelayCell):
-            cell, window = cell._replace(window_start=window - first), window + cell.window_size
-        plans.append(own)
-        parts.append(((own.activation, typeof(cell)), Part(cell, first, source, _placed(gains, dtype))))
-    runs = [(name, Run(tuple(part for _, part in alike))) for (name, _), alike in groupby(parts, itemgetter(0))]
-    width = -(-max(own.work_width for own in plans) // 16) * 16
-    cell, names = CompositeCell(tuple(run for _, run in runs), width), tuple(name for name, _ in runs)
-    return Plan(
-        cell, names, n_features, width + widest, max(own.group for own in plans), sum(own.cost for own in plans)
-    )
-
-
-def plan(spec: Fusable, dtype: DType) -> Plan | None:
+def simple_plan(spec: ReservoirSpec | DelaySpec | MeasuredKernel, dtype: DType) -> Plan | None:
     """None for a user's own activation, which cannot be traced."""
-    if isinstance(spec, CompositeSpec):
-        return _composite(spec, dtype)
     if isinstance(spec, DelaySpec):
         return _delays(spec)
     if isinstance(spec, ReservoirSpec):

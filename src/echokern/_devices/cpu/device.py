@@ -12,10 +12,10 @@ from ..activations import ActivationLike
 from ..base import Array, Device, DType, Loops, to_host
 from ..specs import Fusable
 from . import moments
-from .cells import plan
 from .compiler import compiled, traced
 from .kernel_cell import kernel_block
 from .loops import CompiledLoops
+from .nested_cells import plan
 from .threads import blas_threads_for, n_shares, share, split
 
 _QR_PANEL = 32
@@ -53,6 +53,8 @@ class Cpu(Device):
     block_bytes = 256 << 20
 
     def array(self, values: Any, dtype: Any = None) -> Array:
+        if type(values) is np.ndarray and values.flags.carray and (dtype is None or values.dtype == dtype):
+            return values
         # Numba would compile anew for a read-only array.
         return np.require(to_host(values), dtype, ("C", "W", "E"))
 
@@ -125,6 +127,8 @@ class Cpu(Device):
 
     def solve_upper(self, upper: Array, right: Array, transpose: bool = False) -> Array:
         a, flipped = _as_fortran(upper)
+        if right.shape[1] == 1:  # `trsm` would first copy the whole triangle
+            return blas.dtrsv(a, right[:, 0], lower=flipped, trans=transpose != flipped)[:, None]
         with blas_threads_for(upper.size * right.shape[1]):
             return blas.dtrsm(1.0, a, right, lower=flipped, trans_a=transpose != flipped)
 

@@ -1,0 +1,184 @@
+"""Time the other features beside a floor, or beside a library that does the like: `python -m benchmarks.floors`.
+
+Each case yields its title, our work, what it is set beside, and that work.
+"""
+
+import argparse
+import re
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+from scipy.linalg import blas, lapack
+from sklearn.neighbors import KNeighborsRegressor
+
+import echokern as ek
+
+from .timing import best_time, machine, seconds, signal, table
+
+ROWS, UNITS = 5000, 1000
+Y = signal(ROWS, 7)
+MOST_OVER_A_FLOOR, MOST_OVER_A_PEER = 3, 0.5
+
+
+def forecaster(**settings):
+    return ek.Forecaster(ek.Reservoir(UNITS), **{"alpha": 0.01} | settings)
+
+
+def normal_equations(rows):
+    return lapack.dpotrf(blas.dsyrk(1.0, rows.T), overwrite_a=True)
+
+
+def fits():
+    states = np.random.default_rng(0).standard_normal((ROWS, UNITS))
+    bare = "`syrk` and Cholesky", partial(normal_equations, states)
+    gappy = np.where(np.random.default_rng(0).random((ROWS, 1)) < 0.01, np.nan, Y)
+    for title, model, y in (
+        ("default settings", ek.Forecaster(ek.Reservoir(UNITS)), Y),
+        ("noise", forecaster(noise=0.01), Y),
+        ("1% gaps", forecaster(), gappy),
+        ("250 DataFrames of 20 rows", forecaster(), [pd.DataFrame(each) for each in np.split(Y, 250)]),
+    ):
+        yield f"Fit, {title}", partial(model.fit, y), *bare
+    wide, direct = signal(ROWS, 700), forecaster(strategy="direct", horizon=100)
+    both = "Those and the targets' product", lambda: (bare[1](), blas.dgemm(1.0, states.T, wide.T, trans_b=True))
+    yield "Fit, 100 direct leads", partial(direct.fit, Y), *both
+    both = "Those and a PCA", lambda: (bare[1](), linalg.eigh(blas.dsyrk(1.0, wide.T), lower=False, driver="evd"))
+    yield "Fit, 10 components of 700 columns", partial(forecaster(components=10).fit, wide), *both
+    yield "`fit_path`, 5 alphas", partial(forecaster().fit_path, Y, alphas=np.logspace(-3, 1, 5)), *bare
+    yield "Fit, `alpha=1e-20`", partial(forecaster(alpha=1e-20).fit, Y), "QR", partial(linalg.qr, states, mode="raw")
+    yield "`Regressor.fit`", partial(ek.Regressor(ek.Reservoir(UNITS), alpha=0.01).fit, Y[:, 1:], Y[:, 0]), *bare
+
+
+def forecasts():
+    model, histories = forecaster().fit(Y).calibrate(100, Y), signal(60_000, 7).reshape(3000, 20, 7)
+    reservoir, frame = model.features_, pd.DataFrame(Y, pd.date_range("2020", periods=ROWS, freq="h"))
+
+    def states(count):
+        return f"{count:,} states", partial(reservoir.transform, np.resize(Y, (count, 7)))
+
+    def by_hand():
+        return [forecaster().fit(Y[:-end]).forecast(100) for end in range(100, 1001, 100)]
+
+    yield "10 steps from 3,000 histories of 20 rows", partial(model.forecast, 10, history=histories), *states(90_000)
+    yield "`update`, 5,000 rows", partial(forecaster().fit(Y).update, Y), *states(ROWS)
+    yield "`forecast_interval(100)`", partial(model.forecast_interval, 100), "`forecast`", partial(model.forecast, 100)
+    yield "`calibrate(100)`, 250 origins", partial(model.calibrate, 100, Y), *states(ROWS + 25_000)
+    yield "`score`", partial(model.score, Y), *states(ROWS + 640)
+    yield "`backtest`, 10 origins", partial(ek.backtest, forecaster(), frame, 100), "10 fits and forecasts", by_hand
+    regressor = ek.Regressor(reservoir, alpha=0.01).fit(Y, Y[:, 0])
+    yield "`Regressor.predict`", partial(regressor.predict, Y), *states(ROWS)
+    labels = np.arange(3000) % 3
+    classifier = ek.Classifier().fit(histories, labels)
+    yield "`Classifier.predict`, 3,000 sequences", partial(classifier.predict, histories), *states(60_000)
+    pooled = np.random.default_rng(0).standard_normal((3000, 3072))
+    both = "Its states, `syrk` and Cholesky", lambda: (states(60_000)[1](), normal_equations(pooled))
+    yield "`Classifier.fit`, 3,000 sequences", partial(classifier.fit, histories, labels), *both
+    nearest = ek.Forecaster(ek.Delays(3), readout=KNeighborsRegressor()).fit(Y)
+    calls = "Its 200 calls", lambda: [nearest.regressor_.predict(np.zeros((1, 28))) for _ in range(200)]
+    yield "200 steps with a scikit-learn `readout`", partial(nearest.forecast, 200), *calls
+
+
+def kernels():
+    def products(left, right):
+        return "`arcsin(X @ Y.T)`", lambda: np.arcsin(np.clip(both := left @ right.T, -1, 1, both), both)
+
+    wide, sequences, kernel = signal(ROWS, 500), signal(60_000, 7).reshape(3000, 20, 7), ek.RecurrentKernel()
+    for name in ("erf", "tanh", "relu", "sign", "heaviside", "fourier", "linear"):
+        yield f"`gram`, {name}", partial(ek.RecurrentKernel(name).gram, Y), *products(Y, Y.copy())
+    yield "`gram`, 500 columns", partial(kernel.gram, wide), *products(wide, wide.copy())
+    for leak in (0.3, 0.01):
+        yield f"`gram`, leak {leak}", partial(ek.RecurrentKernel(leak_rate=leak).gram, Y), *products(Y, Y.copy())
+    last = products(sequences[:, 0], sequences[:, 1])
+    yield (
+        "Kernel of 3,000 sequences of 20 rows",
+        partial(kernel, sequences),
+        f"20 times {last[0]}",
+        lambda: [last[1]() is None for _ in range(20)],
+    )
+    model, square = ek.Forecaster(kernel, alpha=0.01).fit(Y), np.eye(ROWS)
+    yield "Kernel fit", partial(model.fit, Y), "Cholesky", partial(lapack.dpotrf, square.T)
+    yield "Kernel, 1,000 steps ahead", partial(model.forecast, 1000), *products(Y[:1000], Y)
+
+
+def smoothing():
+    from statsforecast.models import HoltWinters, SimpleExponentialSmoothingOptimized
+
+    seasonal = ek.Adjusted(seasons=[24], slope_rate="auto", season_rate="auto")
+    for title, ours, theirs, shapes in (
+        ("", ek.Adjusted(), SimpleExponentialSmoothingOptimized(), ((50, 1), (1_000_000, 1), (ROWS, 500))),
+        (" with a season", seasonal, HoltWinters(24), ((50, 1), (ROWS, 7))),
+    ):
+        for shape in shapes:
+            y = signal(*shape)
+            yield (
+                f"`Adjusted`{title}, {shape[0]:,} by {shape[1]}",
+                lambda ours=ours, y=y: ours.fit(y).forecast(24),
+                f"statsforecast's `{type(theirs).__name__}`",
+                lambda theirs=theirs, y=y: [theirs.forecast(column.copy(), 24) for column in y.T],
+            )
+
+
+def searches():
+    from rclib import ESN, readouts, reservoirs
+
+    def trials(y):
+        """The least that a search by hand costs: fits and forecasts of a modest reservoir, on at most 100,000 rows."""
+        y = y.reshape(-1, y.shape[-1])[-100_000:]
+        for seed in range(30):
+            model = ESN()
+            model.add_reservoir(reservoirs.RandomSparse(500, 0.9, 0.02, 1.0, 0.4, include_bias=True, seed=seed))
+            model.set_readout(readouts.Ridge(0.01, include_bias=True, solver="cholesky"))
+            model.fit(y[:-1], y[1:], 5)
+            model.predict_generative(y[-1:], min(len(y) // 5, 1000))
+
+    shapes = (50, 1), (ROWS, 1), (ROWS, 7), (ROWS, 500), (1_000_000, 1), (3000, 20, 7)
+    for shape in shapes:
+        y = signal(np.prod(shape[:-1]), shape[-1]).reshape(shape)
+        title = "`AutoForecaster`, " + " by ".join(f"{size:,}" for size in shape)
+        yield title, partial(ek.AutoForecaster(verbose=False).fit, y), "30 trials of rclib", partial(trials, y)
+
+
+def data_sets():
+    from reservoirpy import datasets
+
+    def new_field():  # it would otherwise return a copy that it keeps on disk
+        return datasets.kuramoto_sivashinsky(5000, N=100, x0=np.random.default_rng().normal(0, 0.01, 100))
+
+    for ours, theirs in (
+        (partial(ek.datasets.lorenz63, 20_000), partial(datasets.lorenz, 20_000, h=0.02)),
+        (partial(ek.datasets.lorenz96, 5000), partial(datasets.lorenz96, 5000, N=40, h=0.05)),
+        (partial(ek.datasets.mackey_glass, 20_000), partial(datasets.mackey_glass, 20_000)),
+        (partial(ek.datasets.narma, 20_000), partial(datasets.narma, 20_000, order=10)),
+        (partial(ek.datasets.kuramoto_sivashinsky, 5000), new_field),
+    ):
+        yield f"`datasets.{ours.func.__name__}({ours.args[0]})`", ours, "reservoirpy's", theirs
+
+
+GROUPS = {
+    MOST_OVER_A_FLOOR: (fits, forecasts, kernels),
+    MOST_OVER_A_PEER: (smoothing, searches, data_sets),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", metavar="PATTERN", help="run the groups whose names match")
+    pattern = parser.parse_args().only
+    warnings.simplefilter("ignore")
+    print(machine("rclib", "reservoirpy", "statsforecast"))
+    for most, groups in GROUPS.items():
+        print("\n" + table(["Work", "echokern", "Beside", "Its time", f"Ratio; the target is at most {most}"], []))
+        for group in (each for each in groups if re.search(pattern, each.__name__)):
+            for title, ours, name, theirs in group():
+                times = [best_time(work, 1, 2.0) for work in (ours, theirs)]
+                ratio = (
+                    f"{times[0] / times[1]:.2g}" if times[0] <= most * times[1] else f"**{times[0] / times[1]:.2g}**"
+                )
+                print(f"| {title} | {seconds(times[0])} | {name} | {seconds(times[1])} | {ratio} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

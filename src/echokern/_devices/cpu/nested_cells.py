@@ -1,0 +1,121 @@
+"""Cells that hold other cells, traced: several maps as one, and one map on each patch of a field.
+
+An inner cell is handed some columns of wider tables, so it must not take a width from their shapes.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import typeof
+from numpy.typing import NDArray
+
+from ..base import DType
+from ..specs import CompositeSpec, Fusable, PatchSpec, unit_gains
+from .cells import DelayCell, Plan, placed, simple_plan
+from .compiler import Run
+from .simd import Memory, Tracer, Value
+
+
+class Part(NamedTuple):
+    """One cell of a composite. With `gains` it reads the features from `source` on, and without them the input."""
+
+    cell: Any
+    first: Any
+    source: Any
+    gains: Any
+
+
+class CompositeCell(NamedTuple):
+    """Each part works in place on its own columns. A run of parts that are alike is compiled once."""
+
+    runs: Any
+    n_inputs: Any
+    passed_start: Any  # where in the scratch rows a part's input is put together
+
+    def advance(self, xp: Tracer, activation: Any, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
+        passed = work.shifted(self.passed_start)
+        for run, name in zip(self.runs, activation, strict=True):
+            for part in run:
+                width = part.gains.shape[0]
+                for row in xp.range(0, count):
+                    xp.copy(inputs[row], passed[row], xp.where(width > 0, 0, self.n_inputs))
+                    for at in xp.spans(width, 1):
+                        passed[row][at] = states[row][at + part.source] * part.gains[at]
+                part.cell.advance(xp, name, states.shifted(part.first), passed, count, work)
+
+
+class PatchCell(NamedTuple):
+    inner: Any
+    windows: Any
+    state_size: Any  # of one patch
+    passed_start: Any
+
+    def states_of(self, state: Memory) -> Memory:
+        """A row for each patch."""
+        return replace(state, shape=(self.windows.shape[0], self.state_size))
+
+    def advance(self, xp: Tracer, activation: Any, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
+        passed, group = work.shifted(self.passed_start), work.shape[0]
+        for row in xp.range(0, count):
+            for first in xp.range(0, self.windows.shape[0], group):
+                patches = self.states_of(states[row]).part(first, group)
+                for patch in xp.range(0, patches.shape[0]):
+                    for place in xp.range(0, self.windows.shape[1]):
+                        passed[patch][place] = inputs[row][self.windows[first + patch][place]]
+                self.inner.advance(xp, activation, patches, passed, patches.shape[0], work)
+
+
+def _past(width: int) -> int:
+    """Where scratch space can go on after `width` entries, on a new cache line."""
+    return -(-width // 16) * 16
+
+
+def _leaves(spec: Any, first: int, source: int, gains: NDArray[Any]) -> Iterator[tuple[Any, int, int, NDArray[Any]]]:
+    """The reservoirs and delay lines within a spec, each with the fields of its `Part`."""
+    if not isinstance(spec, CompositeSpec):
+        yield spec, first, source, gains
+        return
+    for part in spec.parts:
+        yield from _leaves(part, first, source, gains)
+        if spec.layered:
+            source, gains = first, unit_gains(part)
+        first += len(unit_gains(part))
+
+
+def _composite(spec: CompositeSpec, dtype: DType) -> Plan | None:
+    plans, parts, n_features = list[Plan](), list[tuple[Any, Part]](), len(unit_gains(spec))
+    window, leaves = n_features, list(_leaves(spec, 0, 0, np.empty(0)))
+    n_inputs, widest = leaves[0][0].n_inputs, max(leaf.n_inputs for leaf, *_ in leaves)
+    for leaf, first, source, gains in leaves:
+        if not (own := plan(leaf, dtype)):
+            return None
+        cell = own.cell
+        if isinstance(cell, DelayCell):
+            cell, window = cell._replace(window_start=window - first), window + cell.window_size
+        plans.append(own)
+        parts.append(((own.activation, typeof(cell)), Part(cell, first, source, placed(gains, dtype))))
+    runs = [(name, Run(tuple(part for _, part in alike))) for (name, _), alike in groupby(parts, itemgetter(0))]
+    width = _past(max(own.work_width for own in plans))
+    cell, names = CompositeCell(tuple(run for _, run in runs), n_inputs, width), tuple(name for name, _ in runs)
+    return Plan(
+        cell, names, n_features, width + widest, max(own.group for own in plans), sum(own.cost for own in plans)
+    )
+
+
+def _patches(spec: PatchSpec, dtype: DType) -> Plan | None:
+    if not (inner := plan(spec.inner, dtype)):
+        return None
+    (count, width), start = spec.windows.shape, _past(inner.work_width)
+    cell = PatchCell(inner.cell, placed(spec.windows, np.int32), spec.state_size, start)
+    return Plan(cell, inner.activation, count * spec.state_size, start + width, inner.group, count * inner.cost)
+
+
+def plan(spec: Fusable, dtype: DType) -> Plan | None:
+    """None where any part has a user's own activation."""
+    if isinstance(spec, PatchSpec):
+        return _patches(spec, dtype)
+    return _composite(spec, dtype) if isinstance(spec, CompositeSpec) else simple_plan(spec, dtype)
