@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 import echokern as ek
 from echokern import _progress
-from echokern._auto import forecaster, trials
+from echokern._auto import refit, trials
 
 T = np.arange(400)
 
@@ -148,7 +148,7 @@ def interrupt(monkeypatch, owner, name, call):
 
 
 @pytest.mark.parametrize(
-    ("place", "words"), [((trials.Track, "run", 4), "Stopped early"), ((forecaster, "_refitted", 1), "interrupted")]
+    ("place", "words"), [((trials.Track, "run", 4), "Stopped early"), ((refit, "_refitted", 1), "interrupted")]
 )
 def test_ctrl_c_keeps_the_best_model_so_far(place, words, monkeypatch):
     interrupt(monkeypatch, *place)
@@ -156,6 +156,23 @@ def test_ctrl_c_keeps_the_best_model_so_far(place, words, monkeypatch):
     with pytest.warns(UserWarning, match=words):
         model = quick().fit(y[:300])
     pd.testing.assert_series_equal(model.forecast(20), y[300:320], atol=1e-4, check_index_type=False)
+
+
+def test_the_summary_and_the_intervals_are_of_the_members_that_are_left(monkeypatch, rng):
+    y, real, seen = measured(rng, 60), refit._refitted, []
+    assert isinstance(quick(5).fit(y).best_estimator_, ek.Ensemble)
+
+    def only_the_first_is_sound(trial, given):
+        seen.append(trial)
+        return real(trial, given)[0], float(len(seen) > 1)
+
+    monkeypatch.setattr(refit, "_refitted", only_the_first_is_sound)
+    left = quick(5).fit(y)
+    monkeypatch.setattr("echokern._auto.forecaster.blend", lambda *_: {seen.pop(0): 1.0})
+    monkeypatch.setattr(refit, "_refitted", real)
+    alone = quick(5).fit(y)
+    assert (left.summary_, left.validation_error_) == (alone.summary_, pytest.approx(alone.validation_error_))
+    assert_allclose(left.forecast_interval(5), alone.forecast_interval(5))
 
 
 def test_long_work_shows_progress(monkeypatch, capsys):

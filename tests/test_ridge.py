@@ -43,6 +43,13 @@ def test_every_solver_matches_the_svd_in_one_pass(shape, alphas, solver, n_targe
         assert_allclose(weights[0], intercept, atol=1e-6)
 
 
+def test_a_tall_block_is_factorised_in_chunks(rng):
+    features, targets = rng.normal(size=(5000, 20)), rng.normal(size=(5000, 2))
+    (weights,), solver, _ = solve("cpu", features, targets, [0], block=4500)
+    assert solver == "qr"
+    assert_allclose(weights[1:], reference.ridge(features, targets, 0)[0], atol=1e-13)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_any_shape_and_block_size(seed, device):
     rng = np.random.default_rng(seed)

@@ -18,7 +18,7 @@ from .loops import CompiledLoops
 from .nested_cells import plan
 from .threads import blas_threads_for, n_shares, share, split
 
-_QR_PANEL = 32
+_NARROW_QR, _QR_CHUNK = 800, 256
 # OpenBLAS's threaded `syrk`, which its Cholesky calls too, overruns a buffer and crashes from about 15,000 columns on.
 _WIDEST_SYMMETRIC, _STRIP = 10_000, 1536
 # Past these sizes, the workspace of LAPACK's divide-and-conquer methods overflows a 32-bit count.
@@ -149,9 +149,13 @@ class Cpu(Device):
     def qr_update(
         self, upper: Array, projected: Array, rows: Array, targets: Array, triangular: bool = False
     ) -> tuple[Array, Array]:
-        overlap = len(rows) if triangular else 0
-        with blas_threads_for(rows.size * len(upper) / (3 if triangular else 1)):
-            panel = min(_QR_PANEL, len(upper))
-            upper, vectors, factors, _ = lapack.dtpqrt(overlap, panel, upper, rows, overwrite_a=True)
-            projected, _, _ = lapack.dtpmqrt(overlap, vectors, factors, projected, targets, trans="T")
+        width, overlap = len(upper), len(rows) if triangular else 0
+        # A narrow problem is quickest on one thread, in chunks that stay in its cache.
+        narrow = width < _NARROW_QR
+        chunk = _QR_CHUNK if narrow and len(rows) > 16 * _QR_CHUNK else max(1, len(rows))
+        panel = min(width, 32 if narrow else 64)
+        with blas_threads_for(0 if narrow else rows.size * width / (3 if triangular else 1)):
+            for part in (slice(top, top + chunk) for top in range(0, len(rows), chunk)):
+                upper, vectors, factors, _ = lapack.dtpqrt(overlap, panel, upper, rows[part], overwrite_a=True)
+                projected, _, _ = lapack.dtpmqrt(overlap, vectors, factors, projected, targets[part], trans="T")
         return upper, projected
