@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The GPU code is tested on PyTorch's CPU device.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint benchmark accuracy study
+.PHONY: demo test lowest lint docs benchmark accuracy study
 
 demo: .venv/.package
 	$(BIN)/echokern simulate lorenz63 --steps 2000 --output demo.csv
@@ -14,13 +14,26 @@ demo: .venv/.package
 test: .venv/.test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
+# The same tests with each dependency at the lowest version allowed, and without PyTorch.
+# Those versions use what their own, newer, dependencies have since deprecated.
+lowest:
+	$(PYTHON) -m venv .venv/lowest
+	$(PYTHON) scripts/lowest_versions.py > .venv/lowest/pins.txt
+	.venv/lowest/bin/python -m pip install -q "pip>=25.1"
+	.venv/lowest/bin/python -m pip install -q -e . --group test -c .venv/lowest/pins.txt
+	OPENBLAS_NUM_THREADS=1 .venv/lowest/bin/python -m pytest -q -n auto --maxprocesses 4 -W ignore::DeprecationWarning
+
+docs: .venv/.docs
+	$(BIN)/python -m sphinx -q -W docs site
+	@echo "The manual is in site/index.html."
+
 lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
 benchmark: .venv/.peers
-	$(BIN)/python -m benchmarks.engine $(ARGS)
+	$(BIN)/python -m benchmarks.$(or $(NAME),engine) $(ARGS)
 
 accuracy: .venv/.accuracy
 	$(BIN)/python -m benchmarks.$(NAME) $(ARGS)
@@ -40,6 +53,6 @@ study: .venv/.package
 	$(BIN)/python -m pip install -q --group test $(TORCH)
 	@touch $@
 
-.venv/.lint .venv/.peers .venv/.accuracy: .venv/.%: .venv/.package
+.venv/.docs .venv/.lint .venv/.peers .venv/.accuracy: .venv/.%: .venv/.package
 	$(BIN)/python -m pip install -q --group $*
 	@touch $@

@@ -24,7 +24,7 @@ def measured(kind, rows, units, columns):
     """The times of the states, a fit and a forecast, and a fit's peak memory."""
     y = signal(rows, columns)
     features = ek.RecurrentKernel(landmarks="all") if kind == "kernel" else ek.Reservoir(units, weights=kind).fit(y)
-    model = ek.Forecaster(features, alpha=0.01)
+    model = ek.Forecaster(features, alpha=0.01, input_weight=0)
     tracemalloc.start()
     model.fit(y[:300]).forecast(1)  # compiles
     tracemalloc.reset_peak()

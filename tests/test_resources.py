@@ -3,8 +3,10 @@
 import gc
 import multiprocessing
 import pickle
+import shutil
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,9 +92,24 @@ def test_a_second_process_does_not_compile(python, tmp_path):
     assert "data saved" not in second
 
 
-def test_runs_where_no_cache_can_be_written(python):
-    nowhere = "import numba.core.caching as c; c.CacheImpl._locator_classes.clear(); "
-    assert_allclose(float(python(nowhere + FIT)), np.sin(99), atol=0.01)
+def test_a_first_run_says_once_that_it_compiles_and_only_what_it_uses(python, tmp_path):
+    code = "import sys; sys.stderr = sys.stdout; import echokern as ek; ek.Adjusted().fit(range(20)).forecast(2)"
+    first, second = (python(code, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
+    assert (first.count("Compiling"), second) == (1, "")
+    assert [path.name[:17].count("_smooth") for path in tmp_path.rglob("*.nbc")] == [1]
+
+
+def test_runs_where_no_cache_can_be_written(python, tmp_path):
+    # Files stand where the folders should be, which stops even the superuser.
+    shutil.copytree(Path(ek.__file__).parent, tmp_path / "echokern", ignore=shutil.ignore_patterns("__pycache__"))
+    for folder in [path.parent for path in tmp_path.rglob("__init__.py")]:
+        (folder / "__pycache__").touch()
+    blocked = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "echokern/__pycache__/home"))
+    note, value = python(
+        "import sys; sys.stderr = sys.stdout; " + FIT, PYTHONPATH=str(tmp_path), **blocked
+    ).splitlines()
+    assert "NUMBA_CACHE_DIR" in note
+    assert_allclose(float(value), np.sin(99), atol=0.01)
 
 
 @pytest.mark.parametrize("damage", ["empty indices", "cut data", "swapped data"])

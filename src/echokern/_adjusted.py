@@ -34,18 +34,25 @@ class Adjusted(BaseForecaster):
 
     Parameters
     ----------
-    forecaster : any echokern forecaster, or None. Beside `X`, it reads the phase of each season.
-    log : whether to take the logarithm of the columns that are never negative. Zeros are fine.
-    seasons : their lengths in rows, such as `[24, 168]` or `[365.25]`. One that the series does not
-        cover 1.25 times gets no profile.
-    level_rate, slope_rate, season_rate : how much of each error moves the level, the slope, and the
-        seasons of whole-numbered length: from 0 to 1, or "auto" to fit it for each column.
-    drift : the share of the series' least-squares slope that is continued.
-    damping : the factor by which the moving slope fades at each step.
+    forecaster
+        Any echokern forecaster, or None. Beside `X`, it reads the phase of each season.
+    log
+        Whether to take the logarithm of the columns that are never negative. Zeros are fine.
+    seasons
+        Their lengths in rows, such as `[24, 168]` or `[365.25]`. One that the series does not cover 1.25 times gets no
+        profile.
+    level_rate, slope_rate, season_rate
+        How much of each error moves the level, the slope, and the seasons of whole-numbered length: from 0 to 1, or
+        "auto" to fit it for each column.
+    drift
+        The share of the series' least-squares slope that is continued.
+    damping
+        The factor by which the moving slope fades at each step.
 
     Attributes
     ----------
-    forecaster_ : the fitted `forecaster`, or None.
+    forecaster_
+        The fitted `forecaster`, or None.
 
     Examples
     --------

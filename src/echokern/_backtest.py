@@ -36,13 +36,19 @@ class Backtest:
 
     Attributes
     ----------
-    summary : a row for the model and each naive forecast, with `mae`, `rmse`, `valid_time` in steps, and `coverage`.
-        That is NaN if there were too few rows to calibrate every lead.
-    by_horizon : a row for each step ahead, with each one's mean absolute error, and the model's `coverage`.
-    origins : the label of each forecast's first row.
-    forecasts, truth, lower, upper : arrays of (origins, horizon, columns). The bounds are NaN without intervals.
-    model : the model as it stood at the last origin.
-    season : the length that the seasonal naive forecast repeats, or None if there is none.
+    summary
+        A row for the model and each naive forecast, with `mae`, `rmse`, `valid_time` in steps, and `coverage`. That is
+        NaN if there were too few rows to calibrate every lead.
+    by_horizon
+        A row for each step ahead, with each one's mean absolute error, and the model's `coverage`.
+    origins
+        The label of each forecast's first row.
+    forecasts, truth, lower, upper
+        Arrays of (origins, horizon, columns). The bounds are NaN without intervals.
+    model
+        The model as it stood at the last origin.
+    season
+        The length that the seasonal naive forecast repeats, or None if there is none.
     """
 
     summary: pd.DataFrame
@@ -148,11 +154,15 @@ def backtest(
 
     Parameters
     ----------
-    step : the rows between origins. By default `horizon`, or less if the series is short.
-    refit : at each origin after the first, "model" fits again with the same settings, "search" lets an
-        `AutoForecaster` search again too, and "none" only reads the new rows.
-    coverage : of the intervals, which are calibrated before the first origin; None for no intervals.
-    season : the length for the seasonal naive forecast. By default the best of the model's, or of those found.
+    step
+        The rows between origins. By default `horizon`, or less if the series is short.
+    refit
+        At each origin after the first, "model" fits again with the same settings, "search" lets an `AutoForecaster`
+        search again too, and "none" only reads the new rows.
+    coverage
+        Of the intervals, which are calibrated before the first origin; None for no intervals.
+    season
+        The length for the seasonal naive forecast. By default the best of the model's, or of those found.
 
     Examples
     --------

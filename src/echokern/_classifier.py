@@ -42,18 +42,25 @@ class Classifier(ClassifierMixin, Supervised):
 
     Parameters
     ----------
-    features : a `Reservoir`, `RecurrentKernel` or other feature map. The default is 1,024 units in
-        four reservoirs, whose time scales run from one row to a good part of a sequence.
-    alpha : the ridge penalty, for features whose variances sum to 1. "auto" is the best by
-        leave-one-out validation, on up to 1,500 sequences.
-    standardize : whether to give each input channel mean 0 and standard deviation 1.
-    random_state : the seed of the default reservoirs, and of the sequences that validate.
-    device : "cpu", or "cuda" or "cuda:N" for a GPU.
+    features
+        A `Reservoir`, `RecurrentKernel` or other feature map. The default is 1,024 units in four reservoirs, whose time
+        scales run from one row to a good part of a sequence.
+    alpha
+        The ridge penalty, for features whose variances sum to 1. "auto" is the best by leave-one-out validation, on up
+        to 1,500 sequences.
+    standardize
+        Whether to give each input channel mean 0 and standard deviation 1.
+    random_state
+        The seed of the default reservoirs, and of the sequences that validate.
+    device
+        "cpu", or "cuda" or "cuda:N" for a GPU.
 
     Attributes
     ----------
-    classes_, alpha_, features_ : the labels, and the penalty and feature map that were used.
-    validation_score_ : the leave-one-out accuracy.
+    classes_, alpha_, features_
+        The labels, and the penalty and feature map that were used.
+    validation_score_
+        The leave-one-out accuracy.
 
     Examples
     --------

@@ -19,12 +19,17 @@ class Delays(SeriesTransformer):
 
     Parameters
     ----------
-    lags : how many rows are read, the newest included.
-    degree : the most factors in a product. There are `comb(lags * d + degree, degree) - 1` features.
-    spacing : s, the steps between the rows that are read.
-    mix_lags : whether a product may take its factors from different rows. Without that there are only
-        `lags * (comb(d + degree, degree) - 1)` features, which suits a wide series.
-    device : "cpu", or "cuda" or "cuda:N" for a GPU.
+    lags
+        How many rows are read, the newest included.
+    degree
+        The most factors in a product. There are `comb(lags * d + degree, degree) - 1` features.
+    spacing
+        s, the steps between the rows that are read.
+    mix_lags
+        Whether a product may take its factors from different rows. Without that there are only `lags * (comb(d +
+        degree, degree) - 1)` features, which suits a wide series.
+    device
+        "cpu", or "cuda" or "cuda:N" for a GPU.
 
     Examples
     --------

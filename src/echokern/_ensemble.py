@@ -20,12 +20,15 @@ class Ensemble(BaseForecaster):
 
     Parameters
     ----------
-    forecasters : a list of echokern forecasters.
-    weights : one for each, in any units. They are equal by default.
+    forecasters
+        A list of echokern forecasters.
+    weights
+        One for each, in any units. They are equal by default.
 
     Attributes
     ----------
-    forecasters_, weights_ : the fitted forecasters, and weights that sum to 1.
+    forecasters_, weights_
+        The fitted forecasters, and weights that sum to 1.
 
     Examples
     --------

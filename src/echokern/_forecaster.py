@@ -36,35 +36,56 @@ class Forecaster(SteppingForecaster):
 
     Parameters
     ----------
-    features : a `Reservoir`, a `RecurrentKernel` or `Delays`. The default is `Reservoir()`.
-    alpha : the ridge penalty, on the sum of squared errors. A number is used as it is. "auto" is
-        1e-4 for clean data, and otherwise 0.3 of the share of variance that one step misses.
-    washout : steps at the start of each series that only warm up the state. "auto" is a tenth of
-        the shortest series, and at most 100. It is never less than a delay line needs to fill.
-    standardize : whether to work on columns of mean 0 and standard deviation 1.
-    components : work on this many principal components of `y` instead of its columns. It suits a
-        smooth field sampled at many points.
-    input_weight : the weight of the input beside the features. 0 leaves it out.
-    noise : Gaussian noise added while fitting to the rows of `y` that are read, but not to the
-        targets, relative to each column's standard deviation. It teaches the loop to correct itself.
-    readout : a scikit-learn regressor to use in place of ridge. It is given all rows at once.
-    strategy : "recursive" feeds predictions back. "direct" fits one readout for all leads.
-    horizon : the number of leads, for the direct strategy.
-    stride : learn from one step in this many. The state still reads every row.
-    solver : "iterative" holds no square matrix. "auto" turns to it only where one would not fit in memory.
-    dtype : the precision of the features. The ridge sums are always float64.
-    random_state : the seed of the noise, and of a `readout` that has none.
-    device : "cpu", or "cuda" or "cuda:N" for a GPU.
+    features
+        A `Reservoir`, a `RecurrentKernel` or `Delays`. The default is `Reservoir()`.
+    alpha
+        The ridge penalty, on the sum of squared errors. A number is used as it is. "auto" is 1e-4 for clean data, and
+        otherwise 0.3 of the share of variance that one step misses.
+    washout
+        Steps at the start of each series that only warm up the state. "auto" is a tenth of the shortest series, and at
+        most 100. It is never less than a delay line needs to fill.
+    standardize
+        Whether to work on columns of mean 0 and standard deviation 1.
+    components
+        Work on this many principal components of `y` instead of its columns. It suits a smooth field sampled at many
+        points.
+    input_weight
+        The weight of the input beside the features. 0 leaves it out.
+    noise
+        Gaussian noise added while fitting to the rows of `y` that are read, but not to the targets, relative to each
+        column's standard deviation. It teaches the loop to correct itself.
+    readout
+        A scikit-learn regressor to use in place of ridge. It is given all rows at once.
+    strategy
+        "recursive" feeds predictions back. "direct" fits one readout for all leads.
+    horizon
+        The number of leads, for the direct strategy.
+    stride
+        Learn from one step in this many. The state still reads every row.
+    solver
+        "iterative" holds no square matrix. "auto" turns to it only where one would not fit in memory.
+    dtype
+        The precision of the features. The ridge sums are always float64.
+    random_state
+        The seed of the noise, and of a `readout` that has none.
+    device
+        "cpu", or "cuda" or "cuda:N" for a GPU.
 
     Attributes
     ----------
-    features_ : the fitted feature map.
-    alpha_, washout_ : the values that were used.
-    columns_, input_columns_ : the names of the columns of `y` and `X`, or None.
-    end_ : the label of the newest row read, or None.
-    solver_ : "cholesky", "qr", "dual cholesky", "dual qr", "streamed dual", "iterative",
-        "kernel cholesky", "kernel eigh" or "readout".
-    residual_ : the iterative solver's relative residual, or None.
+    features_
+        The fitted feature map.
+    alpha_, washout_
+        The values that were used.
+    columns_, input_columns_
+        The names of the columns of `y` and `X`, or None.
+    end_
+        The label of the newest row read, or None.
+    solver_
+        "cholesky", "qr", "dual cholesky", "dual qr", "streamed dual", "iterative", "kernel cholesky", "kernel eigh" or
+        "readout".
+    residual_
+        The iterative solver's relative residual, or None.
 
     Examples
     --------

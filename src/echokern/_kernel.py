@@ -37,14 +37,16 @@ class RecurrentKernel(SeriesTransformer):
 
     Parameters
     ----------
-    activation, spectral_radius, input_scale, bias_scale, leak_rate : as for `Reservoir`. The kernel
-        of "tanh" is within 1.1e-8 at each step, and costs about 25 times that of "erf". That of
-        your own function is within 0.1% of the states' squared norms, or it is refused.
-    landmarks : how many training steps the readout is built on. With fewer than there are, it is
-        the Nystrom approximation, and still learns from every row. "auto" takes all if they fit in
-        `memory`, and "all" insists.
-    memory : the bytes that "auto" may spend on square matrices.
-    device : "cpu", or "cuda" or "cuda:N" for a GPU.
+    activation, spectral_radius, input_scale, bias_scale, leak_rate
+        As for `Reservoir`. The kernel of "tanh" is within 1.1e-8 at each step, and costs about 25 times that of "erf".
+        That of your own function is within 0.1% of the states' squared norms, or it is refused.
+    landmarks
+        How many training steps the readout is built on. With fewer than there are, it is the Nystrom approximation, and
+        still learns from every row. "auto" takes all if they fit in `memory`, and "all" insists.
+    memory
+        The bytes that "auto" may spend on square matrices.
+    device
+        "cpu", or "cuda" or "cuda:N" for a GPU.
 
     Examples
     --------

@@ -38,22 +38,31 @@ class LocalForecaster(SteppingForecaster):
 
     Parameters
     ----------
-    features : the feature map of one patch: anything but a kernel. The default is a reservoir of 1,024
-        units with a short memory and weak inputs, which suits a field that is fully observed.
-    shape : the grid, such as (height, width). Data is then (T, height, width), or has its points in a
-        row, and forecasts come back alike. By default the columns are a 1-D grid.
-    patch : the points along each side of a patch.
-    halo : how many more it reads on each side. It must cover what one step can carry. "auto" is twice
-        the distance at which the field's correlation ends, and at least 4; on a 2-D grid, half of that.
-    periodic : whether the grid wraps around, or that for each axis. Otherwise a halo repeats the edge.
-    shared : whether all patches share one readout and one scaling. For a system that is the same
-        everywhere, that multiplies the training rows by the number of patches.
-    alpha : as for `Forecaster`, but "auto" goes down to 1e-7.
-    washout, standardize, input_weight, noise, stride, dtype, random_state, device : as for `Forecaster`.
+    features
+        The feature map of one patch: anything but a kernel. The default is a reservoir of 1,024 units with a short
+        memory and weak inputs, which suits a field that is fully observed.
+    shape
+        The grid, such as (height, width). Data is then (T, height, width), or has its points in a row, and forecasts
+        come back alike. By default the columns are a 1-D grid.
+    patch
+        The points along each side of a patch.
+    halo
+        How many more it reads on each side. It must cover what one step can carry. "auto" is twice the distance at
+        which the field's correlation ends, and at least 4; on a 2-D grid, half of that.
+    periodic
+        Whether the grid wraps around, or that for each axis. Otherwise a halo repeats the edge.
+    shared
+        Whether all patches share one readout and one scaling. For a system that is the same everywhere, that multiplies
+        the training rows by the number of patches.
+    alpha
+        As for `Forecaster`, but "auto" goes down to 1e-7.
+    washout, standardize, input_weight, noise, stride, dtype, random_state, device
+        As for `Forecaster`.
 
     Attributes
     ----------
-    patch_, halo_, alpha_, washout_, features_ : what was used. `alpha_` has a value for each readout.
+    patch_, halo_, alpha_, washout_, features_
+        What was used. `alpha_` has a value for each readout.
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """Progress of long work, on standard error: a bar on a terminal, and a line now and then in a log."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -12,11 +13,24 @@ _SECONDS_BETWEEN_LINES = 10
 
 @contextmanager
 def progress(shown: bool) -> Iterator[Report]:
+    if shown:
+        yield from _shown()
+        return
+    # A model that was told to be quiet does not announce its compilations either.
+    logger, quiet = logging.getLogger("echokern"), lambda record: False
+    logger.addFilter(quiet)
+    try:
+        yield lambda done, text: None
+    finally:
+        logger.removeFilter(quiet)
+
+
+def _shown() -> Iterator[Report]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     console, last = Console(stderr=True), time.monotonic()
-    if shown and console.is_terminal:
+    if console.is_terminal:
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
         with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
             task = bar.add_task("", total=1)
@@ -25,7 +39,7 @@ def progress(shown: bool) -> Iterator[Report]:
 
     def report(done: float, text: str) -> None:
         nonlocal last
-        if shown and time.monotonic() - last > _SECONDS_BETWEEN_LINES:
+        if time.monotonic() - last > _SECONDS_BETWEEN_LINES:
             print(f"{done:.0%}: {text}", file=sys.stderr)
             last = time.monotonic()
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import get_tags
 
 from ._devices import get_device
@@ -118,6 +117,8 @@ class RegressorReadout:
 
     @classmethod
     def fit(cls, regressor: Any, training: TrainingSet, seed: int) -> "RegressorReadout":
+        from sklearn.multioutput import MultiOutputRegressor  # slow to import
+
         if not (hasattr(regressor, "fit") and hasattr(regressor, "predict")):
             raise ValueError(f"readout must be a scikit-learn regressor, not {regressor!r}.")
         size = 16 * int(training.usable.sum()) * training.width

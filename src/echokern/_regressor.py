@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin, clone
-from sklearn.metrics import r2_score
 
 from . import _settings as settings
 from ._composite import Parallel
@@ -76,20 +75,29 @@ class Regressor(RegressorMixin, Supervised):
 
     Parameters
     ----------
-    features : a `Reservoir`, `RecurrentKernel` or other feature map. The default is 1,024 units in
-        four reservoirs, whose leak, input scale and radius are chosen by validation.
-    alpha : the ridge penalty. "auto" is the best over four folds of the newest 3,000 rows.
-    washout : rows at the start of each series that are not learned from. "auto" is a tenth of the
-        shortest series, and at most 100.
-    forgetting : the factor by which a row's weight falls with each newer target, such as 0.999.
-    standardize : whether to give each input mean 0 and standard deviation 1.
-    input_weight : the weight of the input beside the features. 0 leaves it out.
-    random_state : the seed of the default reservoirs.
-    device : "cpu", or "cuda" or "cuda:N" for a GPU.
+    features
+        A `Reservoir`, `RecurrentKernel` or other feature map. The default is 1,024 units in four reservoirs, whose
+        leak, input scale and radius are chosen by validation.
+    alpha
+        The ridge penalty. "auto" is the best over four folds of the newest 3,000 rows.
+    washout
+        Rows at the start of each series that are not learned from. "auto" is a tenth of the shortest series, and at
+        most 100.
+    forgetting
+        The factor by which a row's weight falls with each newer target, such as 0.999.
+    standardize
+        Whether to give each input mean 0 and standard deviation 1.
+    input_weight
+        The weight of the input beside the features. 0 leaves it out.
+    random_state
+        The seed of the default reservoirs.
+    device
+        "cpu", or "cuda" or "cuda:N" for a GPU.
 
     Attributes
     ----------
-    alpha_, washout_, features_ : the values and the feature map that were used.
+    alpha_, washout_, features_
+        The values and the feature map that were used.
 
     Examples
     --------
@@ -275,6 +283,8 @@ class Regressor(RegressorMixin, Supervised):
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R squared, averaged over the targets, without the missing ones."""
+        from sklearn.metrics import r2_score  # slow to import
+
         series = self._read(X)
         truth = to_host(_read_targets(series, y, self.target_names_, len(self.readout_.intercept)).values)
         predicted = to_host(self._predictions(series, False))

@@ -32,25 +32,35 @@ class Reservoir(SeriesTransformer):
 
     Parameters
     ----------
-    n_units : N, any size.
-    weights : "hadamard" costs O(N log N) a step and O(N) memory, "sparse" O(N connections) for
-        both, and "dense" O(N^2). Or your own square matrix, an array or a SciPy sparse one, in the usual
-        convention `s' = (1 - a) s + a f(W s + W_in u + b)`. It is used as it is, in place of `n_units` and
-        `spectral_radius`, and the states are `s / sqrt(N)`.
-    input_weights, bias : your own W_in, (N, d), and b, (N,). The first needs your own or dense or sparse weights.
-    activation : f, one of "erf", "tanh", "relu", "sign", "heaviside", "fourier" and "linear".
-        "fourier" is a cosine and a sine of each of N/2 sums, divided by sqrt(N/2). Your own function
-        of NumPy arrays works too, in a slower loop.
-    spectral_radius : the standard deviation of W's entries, which is the spectral radius of
-        `W / sqrt(N)` as N grows. Sparse weights are scaled to that radius exactly.
-    input_scale : the standard deviation of W_in's entries. "auto" is 0.8 / sqrt(columns).
-    bias_scale : the standard deviation of b's entries.
-    leak_rate : a, above 0 and at most 1.
-    connections : links into each unit, for sparse weights.
-    redraw : draw new weights and bias for each step, as the paper's theorems assume. Step t of
-        every series and every call gets the same draw. Such a reservoir cannot forecast.
-    random_state : the seed of the weights.
-    device : "cpu", or "cuda" or "cuda:N" for a GPU.
+    n_units
+        N, any size.
+    weights
+        "hadamard" costs O(N log N) a step and O(N) memory, "sparse" O(N connections) for both, and "dense" O(N^2). Or
+        your own square matrix, an array or a SciPy sparse one, in the usual convention `s' = (1 - a) s + a f(W s + W_in
+        u + b)`. It is used as it is, in place of `n_units` and `spectral_radius`, and the states are `s / sqrt(N)`.
+    input_weights, bias
+        Your own W_in, (N, d), and b, (N,). The first needs your own or dense or sparse weights.
+    activation
+        f, one of "erf", "tanh", "relu", "sign", "heaviside", "fourier" and "linear". "fourier" is a cosine and a sine
+        of each of N/2 sums, divided by sqrt(N/2). Your own function of NumPy arrays works too, in a slower loop.
+    spectral_radius
+        The standard deviation of W's entries, which is the spectral radius of `W / sqrt(N)` as N grows. Sparse weights
+        are scaled to that radius exactly.
+    input_scale
+        The standard deviation of W_in's entries. "auto" is 0.8 / sqrt(columns).
+    bias_scale
+        The standard deviation of b's entries.
+    leak_rate
+        a, above 0 and at most 1.
+    connections
+        Links into each unit, for sparse weights.
+    redraw
+        Draw new weights and bias for each step, as the paper's theorems assume. Step t of every series and every call
+        gets the same draw. Such a reservoir cannot forecast.
+    random_state
+        The seed of the weights.
+    device
+        "cpu", or "cuda" or "cuda:N" for a GPU.
 
     Examples
     --------

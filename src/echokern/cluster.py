@@ -1,5 +1,7 @@
 """Fits, searches and forecasts on a Dask cluster. This module needs the `dask` extra."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace

@@ -44,27 +44,40 @@ class AutoForecaster(BaseForecaster):
 
     Parameters
     ----------
-    horizon : how many steps ahead to optimise and to calibrate. By default the search looks up to 150
-        steps ahead, and the intervals reach as far as the held-out rows allow.
-    effort : "quick", "normal" or "thorough". It bounds the work, never the time, so a seed gives the
-        same choice on every run.
-    seasons : their lengths in rows, `[]` for none, or "auto" to find them from the dates and the data.
-    models : the families to choose from, of "reservoir", "kernel" and "delays". If any is left out,
-        so are smoothing alone and the naive forecasts.
-    random_state : the seed of the search and of the models.
-    verbose : whether to show progress on standard error.
-    device : "cpu", or "cuda" or "cuda:N" for a GPU.
+    horizon
+        How many steps ahead to optimise and to calibrate. By default the search looks up to 150 steps ahead, and the
+        intervals reach as far as the held-out rows allow.
+    effort
+        "quick", "normal" or "thorough". It bounds the work, never the time, so a seed gives the same choice on every
+        run.
+    seasons
+        Their lengths in rows, `[]` for none, or "auto" to find them from the dates and the data.
+    models
+        The families to choose from, of "reservoir", "kernel" and "delays". If any is left out, so are smoothing alone
+        and the naive forecasts.
+    random_state
+        The seed of the search and of the models.
+    verbose
+        Whether to show progress on standard error.
+    device
+        "cpu", or "cuda" or "cuda:N" for a GPU.
 
     Attributes
     ----------
-    best_estimator_ : a fitted `Forecaster`, `Adjusted` or `Ensemble`. Refitting it skips the search.
-    summary_ : what was chosen, and how it did, in a sentence or two.
-    trials_ : a table of the candidates, best first.
-    validation_error_, naive_error_ : the mean absolute errors on the held-out rows, in standard
-        deviations, of the chosen model and of the best naive forecast.
-    is_naive_, interrupted_, has_outliers_ : whether nothing beat that forecast, Ctrl-C was pressed, or
-        values far outside the rest were taken for gaps. Each gives a warning.
-    seasons_, horizon_ : the seasons and the horizon that the search used.
+    best_estimator_
+        A fitted `Forecaster`, `Adjusted` or `Ensemble`. Refitting it skips the search.
+    summary_
+        What was chosen, and how it did, in a sentence or two.
+    trials_
+        A table of the candidates, best first.
+    validation_error_, naive_error_
+        The mean absolute errors on the held-out rows, in standard deviations, of the chosen model and of the best naive
+        forecast.
+    is_naive_, interrupted_, has_outliers_
+        Whether nothing beat that forecast, Ctrl-C was pressed, or values far outside the rest were taken for gaps. Each
+        gives a warning.
+    seasons_, horizon_
+        The seasons and the horizon that the search used.
 
     Examples
     --------

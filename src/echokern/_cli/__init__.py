@@ -1,5 +1,7 @@
 """The command line's grammar. The work is imported late, so that `--help` answers at once."""
 
+import atexit
+import gc
 import inspect
 import os
 import sys
@@ -219,6 +221,9 @@ def simulate(
 
 
 def main() -> None:
+    # Searching the libraries' objects for cycles, as they load and again at exit, is a quarter of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)

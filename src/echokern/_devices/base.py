@@ -13,7 +13,7 @@ from .specs import Fusable
 
 Array = Any  # an array on some device: NumPy's or PyTorch's
 DType = np.dtype[Any]
-SHORTEST_PIECE = 64  # rows: a series is not cut into shorter pieces, to run them at once
+SHORTEST_PIECE = 64  # rows
 
 
 class LinearReadout(NamedTuple):
@@ -38,12 +38,15 @@ class Loops(ABC):
     """Fused code for one feature map. The general loops define what it computes."""
 
     lanes: int  # how many sequences at once keep the device busy
-    shortest_piece = SHORTEST_PIECE
 
     @abstractmethod
     def scan(
         self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
     ) -> Array: ...
+
+    def piece_rows(self, n_rows: int) -> float:
+        """The length of the pieces that so many rows are best cut into, to run at once."""
+        return max(n_rows / self.lanes, SHORTEST_PIECE)
 
     def advance(self, states: Array, inputs: Array) -> None:
         """Take one step, in place."""

@@ -89,7 +89,7 @@ def drive(
 
     `inputs` holds the series one after another, and `states` the state that each starts from.
     """
-    piece = max(len(inputs) / features.lanes, features.shortest_piece)
+    piece = features.piece_rows(len(inputs))
     if features.forgets and len(inputs) > piece and (counts := np.round(lengths / piece).astype(np.int64)).max() > 1:
         return _in_pieces(features, states, inputs, lengths, np.maximum(counts, 1), out, column)
     return features.scan(states, inputs, _starts(lengths), lengths, out, column)

@@ -61,9 +61,9 @@ class FeatureMap(ABC):
     def lanes(self) -> int:
         return self.loops.lanes if self.loops else self.device.lanes(self.state_size)
 
-    @property
-    def shortest_piece(self) -> float:
-        return max(self.loops.shortest_piece if self.loops else SHORTEST_PIECE, 4 * self.memory)
+    def piece_rows(self, n_rows: int) -> float:
+        best = self.loops.piece_rows(n_rows) if self.loops else max(n_rows / self.lanes, SHORTEST_PIECE)
+        return max(best, 4 * self.memory)
 
     def rest(self, n: int) -> Array:
         """The state before any input, for `n` sequences."""

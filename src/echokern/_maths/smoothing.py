@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from .._devices.cpu.compiler import compiled
 
@@ -20,7 +21,7 @@ _GRIDS = (
     (0.0, 0.001, 0.005, 0.02, 0.08),
     (0.0, 0.04, 0.12, 0.3),
 )
-_FITTED_ROWS, _FITTED_CYCLES = 1000, 12
+_FITTED_ROWS, _FITTED_CYCLES, _VALUES_AT_ONCE = 1000, 12, 50_000
 HEAD = 4  # a state is the level, the slope, the rows passed, the rows seen, and then the seasons
 
 
@@ -34,7 +35,8 @@ def _smooth(
             state = states[i, column]
             level_rate, slope_rate, season_rate, drift, damping = rates[column]
             level, slope, passed, seen = state[0], state[1], int(state[2]), state[3]
-            places[:] = passed % periods
+            for k in range(len(periods)):  # Numba takes seconds to compile an assignment to a slice
+                places[k] = passed % periods[k]
             for t in range(series.shape[1]):
                 slope *= damping
                 level += drift + slope
@@ -105,13 +107,13 @@ def fit_smoother(
     grid = grid[stable] if stable.any() else grid[:1]
     chosen, length = np.tile(grid[0], (len(mean), 1)), max(_FITTED_ROWS, _FITTED_CYCLES * cycles.max(initial=0))
     recent = [values[-length:] for values in series[-max(1, length // len(series[0])) :]]
-    for column in range(len(mean) if len(grid) > 1 else 0):
-        fixed = np.tile([drifts[column], damping], (len(grid), 1))
-        trial = Smoother(np.hstack([grid, fixed]), cycles, np.full(len(grid), mean[column]))
-        copies = (np.broadcast_to(values[None, :, column, None], (1, len(values), len(grid))) for values in recent)
-        errors = np.concatenate([trial.run(each, trial.rest(1))[0][0] for each in copies])
-        errors = abs(errors[~np.isnan(errors[:, 0])])
-        misfit = len(errors) * np.log(errors.sum(0) + np.finfo(float).tiny)
-        weights = np.exp(misfit.min() - misfit)
-        chosen[column] = weights @ grid / weights.sum()
+    together = max(1, _VALUES_AT_ONCE // (len(grid) * length))
+    for first in range(0, len(mean) if len(grid) > 1 else 0, together):
+        columns = np.arange(first, min(first + together, len(mean))).repeat(len(grid))
+        tried = np.column_stack([np.resize(grid, (len(columns), 3)), drifts[columns], np.full(len(columns), damping)])
+        trial = Smoother(tried, cycles, mean[columns])
+        errors = np.concatenate([trial.run(values[None, :, columns], trial.rest(1))[0][0] for values in recent])
+        misfit = (~np.isnan(errors)).sum(0) * np.log(np.nansum(abs(errors), 0) + np.finfo(float).tiny)
+        weights = special.softmax(-misfit.reshape(-1, len(grid)), axis=1)
+        chosen[first : first + together] = weights @ grid
     return Smoother(np.column_stack([chosen, drifts, np.full(len(mean), damping)]), cycles, mean)

@@ -33,7 +33,8 @@ def runge_kutta(out: NDArray[Any], system: int, forcing: float, step: float, sub
                         slopes[stage, i] = (at[i + 1 - size] - at[i - 2]) * at[i - 1] - at[i] + forcing
             for i in range(size):
                 state[i] += step / 6 * (slopes[1, i] + 2 * (slopes[2, i] + slopes[3, i]) + slopes[4, i])
-        out[row] = state
+        for i in range(size):  # Numba takes seconds to compile an assignment to a slice
+            out[row, i] = state[i]
 
 
 def mackey_glass_steps(x: NDArray[Any], rates: NDArray[Any], lag: int, step: float) -> None:
