@@ -48,7 +48,7 @@ def analyse(runs, sizes):
     errors = pd.DataFrame([run | {"length": sizes.lengths} for run in runs if "mse" in run])
     errors = errors.explode(["length", "mse"]).astype({"mse": float}).drop(columns="job_seconds")
     cases = errors.groupby(["activation", "variance", "length", "weights"])
-    slopes = cases.apply(lambda case: slope(case.n_units, case.mse)).unstack()
+    slopes = cases.apply(lambda case: slope(case.n_units, case.mse), include_groups=False).unstack()
     levels = cases.mse.apply(lambda mse: np.exp(np.log(mse).mean())).unstack()
     ratios, bounded = levels.hadamard / levels.dense, slopes.dense.drop("relu")
     relu = levels.dense["relu"].unstack()

@@ -31,7 +31,7 @@ def jobs(sizes):
 
 def analyse(runs, sizes):
     cases = pd.DataFrame(runs).groupby(list(LABELS[:3]))
-    slopes = cases.apply(lambda case: slope(case.n_units, case.mse)).unstack()
+    slopes = cases.apply(lambda case: slope(case.n_units, case.mse), include_groups=False).unstack()
     levels = cases.mse.apply(lambda mse: np.exp(np.log(mse).mean()))
     fixed = levels.unstack()[False] / levels.unstack()[True]
     structured = levels.unstack("weights").hadamard / levels.unstack("weights").dense

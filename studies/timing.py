@@ -82,7 +82,9 @@ def analyse(runs, sizes):
     runs["predict_per_start"] = runs.predict / runs.starts
     runs["memory"] = np.maximum(runs.peak_bytes - runs.idle_bytes, 1)
     measures = ("forward", "train", "predict_per_start", "memory")
-    growth = runs.groupby("model").apply(lambda case: pd.Series({m: slope(case["size"], case[m]) for m in measures}))
+    growth = runs.groupby("model").apply(
+        lambda case: pd.Series({m: slope(case["size"], case[m]) for m in measures}), include_groups=False
+    )
     dense, hadamard, kernel = (runs[runs.model == name].reset_index() for name in ("dense", "hadamard", "kernel"))
     ours = runs[runs.model != "dense"].dropna(subset="v100_forward")
 

@@ -105,3 +105,11 @@ def test_any_nesting_fused_is_the_general_loop(seed, lorenz, monkeypatch):
     fused = clone(model).fit(lorenz[:500]).forecast(10, history=histories)
     monkeypatch.setattr("echokern._devices.cpu.device.Cpu.fuse", lambda *_: None)
     assert_allclose(fused, model.fit(lorenz[:500]).forecast(10, history=histories), rtol=1e-7)
+
+
+@pytest.mark.parametrize("activations", [["erf"] * 200, ["erf", "tanh"] * 3])
+def test_many_parts_are_not_compiled_as_one(activations, X):
+    parts = [ek.Reservoir(3, activation=name, random_state=seed) for seed, name in enumerate(activations)]
+    many = ek.Parallel(parts).fit(X)
+    assert many._map("cpu", X.dtype).loops is None
+    assert_allclose(many.transform(X)[:, -3:], parts[-1].fit_transform(X), atol=1e-12)

@@ -108,3 +108,12 @@ def test_a_backtest_calibrates_all_its_leads_and_uses_the_model_s_season(rng):
     assert np.isfinite(result.lower).all()
     assert result.season == 6
     assert np.isnan(ek.backtest(ek.Adjusted(), y[:20], 6, n_origins=3).summary.coverage["model"])
+
+
+def test_an_interval_stays_above_a_floor_of_zero(rng):
+    sun = np.maximum(np.sin(np.arange(480) * np.pi / 12), 0) * rng.uniform(0.2, 1, 480)
+    y = np.column_stack([sun, sun - 0.01])
+    model = ek.Ensemble([ek.Adjusted(seasons=[24], level_rate=0)] * 2).fit(y[:240]).calibrate(24, y[240:])
+    lower, _ = model.forecast_interval(24)
+    assert lower[:, 0].min() == 0
+    assert lower[:, 1].min() < -0.1

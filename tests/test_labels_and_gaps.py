@@ -195,6 +195,13 @@ def test_arrow_times_and_text_with_changing_offsets_are_times():
         assert_allclose(forecast, WAVES[305:], atol=1e-8)
 
 
+@pytest.mark.parametrize("freq", ["D", "MS"])
+def test_days_as_text_keep_their_midnights_across_clock_changes(freq):
+    days = pd.date_range("2000-01-01", periods=310, freq=freq, tz="Europe/Berlin")
+    forecast = exact().fit(pd.DataFrame(WAVES, days.astype(str)).iloc[:200]).forecast(2)
+    assert list(forecast.index) == list(days[200:202])
+
+
 @pytest.mark.parametrize("kind", ["Int64", "UInt8", "int64[pyarrow]", "Float64", pd.SparseDtype(int), object])
 def test_any_kind_of_numeric_column_is_numbers(kind):
     plain = pd.DataFrame({"count": T % 7})

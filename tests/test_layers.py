@@ -24,7 +24,8 @@ def imported(name, nodes):
 
 
 def test_every_module_is_on_the_map_and_imports_nothing_above_it():
-    rows = re.findall(r"^\|[^|]*\| (`.*?) \|", (ROOT / "docs/contributing.md").read_text(), re.MULTILINE)
+    page = (ROOT / "docs/contributing.md").read_text()
+    rows = re.findall(r"^\|[^|]*\| (`.*?) \|", page[page.index("| Layer") :], re.MULTILINE)
     depth = {name: number for number, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
     assert set(depth) == {name.split(".")[0] for name in MODULES}
     upward = [

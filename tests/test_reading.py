@@ -267,7 +267,8 @@ def test_the_summary_says_what_was_understood():
     )
     assert frame.attrs["summary"] == (
         "Read 4 rows of 'u', with a step of 1 day in 'day', with the inputs 'x'. 2 rows have gaps. After them "
-        "come 1 with nothing to forecast from. Skipped 1 line of text above the data. Left out 'site': not signals."
+        "come 1 with only inputs, which are the future. Skipped 1 line of text above the data. "
+        "Left out 'site': not signals."
     )
 
 
@@ -320,3 +321,30 @@ def test_parquet_from_arrow_types(rng):
     frame.convert_dtypes(dtype_backend="pyarrow").to_parquet("in.parquet")
     table = ek.read_table("in.parquet")
     assert (list(table.index), list(table.a)) == (list(frame.time), list(frame.a))
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+@pytest.mark.parametrize("form", ["%Y %b", "%Y-%b", "%Y %B", "%b-%d-%Y", "%Y week %U of %b"])
+def test_a_space_within_a_label_does_not_split_the_row(form, separator):
+    months, values = pd.date_range("1991-05", periods=30, freq="MS"), np.arange(30) % 7
+    rows = [f"{month.strftime(form)}{separator}{value}" for month, value in zip(months, values, strict=True)]
+    table = read("\n".join([f"Month{separator}Scripts", *rows]))
+    assert_array_equal(table[["Scripts"]].to_numpy().T, [values])
+    assert (table.shape[1], str(table.index[-1])[:7]) == (1, "29" if "week" in form else "1993-10")
+
+
+def test_quarters_are_not_months(rng):
+    frame = pd.DataFrame(rng.normal(size=(22, 12))).add_prefix("x")
+    frame = frame.assign(year=1970 + np.arange(1, 23) // 4, quarter=1 + np.arange(1, 23) % 4)
+    text = frame.to_csv(index=False)
+    assert read(text, time="year,quarter").index.equals(pd.period_range("1970Q2", "1975Q3", freq="Q"))
+    with pytest.raises(ValueError, match="YEAR,QUARTER"):
+        read(text)
+    with pytest.raises(ValueError, match="never passes 4"):
+        read(text.replace("quarter", "part"), time="year,part")
+
+
+def test_an_unnamed_series_as_pandas_writes_it(rng):
+    series = pd.Series(rng.integers(10, 9000, 40), np.arange(1821, 1861))
+    table = read(series.to_csv())
+    assert (list(table.index), list(table["0"])) == (list(series.index), list(series))

@@ -208,6 +208,10 @@ class Adjusted(BaseForecaster):
         return [self.forecaster_] if self.forecaster_ else []
 
     @property
+    def _floor(self) -> Any:
+        return self.floor_
+
+    @property
     def _has_origin(self) -> bool:
         return self.states_ is not None
 

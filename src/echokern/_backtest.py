@@ -196,7 +196,7 @@ def backtest(
             forecasts[number] = to_host(fitted._ahead(horizon, known[None, ahead], None))[0]
             if coverage and fitted.calibration_:
                 reach = fitted.calibrated_horizon_
-                bounds[:, number, None, :reach] = fitted.calibration_.bounds(forecasts[number, None, :reach], coverage)
+                bounds[:, number, None, :reach] = fitted._bounds(forecasts[number, None, :reach], coverage)
 
     seasons = settings.seasons(season) if season else getattr(fitted, "seasons_", None) or find_seasons(first)
     seasons = _best_season(first, seasons)

@@ -82,6 +82,11 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
         return all(part._can_learn for part in self._parts)
 
     @property
+    def _floor(self) -> Any:
+        """Which columns are known to rest on zero."""
+        return np.any([np.broadcast_to(part._floor, self.schema_.width) for part in self._parts], 0)
+
+    @property
     def _min_history(self) -> int:
         return max((part._min_history for part in self._parts), default=0)
 
@@ -254,8 +259,13 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
         if self.calibration_ is None or horizon > self.calibrated_horizon_:
             raise ValueError(self._calibration_advice(horizon))
         forecasts, layout = self._forecasts(horizon, X, history, history_X)
-        lower, upper = self.calibration_.bounds(to_host(forecasts), coverage)
+        lower, upper = self._bounds(to_host(forecasts), coverage)
         return layout.restore(lower.astype(layout.dtype)), layout.restore(upper.astype(layout.dtype))
+
+    def _bounds(self, forecasts: NDArray[Any], coverage: float) -> tuple[NDArray[Any], NDArray[Any]]:
+        assert self.calibration_
+        lower, upper = self.calibration_.bounds(forecasts, coverage)
+        return np.where(self._floor, np.maximum(lower, np.minimum(forecasts, 0)), lower), upper
 
     def _calibration_advice(self, horizon: int) -> str:
         state = f"is calibrated for {self.calibrated_horizon_} steps" if self.calibration_ else "is not calibrated"

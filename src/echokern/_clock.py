@@ -14,6 +14,7 @@ from pandas.tseries.frequencies import to_offset
 
 _JITTER = 0.2  # how far from a whole number of steps two neighbouring times may be
 _MOST_ABSENT = 0.9
+OFFSET = r" ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
 
 
 class TimeError(ValueError):
@@ -44,6 +45,16 @@ def guess_date(label: Any) -> str | None:
         return guess_datetime_format(label) if isinstance(label, str) else None
 
 
+def _parsed(labels: Any) -> Any:
+    """Offsets change with the clocks. The last one is kept, and rows a day or more apart keep their time of day."""
+    if not (zone := pd.to_datetime(labels[-1:], format="ISO8601").tz):
+        return pd.to_datetime(labels, format="ISO8601")
+    wall = pd.to_datetime(labels.astype(str).str.replace(OFFSET, "", regex=True), format="ISO8601")
+    if (wall - wall.normalize()).nunique() == 1:
+        return wall.tz_localize(zone)
+    return pd.to_datetime(labels, format="ISO8601", utc=True).tz_convert(zone)
+
+
 def as_times(index: Any) -> Any:
     """The index as numbers, dates, periods or durations, or None if its labels are not times."""
     if isinstance(index, pd.PeriodIndex | pd.RangeIndex | pd.DatetimeIndex | pd.TimedeltaIndex):
@@ -56,9 +67,7 @@ def as_times(index: Any) -> Any:
         return pd.Index(values, name=index.name) if dates is None else dates.rename(index.name)
     if index.inferred_type in ("string", "date", "datetime"):
         try:
-            zone = pd.to_datetime(index[-1:], format="ISO8601").tz  # offsets change with the clocks
-            dates = pd.to_datetime(index, format="ISO8601", utc=bool(zone))
-            return dates.tz_convert(zone) if zone else dates
+            return _parsed(index)
         except ValueError:
             return None
     return None

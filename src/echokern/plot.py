@@ -19,6 +19,8 @@ __all__ = ["attractor", "error_by_horizon", "forecast", "space_time"]
 def _axes(ax: Axes | None) -> Axes:
     import matplotlib.pyplot as plt
 
+    if not isinstance(ax, Axes | None):
+        raise ValueError(f"ax must be Matplotlib axes, not a {type(ax).__name__}. To add a series, call again with ax.")
     return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
@@ -44,10 +46,13 @@ def _literal(text: Any) -> str:
 
 def _label_time(ax: Axes, index: Any) -> None:
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+    from matplotlib.ticker import MaxNLocator
 
     ax.set_xlabel(_literal(index.name or "time"))
     if isinstance(index, pd.DatetimeIndex):
         ax.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator(), tz=index.tz))
+    elif index.dtype.kind == "i":
+        ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
 
 
 def forecast(
@@ -78,11 +83,12 @@ def forecast(
             ahead.append(ax.fill_between(future.index, lower, upper, color=style["color"], alpha=0.25))
     for end in past.index[-1:]:
         ax.axvline(end, color="0.7", linewidth=0.8)
-    _label_time(ax, past.index)
+    _label_time(ax, past.index if len(past) else future.index)
     titles = [_literal(name) for name in past.columns]
     ax.set_ylabel(titles[0] if single and isinstance(past.columns[0], str) else "value")
     handles, labels = (lines + ahead, ["data", "forecast", "interval"][: 1 + len(ahead)]) if single else (lines, titles)
-    ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    absent = single and not len(past)
+    ax.legend(handles[absent:], labels[absent:], loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax
 
 

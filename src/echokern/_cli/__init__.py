@@ -71,7 +71,7 @@ _READING = [
     ("columns", str, "A,B", "The columns to forecast, by name or number. By default, all that are signals."),
     ("inputs", str, "C,D", "Known inputs. Last rows that have only these are the future."),
     ("categories", str, "E,F", "Known inputs whose numbers are only labels. Inputs of text need no mention."),
-    ("time", str, "COLUMN", "The time column, or DATE,HOUR, or YEAR,MONTH,DAY, or none."),
+    ("time", str, "COLUMN", "The time column, or DATE,HOUR, YEAR,MONTH,DAY, YEAR,QUARTER or none."),
     ("date_format", str, "FORMAT", "How dates are written, such as %d/%m/%Y."),
     ("time_zone", str, "ZONE", "The zone of local times, such as Europe/Paris."),
     ("resample", str, "STEP", "Put the rows on a grid with this step, such as 0.5, 10min or 1D."),

@@ -13,7 +13,6 @@ from .specs import Fusable
 
 Array = Any  # an array on some device: NumPy's or PyTorch's
 DType = np.dtype[Any]
-SHORTEST_PIECE = 64  # rows
 
 
 class LinearReadout(NamedTuple):
@@ -44,9 +43,9 @@ class Loops(ABC):
         self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
     ) -> Array: ...
 
-    def piece_rows(self, n_rows: int) -> float:
-        """The length of the pieces that so many rows are best cut into, to run at once."""
-        return max(n_rows / self.lanes, SHORTEST_PIECE)
+    def piece_rows(self, n_rows: int) -> float | None:
+        """The length of the pieces that so many rows are best cut into, or None for one piece in each lane."""
+        return None
 
     def advance(self, states: Array, inputs: Array) -> None:
         """Take one step, in place."""

@@ -55,6 +55,12 @@ def _separator(lines: list[str], above: list[str], decimal: str | None) -> str:
         covered = sum(len(cell) for row in rows for cell in row if is_value(cell))
         if _commonest([len(row) for row in rows]) > 1 and covered > score:
             best, score = separator, covered
+    if best == SPACES and above and len(split(above[-1], SPACES)) != _commonest([len(line.split()) for line in lines]):
+        # The spaces are within labels, if another mark splits the header and every row alike.
+        for separator in _SEPARATORS[:-1]:
+            rows = [split(line, separator) for line in (above[-1], *lines)]
+            if len({len(row) for row in rows}) == 1 < len(rows[0]) and any(map(is_value, rows[-1])):
+                return separator
     if not all(is_value(line.strip()) for line in lines) or not score:
         return best
     # Each line is also one valid cell, as in `12,5`, `1,234.5` or `31 Jan 2024`. The header decides.
@@ -119,6 +125,8 @@ def find_layout(lines: list[str], decimal: str | None) -> Layout:
     comments = {number for number, line in enumerate(lines) if re.match(COMMENT, line)}
     live = {number: line for number, line in enumerate(lines) if number not in comments and re.search(r"\w", line)}
     numeric = [number for number, line in live.items() if is_numeric_in_look(line)]
+    unnamed_series = lines[:1] == [",0"] and len(numeric) > 1  # the header that pandas gives one
+    numeric = numeric[unnamed_series:]
     numeric = numeric or [number for number, line in live.items() if re.search(r"\d", line)]
     if not numeric:
         raise ValueError("It holds no rows of numbers.")
@@ -145,7 +153,8 @@ def find_layout(lines: list[str], decimal: str | None) -> Layout:
     header, start = _header(rows, first, valued[:used], separator == SPACES)
     names = rows[header] if header is not None else []
     counting = [str(i) for i in range(width)]
-    if header is None and width > 1 and rows[first] in (counting, ["", *counting[:-1]]) and "." in typical[-1]:
+    likely = unnamed_series or "." in typical[-1]
+    if header is None and width > 1 and rows[first] in (counting, ["", *counting[:-1]]) and likely:
         header, start, names = first, first + 1, rows[first]  # pandas' default names
     elif header is None and start - 1 in comments:  # as numpy.savetxt writes a header
         commented = split(lines[start - 1].strip().lstrip("#"), separator)

@@ -81,7 +81,7 @@ def _signals(cells: Cells, taken: list[int]) -> list[int]:
         ):
             signals.append(column)
         elif count or cells.names[column]:
-            left_out.append(cells.title(column))
+            left_out.append(cells.names[column] or f"column {column + 1}")
     if left_out:
         cells.notes.append(f"Left out {_listed(left_out)}: not signals.")
         cells.notes += ["If one is the time, give --time and --date-format."] * (not taken)
@@ -112,7 +112,8 @@ def _describe(frame: Any, n_signals: int, timing: str, notes: list[str]) -> str:
     if gaps:
         text += f" {gaps:,} row{'s have gaps' if gaps > 1 else ' has a gap'}."
     if n_rows < len(frame):
-        text += f" After them come {len(frame) - n_rows:,} with nothing to forecast from."
+        what = "with only inputs, which are the future" if names[n_signals:] else "with nothing to forecast from"
+        text += f" After them come {len(frame) - n_rows:,} {what}."
     return " ".join([text, *notes])
 
 
@@ -181,7 +182,7 @@ def read_table(
             frame.index = read_time(cells, times, date_format, time_zone)
             lines, index = cells.frame.index, frame.index
             years = index.dtype.kind == "i" and 1500 < index.min() < index.max() < 2200
-            if years and columns is None and len(signals) in (12, 13):
+            if years and index.is_unique and columns is None and len(signals) in (12, 13):
                 raise ValueError(f"{GRID}, or name the signals with --columns.")
             if resample:
                 frame = resampled(frame, resample)

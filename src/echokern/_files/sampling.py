@@ -30,7 +30,7 @@ def regular(frame: Any, lines: Any, unit: str) -> tuple[Any, str]:
         remedy = "Give --resample STEP to put the rows on a grid, or --time none to go by their order."
         if "repeated" in str(error):
             remedy = (
-                "If the time is spread over columns, give --time DATE,HOUR or --time YEAR,MONTH[,DAY]; "
+                "If the time is spread over columns, give --time DATE,HOUR, YEAR,MONTH[,DAY] or YEAR,QUARTER; "
                 "for a clock change, --time-zone; to average repeats, --resample STEP."
             )
         raise ValueError(f"{unit.capitalize()} {lines[error.row]}: {error} {remedy}") from None

@@ -99,22 +99,18 @@ def _read_csv(source: Any, layout: Layout, decimal: str, skipped: int = 0) -> An
 
 def _parse(body: bytes, layout: Layout, decimal: str, first_line: int) -> tuple[Any, Any]:
     """The cells, indexed by line, and the lines that are blank."""
-    comments = (
-        [n for n, line in enumerate(body.split(b"\n")) if re.match(COMMENT.encode(), line)] if b"#" in body else []
-    )
-    try:  # pandas cannot skip the comments itself: it would take a quote in one to go on over the rows below
-        rows = b"\n".join(np.delete(np.array(body.split(b"\n"), object), comments)) if comments else body
+    rows, numbers = body, None
+    if b"#" in body:  # pandas cannot skip comments itself: it would take a quote in one to go on over the rows below
+        kept = {n: line for n, line in enumerate(body.split(b"\n")) if not re.match(COMMENT.encode(), line)}
+        rows, numbers = b"\n".join(kept.values()), np.array(list(kept))
+    try:
         frame = _read_csv(io.BytesIO(rows), layout, decimal)
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         found = re.search(r"line (\d+)|row (\d+)", str(error))
         row = int(found[1]) - 1 if found and found[1] else int(found[2]) if found else 0
-        line = (
-            first_line
-            + np.delete(np.arange(row + 1 + len(comments)), [n for n in comments if n <= row + len(comments)])[row]
-        )
         fault = "opens a quote that never closes" if "EOF" in str(error) else f"has more than {layout.width} fields"
-        raise ValueError(f"Line {line} {fault}.") from None
-    frame.index = first_line + np.delete(np.arange(len(frame) + len(comments)), comments)
+        raise ValueError(f"Line {first_line + (row if numbers is None else numbers[row])} {fault}.") from None
+    frame.index = first_line + (np.arange(len(frame)) if numbers is None else numbers[: len(frame)])
 
     short, blank, spacing = frame.index[frame.iloc[:, -1].isna()], list[int](), list[int]()
     lines = body.split(b"\n") if len(short) else []

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._clock import as_times, guess_date, integer_dates
+from .._clock import OFFSET, as_times, guess_date, integer_dates
 from .cells import CLOCK, TIME, as_text, to_numbers
 from .layout import is_time_name
 from .sources import Cells
 
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S%z")
-_OFFSET = r" ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
 
 
 def _sample(column: Any) -> Any:
@@ -114,7 +113,7 @@ def _formats(example: str) -> list[str]:
         ]
     guess = guess_date(example)
     forms = [guess, guess.replace("%B", "%b"), guess.replace("%b", "%B")] if guess else []
-    return [*forms, "%d-%b-%y", "%b-%y", "%b %Y", "%b-%Y", "%m/%Y", "%Y/%m"]
+    return [*forms, "%d-%b-%y", "%b-%y", "%b %Y", "%b-%Y", "%m/%Y", "%Y/%m", "%Y %b", "%Y-%b", "%Y %B", "%b-%d-%Y"]
 
 
 def _in_format(text: Any, form: str, aware: bool) -> Any:
@@ -133,7 +132,7 @@ def _parse_dates(cells: Cells, column: int, text: Any, date_format: str | None) 
     if not date_format and re.fullmatch(r"\d{4}[- ]?[qQ]\d", example):
         return pd.PeriodIndex(text.str.replace(" ", ""), freq="Q")
     forms, readings = [date_format] if date_format else _formats(example), {}
-    aware = bool(re.search(r"\d:\d", example) and re.search(_OFFSET, example))
+    aware = bool(re.search(r"\d:\d", example) and re.search(OFFSET, example))
     for form in dict.fromkeys(forms):
         with suppress(ValueError):
             readings[form] = _in_format(text, form, aware)
@@ -152,7 +151,7 @@ def _parse_dates(cells: Cells, column: int, text: Any, date_format: str | None) 
         if len(dates) > 1 and abs(np.diff(dates.tz_localize(None))).min() > np.timedelta64(22, "h"):
             # Daily rows keep to the local clock, whatever its offset.
             return _parse_dates(
-                cells, column, text.str.replace(_OFFSET, "", regex=True), date_format and form.removesuffix("%z")
+                cells, column, text.str.replace(OFFSET, "", regex=True), date_format and form.removesuffix("%z")
             )
     dates = _recent(dates) if "%y" in form else dates
     if form != "ISO8601" and not re.search("%[djHUWV]", form):
@@ -164,7 +163,7 @@ def numbers_in(cells: Cells, column: int) -> Any:
     """A column as floats, or an error at its first bad cell."""
     numbers, bad = to_numbers(cells.frame[column], cells.decimal)
     if bad.any():
-        line, more = bad.idxmax(), f" So are {bad.sum() - 1} more in this column." * int(bad.sum() > 1)
+        line, more = bad.idxmax(), f" Nor are {bad.sum() - 1} more in this column." * int(bad.sum() > 1)
         raise cells.fault(line, column, f"{str(cells.frame[column][line])!r} is not a finite number.{more}")
     return numbers
 
@@ -203,7 +202,7 @@ def _one_column(cells: Cells, column: int, date_format: str | None, dated: bool 
 
 
 def read_time(cells: Cells, columns: list[int], date_format: str | None, time_zone: str | None) -> Any:
-    """From one column; from a date and an hour or time of day; or from a year, month, day and so on."""
+    """From one column; a date and an hour or time of day; a year and a quarter; or a year, month, day and so on."""
     for column in columns:
         if (empty := cells.frame[column].isna()).any():
             raise cells.fault(
@@ -215,6 +214,11 @@ def read_time(cells: Cells, columns: list[int], date_format: str | None, time_zo
         if rest.dtype.kind == "i" and rest.max() >= 100:  # 0130 is half past one
             rest = pd.to_timedelta(rest // 100 * 60 + rest % 100, "min")
         index = index + (rest if rest.dtype.kind == "m" else pd.to_timedelta(rest, "h"))
+    elif len(columns) == 2 and re.fullmatch(r"q|qtr|quart\w*|trimestre", cells.names[columns[1]], re.IGNORECASE):
+        years, quarters = (numbers_in(cells, column) for column in columns)
+        if (wrong := ~quarters.isin([1, 2, 3, 4]) | (years % 1 > 0)).any():
+            raise cells.fault(wrong.idxmax(), columns[0], "these are not a valid year and quarter.")
+        index = pd.PeriodIndex.from_ordinals((4 * (years - 1970) + quarters - 1).astype(np.int64), freq="Q")
     elif len(columns) > 1:
         units = ("year", "month", "day", "hour", "minute", "second")
         parts = {"day": 1} | {unit: numbers_in(cells, column) for unit, column in zip(units, columns, strict=False)}
@@ -223,6 +227,9 @@ def read_time(cells: Cells, columns: list[int], date_format: str | None, time_zo
             raise cells.fault(
                 dates.isna().idxmax(), columns[0], f"these are not a valid {', '.join(units[: len(columns)])}."
             )
+        unsure = len(columns) == 2 and not re.match("m", cells.names[columns[1]], re.IGNORECASE)
+        if unsure and dates.dt.month.max() <= 4 and dates.dt.year.nunique() > 2:
+            raise ValueError(f"{cells.title(columns[1])!r} never passes 4. Name that column quarter, or month.")
         index = pd.DatetimeIndex(dates).to_period("M") if len(columns) == 2 else pd.DatetimeIndex(dates)
     if time_zone:
         index = _in_zone(index, time_zone)

@@ -84,4 +84,4 @@ class CompositeMap(FeatureMap):
 
     @property
     def lanes(self) -> int:
-        return max(part.lanes for part in self.parts)
+        return self.loops.lanes if self.loops else max(part.lanes for part in self.parts)

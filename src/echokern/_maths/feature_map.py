@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._devices.base import SHORTEST_PIECE, Array, Device, DType
+from .._devices.base import Array, Device, DType
 from .._devices.specs import Fusable
 
 # An unbounded map has blown up when a unit is this many times larger than all that drives it.
 BLOW_UP = 1e6
+_SHORTEST_PIECE = 64  # rows
 
 
 class DivergenceError(ArithmeticError):
@@ -62,7 +63,7 @@ class FeatureMap(ABC):
         return self.loops.lanes if self.loops else self.device.lanes(self.state_size)
 
     def piece_rows(self, n_rows: int) -> float:
-        best = self.loops.piece_rows(n_rows) if self.loops else max(n_rows / self.lanes, SHORTEST_PIECE)
+        best = (self.loops and self.loops.piece_rows(n_rows)) or max(n_rows / self.lanes, _SHORTEST_PIECE)
         return max(best, 4 * self.memory)
 
     def rest(self, n: int) -> Array:

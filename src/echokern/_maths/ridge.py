@@ -152,7 +152,7 @@ def ridge(
     `width` counts the design's columns, the ones included.
     """
     few = earlier is not None and len(alphas) == 1 and 0 < 4 * n_rows <= longest_backlog(width)
-    same = isinstance(earlier, Backlog) and (earlier.device, earlier.alpha) == (device, alphas[0])
+    same = isinstance(earlier, Backlog) and (earlier.device, earlier.alpha) == (device, *alphas)
     if (few or not n_rows) and same and (solution := _from_backlog(earlier, blocks())):
         return solution
     return _solved(device, blocks, n_rows, width, alphas, earlier.settled() if earlier else None, few)

@@ -19,6 +19,9 @@ from .cells import DelayCell, Plan, placed, simple_plan
 from .compiler import Run
 from .simd import Memory, Tracer, Value
 
+# Compiling takes ever longer with more parts, and more kinds of part. Past these, each runs its own loop.
+_MOST_PARTS, _MOST_RUNS = 12, 4
+
 
 class Part(NamedTuple):
     """One cell of a composite. With `gains` it reads the features from `source` on, and without them the input."""
@@ -89,6 +92,8 @@ def _leaves(spec: Any, first: int, source: int, gains: NDArray[Any]) -> Iterator
 def _composite(spec: CompositeSpec, dtype: DType) -> Plan | None:
     plans, parts, n_features = list[Plan](), list[tuple[Any, Part]](), len(unit_gains(spec))
     window, leaves = n_features, list(_leaves(spec, 0, 0, np.empty(0)))
+    if len(leaves) > _MOST_PARTS:
+        return None
     n_inputs, widest = leaves[0][0].n_inputs, max(leaf.n_inputs for leaf, *_ in leaves)
     for leaf, first, source, gains in leaves:
         if not (own := plan(leaf, dtype)):
@@ -99,6 +104,8 @@ def _composite(spec: CompositeSpec, dtype: DType) -> Plan | None:
         plans.append(own)
         parts.append(((own.activation, typeof(cell)), Part(cell, first, source, placed(gains, dtype))))
     runs = [(name, Run(tuple(part for _, part in alike))) for (name, _), alike in groupby(parts, itemgetter(0))]
+    if len(runs) > _MOST_RUNS:
+        return None
     width = _past(max(own.work_width for own in plans))
     cell, names = CompositeCell(tuple(run for _, run in runs), n_inputs, width), tuple(name for name, _ in runs)
     return Plan(
@@ -115,7 +122,7 @@ def _patches(spec: PatchSpec, dtype: DType) -> Plan | None:
 
 
 def plan(spec: Fusable, dtype: DType) -> Plan | None:
-    """None where any part has a user's own activation."""
+    """None where any part has a user's own activation, or there are too many parts."""
     if isinstance(spec, PatchSpec):
         return _patches(spec, dtype)
     return _composite(spec, dtype) if isinstance(spec, CompositeSpec) else simple_plan(spec, dtype)
