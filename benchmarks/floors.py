@@ -141,6 +141,16 @@ def searches():
         yield title, partial(ek.AutoForecaster(verbose=False).fit, y), "30 trials of rclib", partial(trials, y)
 
 
+def forgetting():
+    from rclib import ESN, readouts, reservoirs
+
+    ours, theirs = ek.Regressor(ek.Reservoir(UNITS), alpha=0.01, forgetting=0.999).fit(Y, Y[:, 0]), ESN()
+    theirs.add_reservoir(reservoirs.RandomSparse(UNITS, 0.9, 0.01, 1.0, 0.4, include_bias=True, seed=0))
+    theirs.set_readout(readouts.Rls(0.999, 0.01, include_bias=True))
+    works = [partial(each.partial_fit, Y[:1], Y[:1, :1]) for each in (ours, theirs)]
+    yield "`Regressor.partial_fit`, one row, with `forgetting`", works[0], "rclib's `Rls`", works[1]
+
+
 def data_sets():
     from reservoirpy import datasets
 
@@ -159,7 +169,7 @@ def data_sets():
 
 GROUPS = {
     MOST_OVER_A_FLOOR: (fits, forecasts, kernels),
-    MOST_OVER_A_PEER: (smoothing, searches, data_sets),
+    MOST_OVER_A_PEER: (smoothing, searches, forgetting, data_sets),
 }
 
 
@@ -174,9 +184,8 @@ def main():
         for group in (each for each in groups if re.search(pattern, each.__name__)):
             for title, ours, name, theirs in group():
                 times = [best_time(work, 1, 2.0) for work in (ours, theirs)]
-                ratio = (
-                    f"{times[0] / times[1]:.2g}" if times[0] <= most * times[1] else f"**{times[0] / times[1]:.2g}**"
-                )
+                ratio = f"{float(f'{times[0] / times[1]:.2g}'):g}"
+                ratio = ratio if times[0] <= most * times[1] else f"**{ratio}**"
                 print(f"| {title} | {seconds(times[0])} | {name} | {seconds(times[1])} | {ratio} |", flush=True)
 
 
