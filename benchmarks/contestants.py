@@ -7,7 +7,7 @@ timed. Work that a library has no call for is left out.
 import pickle
 import tempfile
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from operator import rshift
 from pathlib import Path
 from typing import Any
@@ -163,7 +163,7 @@ def rclib(task):
         return {"states": lambda: [model.predict(each) for each in data]}
     model.fit(x, y, task.washout)
     model.save(path := Path(_FOLDER.name, "rclib"))
-    learner = around(readouts.Rls(1.0, task.alpha, include_bias=True))
+    learner = cache(lambda: around(readouts.Rls(1.0, task.alpha, include_bias=True)))
 
     def with_known():
         row = data[-1:, : task.n_outputs]
@@ -175,7 +175,7 @@ def rclib(task):
             "states": lambda: model.predict(data),  # it has no call for the states alone
             "loop": with_known if task.known else lambda: model.predict_generative(data[-1:], HORIZON),
             "step": lambda: model.predict_online(data[:1]),
-            "learn": lambda: learner.partial_fit(data[:1], data[:1]),
+            "learn": lambda: learner().partial_fit(data[:1], data[:1]),
             "load": lambda: ESN.load(path).predict_online(data[:1]),
         }
         | ({} if task.layout == "deep" else {"fit": lambda: model.fit(x, y, task.washout)})

@@ -64,6 +64,8 @@ def measure(contestant, changes, wanted):
     settings = USUAL | changes
     rows, columns, count = settings.pop("rows"), settings.pop("columns"), settings.pop("sequences", None)
     data = signal(rows * (count or 1), columns).astype(settings.pop("dtype", float))
+    if contestant is PEERS["OpenReservoirComputing"] and wanted == ONLINE:
+        return {}  # it has no such calls, and is slow to set up
     calls = contestant(Task(data.reshape(count, rows, columns) if count else data, **settings))
     wanted = [work for work in wanted if work in calls and not (count and work == "loop")]
     wanted = [work for work in wanted if work != "states" or settings.get("layout") != "local"]

@@ -16,6 +16,8 @@ from threadpoolctl import threadpool_info
 # For simulated data and the peers' forecasts, which are slow and do not change. Never for a timing.
 remembered = Memory(os.environ.get("BENCHMARK_CACHE", "results/cache"), verbose=0).cache
 
+_COMPILING = 2.5  # seconds of a first call that are not held against the budget
+
 
 def signal(n_rows, n_columns):
     """Mixtures of a few tones, with noise. Nothing is tuned to it."""
@@ -29,7 +31,7 @@ def best_time(work, repeats=3, budget=3.0):
     """The fastest of `repeats` or more calls, in seconds. A first call that compiles does not count."""
     time.sleep(0.2)  # BLAS threads spin for a while after their last job
     times = []
-    while len(times) < repeats or (sum(times) < budget and len(times) < 300):
+    while len(times) < repeats or (sum(times) - min(times[0], _COMPILING) < budget and len(times) < 300):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
