@@ -80,7 +80,8 @@ def _measure(index: Any, unit: str, origin: Any) -> NDArray[Any]:
     if unit == "period":
         return index.asi8 - origin.asi8
     if unit == "time":
-        return (index.values - origin.values[0]) / np.timedelta64(1, "us")
+        times, start = (each.asi8.view(f"m8[{each.unit}]") for each in (index, origin))  # in UTC
+        return (times - start[0]) / np.timedelta64(1, "us")
     index, origin = ((index.tz_convert(origin.tz) if origin.tz else index).tz_localize(None), origin.tz_localize(None))
     if unit == "day":  # on the wall clock, where a day is not always 24 hours
         return np.asarray((index - origin[0]) / pd.Timedelta(days=1))
@@ -101,7 +102,7 @@ def _unit(index: Any) -> str:
     if not len(days) or days.min() < 0.9:
         return "time"
     if days.min() > 27.9:
-        if index.is_month_end.all():
+        if (index.day == index.days_in_month).all():  # `is_month_end` fails on a plain DateOffset
             return "month end"
         if len(set(index.day)) == 1 or (np.round(days) % np.round(days.min())).any():
             return "month" if np.diff(_measure(index, "month", index[:1])).all() else "day"

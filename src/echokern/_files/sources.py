@@ -22,6 +22,8 @@ from .layout import COMMENT, SPACES, Layout, count_footer, find_layout, split
 
 _SAMPLE_BYTES, _SAMPLE_LINES = 1 << 17, 400
 _ENCODINGS = ["utf-8", "cp1252"]  # in this order, where no byte-order mark says otherwise
+# Before 3.1, pandas' quick parser keeps 17 digits, and counts the zeros after the mark among them.
+_LOSES_DIGITS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 
 GRID = (
     "It is laid out as a grid of years by months: one monthly series, not twelve signals. "
@@ -77,8 +79,7 @@ def _trim(data: bytes, above: int, below: int) -> bytes:
 
 
 def _read_csv(source: Any, layout: Layout, decimal: str, skipped: int = 0) -> Any:
-    # pandas' quick parser keeps 17 digits, and counts the zeros after the mark among them.
-    tiny = any(re.search(r"[.,]0{5}\d{12}", cell) for cells in layout.sample for cell in cells)
+    tiny = _LOSES_DIGITS and any(re.search(r"[.,]0{5}\d{12}", cell) for cells in layout.sample for cell in cells)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)
         warnings.simplefilter("error", pd.errors.ParserWarning)
@@ -93,7 +94,7 @@ def _read_csv(source: Any, layout: Layout, decimal: str, skipped: int = 0) -> An
             skip_blank_lines=False,
             skipinitialspace=True,
             compression=None,
-            float_precision="round_trip" if tiny else None,
+            **{"float_precision": "round_trip"} if tiny else {},
         )
 
 
