@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._devices.base import Array, Device
-from .normal_equations import Summary, cholesky_is_accurate, factorised, solve_factorised, trace_of
+from .normal_equations import Summary, cholesky_is_accurate, solve_factorised, solve_gram, trace_of
 
 
 def longest_backlog(width: int) -> int:
@@ -62,8 +62,8 @@ class Backlog:
     def weights(self) -> Array:
         if not len(self.rows):
             return self.solution * 1.0
-        upper = factorised(self.device, self.products * 1.0, 1.0, 0)
-        return self.solution + self.device.product(self.gains.T, solve_factorised(self.device, upper, self.misses))
+        shares = solve_gram(self.device, self.products * 1.0, self.misses, 1.0, 0)
+        return self.solution + self.device.product(self.gains.T, shares)
 
     def settled(self) -> Summary:
         """The summary of all rows."""

@@ -28,9 +28,9 @@ class FeatureMap(ABC):
     whitens = False  # whether the features are kernel products, which `whiten` turns into ordinary ones
     exact = False  # whether those are the products with every training row
 
-    def __init__(self, spec: Fusable | None, device: Device, dtype: DType) -> None:
+    def __init__(self, spec: Fusable, device: Device, dtype: DType) -> None:
         self.device, self.dtype = device, dtype
-        self.loops = None if spec is None else device.fuse(spec, dtype)
+        self.loops = device.fuse(spec, dtype)
 
     @abstractmethod
     def step(self, states: Array, inputs: Array) -> Array:
