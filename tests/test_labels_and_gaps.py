@@ -62,8 +62,7 @@ def test_an_index_that_is_not_a_grid_is_refused(frame, rng):
     ]:
         with pytest.raises(ValueError, match=message):
             exact().fit(frame.set_axis(index))
-    with pytest.raises(ValueError, match="one step of 1 day"):
-        exact().fit(frame).forecast(1, history=frame.iloc[::7])
+    assert exact().fit(frame).forecast(1, history=frame.iloc[:302:7]).index[0] == frame.index[302]
 
 
 def test_columns_are_matched_by_name(frame, rng):

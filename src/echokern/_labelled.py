@@ -9,6 +9,10 @@ from ._clock import Clock, TimeError, as_times, guess_date, in_order, spread
 from ._series import Series, is_labelled, numbers
 
 
+class AlreadyReadError(ValueError):
+    """Rows that should follow a model's own start at or before the last that it read."""
+
+
 class FittedColumns:
     """scikit-learn's name for the columns that an estimator was fitted on."""
 
@@ -121,16 +125,17 @@ def on_grid(y: Any, known: Any, clock: Clock | None, follows: bool, what: str) -
     try:
         order = in_order(times)
         times = times[order]
+        usable = clock is not None and not clock.counts_rows and not _is_numbered(times) and clock.understands(times)
         if not follows:
-            usable = clock and not clock.counts_rows and not _is_numbered(times) and clock.understands(times)
             clock = clock.at(times[-1:]) if clock and usable else Clock.ending(times)
         assert clock is not None
-        positions = clock.positions(times)
+        positions = clock.positions(times, sparse=follows or usable)
     except TimeError as error:
         remedy = "Resample it, or pass its values to go by position."
         raise ValueError(f"The index of {what} is not a regular grid. {error} {remedy}") from None
     if follows and positions[0] < 1:
-        raise ValueError(f"{what} starts at {times[0]}, but the model has already read up to {clock.origin[0]}.")
+        kind = ValueError if _is_numbered(times) else AlreadyReadError
+        raise kind(f"{what} starts at {times[0]}, but the model has already read up to {clock.origin[0]}.")
     first = 1 if follows else int(positions[0])
     positions -= first
     if order.step == 1 and positions[-1] == len(y) - 1:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from ._clock import Clock
+from ._clock import Clock, spread
 from ._devices import get_device
 from ._maths.gaps import bridged
 from ._maths.logarithm import Logarithm
@@ -112,9 +112,21 @@ def _from_peaks(spectrum: _Spectrum) -> list[float]:
     return [season] + [7 * season] * (14 * season <= spectrum.n and spectrum.evidence(7 * season, 7) > 2 * _FOR_ANY)
 
 
+def _by_local_clock(values: NDArray[Any], clock: Clock) -> NDArray[Any]:
+    """Rows that end at the clock's origin, with a gap where the clocks went forward and less the hour they repeated."""
+    shifts = clock.local_shifts(clock, 1 - len(values), len(values))
+    if not shifts.any():
+        return values
+    places, rows = np.unique(np.arange(len(values)) + shifts, return_index=True)
+    return spread(values[rows], places - places[0])
+
+
 def find_seasons(given: Given) -> list[float]:
     """The lengths in rows, shortest first, found in the longest series."""
-    values = max(given.split(given.values), key=len)[-_MOST_ROWS:, :: -(-given.series.width // _MOST_COLUMNS)]
+    longest = int(given.series.lengths.argmax())
+    values = given.split(given.values)[longest][-_MOST_ROWS:, :: -(-given.series.width // _MOST_COLUMNS)]
+    if clock := given.clocks[min(longest, len(given.clocks) - 1)]:
+        values = _by_local_clock(values, clock)
     values = bridged(get_device("cpu"), values.astype(float), np.array([len(values)]))
     values = values[:, np.ptp(values, 0) > 0]
     if len(values) < 8 or not values.size:

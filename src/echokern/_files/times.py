@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._clock import OFFSET, as_times, guess_date, integer_dates
+from .._clock.zones import on_local_clock
 from .cells import CLOCK, TIME, as_text, to_numbers
 from .layout import is_time_name
 from .sources import Cells
@@ -147,12 +148,12 @@ def _parse_dates(cells: Cells, column: int, text: Any, date_format: str | None) 
             text.index[0], column, f"in dates such as {example!r}, the day or the month may be first. Give {options}."
         )
     if aware:
-        dates = dates.tz_convert(pd.to_datetime(text.iloc[dates.argmax()], format=form).tzinfo)
+        local = text.str.replace(OFFSET, "", regex=True)
+        wall = _in_format(local, form.removesuffix("%z").rstrip(), aware=False)
         if len(dates) > 1 and abs(np.diff(dates.tz_localize(None))).min() > np.timedelta64(22, "h"):
-            # Daily rows keep to the local clock, whatever its offset.
-            return _parse_dates(
-                cells, column, text.str.replace(OFFSET, "", regex=True), date_format and form.removesuffix("%z")
-            )
+            dates = wall  # daily rows keep to the local clock, whatever its offset
+        else:
+            dates = on_local_clock(dates, wall)
     dates = _recent(dates) if "%y" in form else dates
     if form != "ISO8601" and not re.search("%[djHUWV]", form):
         return dates.to_period("M" if re.search("%[mbB]", form) else "Y")

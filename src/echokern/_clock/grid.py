@@ -1,20 +1,21 @@
-"""Find the regular grid behind a pandas index, so that gaps show and forecasts continue it."""
+"""A grid of times: finding it from an index, and passing between its labels and its positions."""
 
 import re
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.tseries.api import guess_datetime_format
 from pandas.tseries.frequencies import to_offset
+
+from .zones import is_fixed, local_zone, offsets_of
 
 _JITTER = 0.2  # how far from a whole number of steps two neighbouring times may be
 _MOST_ABSENT = 0.9
-OFFSET = r" ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
+_STEADY = 14 * 86400e6  # microseconds in which no clock changes and changes back
 
 
 class TimeError(ValueError):
@@ -23,54 +24,6 @@ class TimeError(ValueError):
     def __init__(self, message: str, row: int = 0) -> None:
         super().__init__(message)
         self.row = row
-
-
-def integer_dates(values: NDArray[Any], months_too: bool = False) -> Any:
-    """Whole numbers such as 19580329, or with `months_too` 195803, as dates. Otherwise None."""
-    for form, digits in (("%Y%m%d", 8), ("%Y%m%d%H", 10), ("%Y%m%d%H%M", 12), ("%Y%m%d%H%M%S", 14), ("%Y%m", 6)):
-        years = np.array([values.min(), values.max()]) / 10 ** (digits - 4)
-        if (digits > 6 or months_too) and years[0] >= 1700 and years[1] < 2200 and not (values % 1).any():
-            try:
-                dates = pd.DatetimeIndex(pd.to_datetime(values.astype(np.int64).astype(str), format=form))
-            except ValueError:
-                return None
-            return dates.to_period("M") if digits == 6 else dates
-    return None
-
-
-def guess_date(label: Any) -> str | None:
-    """The format of a label that is written like a date."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about which comes first, day or month
-        return guess_datetime_format(label) if isinstance(label, str) else None
-
-
-def _parsed(labels: Any) -> Any:
-    """Offsets change with the clocks. The last one is kept, and rows a day or more apart keep their time of day."""
-    if not (zone := pd.to_datetime(labels[-1:], format="ISO8601").tz):
-        return pd.to_datetime(labels, format="ISO8601")
-    wall = pd.to_datetime(labels.astype(str).str.replace(OFFSET, "", regex=True), format="ISO8601")
-    if (wall - wall.normalize()).nunique() == 1:
-        return wall.tz_localize(zone)
-    return pd.to_datetime(labels, format="ISO8601", utc=True).tz_convert(zone)
-
-
-def as_times(index: Any) -> Any:
-    """The index as numbers, dates, periods or durations, or None if its labels are not times."""
-    if isinstance(index, pd.PeriodIndex | pd.RangeIndex | pd.DatetimeIndex | pd.TimedeltaIndex):
-        return index
-    if index.dtype.kind in "mM":  # Arrow's
-        return pd.DatetimeIndex(index) if index.dtype.kind == "M" else pd.TimedeltaIndex(index)
-    if index.dtype.kind in "iuf":
-        values = index.to_numpy(float if index.dtype.kind == "f" or index.hasnans else np.int64)
-        dates = integer_dates(values, months_too=len(values) > 12)
-        return pd.Index(values, name=index.name) if dates is None else dates.rename(index.name)
-    if index.inferred_type in ("string", "date", "datetime"):
-        try:
-            return _parsed(index)
-        except ValueError:
-            return None
-    return None
 
 
 def _measure(index: Any, unit: str, origin: Any) -> NDArray[Any]:
@@ -164,7 +117,30 @@ class Clock:
         return (index.dtype.kind == "m") == (ours.dtype.kind == "m") and index.dtype.kind != "M"
 
     def at(self, origin: Any) -> "Clock":
+        """The same grid from another origin. One with only an offset keeps the zone that it was written in."""
+        theirs = getattr(origin, "tz", None)
+        if theirs is not None and self.origin.tz is not None and theirs != self.origin.tz and is_fixed(theirs):
+            local = origin.tz_convert(local_zone(self.origin[0], origin[0]))
+            if local[0].utcoffset() == origin[0].utcoffset():
+                origin = local
         return replace(self, origin=origin)
+
+    def local_shifts(self, other: "Clock", first: int, count: int) -> NDArray[np.int64]:
+        """By how many steps the local clock is ahead at each of `other.labels(first, count)`, since our origin."""
+        none = np.zeros(count, np.int64)
+        if not count or any(each.unit != "time" or getattr(each.origin, "tz", None) is None for each in (self, other)):
+            return none
+        ours, theirs = self.origin[0], other.origin[0]
+        zone = local_zone(ours, theirs)
+        if is_fixed(zone) and zone == ours.tz:
+            return none
+        start = theirs.to_pydatetime(warn=False).astimezone(UTC)
+        ends = (start + timedelta(microseconds=place * other.step) for place in (first, first + count - 1))
+        offsets = np.array(list({end.astimezone(zone).utcoffset() for end in ends}), "m8[us]")
+        if len(offsets) > 1 or count * other.step > _STEADY:
+            offsets = offsets_of(other.labels(first, count).tz_convert(zone)).to_numpy()
+        shifts = (offsets - np.timedelta64(ours.utcoffset())) / np.timedelta64(1, "us") / self.step
+        return none if (shifts % 1).any() else none + shifts.astype(np.int64)
 
     def _steps_to(self, index: Any) -> NDArray[Any]:
         if not self.rule:
@@ -176,8 +152,8 @@ class Clock:
         """The position nearest to an index's first label, however far away."""
         return round(float(self._steps_to(index)[0]))
 
-    def positions(self, index: Any) -> NDArray[Any]:
-        """Where the labels of an increasing index lie on the grid."""
+    def positions(self, index: Any, sparse: bool = False) -> NDArray[Any]:
+        """Where the labels of an increasing index lie on the grid. With `sparse`, no two need be neighbours."""
         gaps = np.diff(self._steps_to(index), prepend=0)
         counts = np.round(gaps)
         wrong = abs(gaps - counts) > _JITTER
@@ -192,7 +168,7 @@ class Clock:
         if counts[0] < 0 and index[-1] == self.origin[0]:
             counts[0] = -counts[1:].sum()
         positions = np.cumsum(counts)
-        if len(index) > 2 and counts[1:].min() > 1:
+        if not sparse and len(index) > 2 and counts[1:].min() > 1:
             raise TimeError(f"No two rows are one step of {self} apart.", 1)
         if positions[-1] - min(positions[0], 0) > 1000 + len(index) / (1 - _MOST_ABSENT):
             row = int(counts.argmax())

@@ -1,0 +1,6 @@
+"""Find the regular grid behind a pandas index, so that gaps show and forecasts continue it."""
+
+from .grid import Clock, TimeError, in_order, spread
+from .parsing import OFFSET, as_times, guess_date, integer_dates
+
+__all__ = ["OFFSET", "Clock", "TimeError", "as_times", "guess_date", "in_order", "integer_dates", "spread"]
