@@ -1,5 +1,6 @@
 """Line up pandas series: columns by name, and rows by time."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -101,12 +102,24 @@ def aligned(first: Any, second: Any, what: str, columns: bool = True) -> Any:
     return rows_at(second, as_times(first.index), what) if len(first) == len(second) > 0 else second
 
 
+def _report_closed(times: Any, closed: Any, clock: Clock, what: str) -> None:
+    """A few rows outside a timetable, as from one open Sunday, are left out. Many mean that it is another timetable."""
+    count, first = int(closed.sum()), times[int(closed.argmax())]
+    if closed.all() or count > max(len(clock.slots) / 2, len(times) / 10):
+        raise TimeError(f"The model's step is {clock}, with no row at times such as {first}. Fit it again.")
+    warnings.warn(
+        f"Left out {count:,} of the rows of {what}, from {first}: such times seldom have a row.", stacklevel=2
+    )
+
+
 def on_grid(y: Any, known: Any, clock: Clock | None, follows: bool, what: str) -> tuple[Any, Any, Clock | None]:
     """A series and its known inputs, oldest first and with NaN for absent rows, and the clock at their end.
 
     `clock` is the model's, if it has one. With `follows`, these rows come after its origin.
     """
     times = as_times(y.index) if is_labelled(y) and len(y) else None
+    if times is not None and clock and clock.origin.dtype.kind in "if" and y.index.dtype.kind in "if":
+        times = times if clock.understands(times) else y.index  # a few numbers may look like dates by chance
     label = y.index[0] if times is None and is_labelled(y) and len(y) else None
     if isinstance(label, tuple) or guess_date(label):
         raise ValueError(
@@ -125,10 +138,17 @@ def on_grid(y: Any, known: Any, clock: Clock | None, follows: bool, what: str) -
     try:
         order = in_order(times)
         times = times[order]
+        rows: Any = order
         usable = clock is not None and not clock.counts_rows and not _is_numbered(times) and clock.understands(times)
-        if not follows:
-            clock = clock.at(times[-1:]) if clock and usable else Clock.ending(times)
+        if not (follows or usable):
+            clock = Clock.ending(times)
         assert clock is not None
+        if (closed := clock.closed(times)).any():
+            _report_closed(times, closed, clock, what)
+            times = times[~closed]
+            rows = np.arange(len(y))[order][~closed]
+        if not follows:
+            clock = clock.at(times[-1:])
         positions = clock.positions(times, sparse=follows or usable)
     except TimeError as error:
         remedy = "Resample it, or pass its values to go by position."
@@ -138,11 +158,11 @@ def on_grid(y: Any, known: Any, clock: Clock | None, follows: bool, what: str) -
         raise kind(f"{what} starts at {times[0]}, but the model has already read up to {clock.origin[0]}.")
     first = 1 if follows else int(positions[0])
     positions -= first
-    if order.step == 1 and positions[-1] == len(y) - 1:
+    if order.step == 1 and len(times) == len(y) and positions[-1] == len(y) - 1:
         return y, known, clock.at(times[-1:].rename(clock.origin.name))
     if known is not None and len(known) == len(y):
-        known = spread(numbers(known, "X")[order], positions)
+        known = spread(numbers(known, "X")[rows], positions)
         if len(whole) > len(y) and (places := _places(whole, clock.labels(first, len(known)))) is not None:
             known = known.copy()  # the inputs may be known where y is absent
             known[places >= 0] = numbers(whole, "X")[places[places >= 0]]
-    return spread(numbers(y, what)[order], positions), known, clock.at(times[-1:].rename(clock.origin.name))
+    return spread(numbers(y, what)[rows], positions), known, clock.at(times[-1:].rename(clock.origin.name))

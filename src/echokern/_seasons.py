@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from ._clock import Clock, spread
+from ._clock import Clock, spread, weekly
 from ._devices import get_device
 from ._maths.gaps import bridged
 from ._maths.logarithm import Logarithm
@@ -22,12 +22,28 @@ _MEDIAN_OVER_MEAN, _STEADINESS = 0.78, 14.0  # of the power of noise, in a windo
 _YEAR = 365.25
 
 
+def _sample(clock: Clock) -> Any:
+    """Enough labels to show the pattern behind one of pandas' offsets, without its name."""
+    span = clock.labels(0, 60)
+    count = min(60 * pd.Timedelta(weeks=8) // (span[-1] - span[0]), 2000)
+    return pd.DatetimeIndex(clock.labels(0, max(count, 24)), freq=None)
+
+
 def calendar_seasons(clock: Clock | None) -> list[float]:
     """A day, a week and a year, in steps of this clock."""
+    clock = clock and clock.local
     if clock is None or clock.origin.dtype.kind in "iuf":
         return []
+    if clock.unit == "times of the week":
+        lengths = [*weekly.seasons(clock.slots), len(clock.slots) * _YEAR / 7]
+        return [round(float(length), 6) for length in lengths if length >= 2]
+    if clock.unit == "days of the month":
+        lengths = [len(clock.slots), len(clock.slots) * 12 / clock.step]
+        return [float(length) for length in lengths if length >= 2]
     if clock.unit == "weekday":
         return [5 / clock.step, _YEAR * 5 / 7 / clock.step]
+    if clock.unit == "rule" and (regular := Clock.ending(_sample(clock))).unit != "time":
+        return calendar_seasons(regular)
     labels = clock.labels(0, 9)
     labels = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
     days = (labels[-1] - labels[0]) / pd.Timedelta(days=8)
@@ -112,6 +128,10 @@ def _from_peaks(spectrum: _Spectrum) -> list[float]:
     return [season] + [7 * season] * (14 * season <= spectrum.n and spectrum.evidence(7 * season, 7) > 2 * _FOR_ANY)
 
 
+def _has_times_of_day(clock: Clock) -> bool:
+    return clock.unit == "time" or (clock.unit == "times of the week" and len(clock.slots) > 7)
+
+
 def _by_local_clock(values: NDArray[Any], clock: Clock) -> NDArray[Any]:
     """Rows that end at the clock's origin, with a gap where the clocks went forward and less the hour they repeated."""
     shifts = clock.local_shifts(clock, 1 - len(values), len(values))
@@ -137,7 +157,7 @@ def find_seasons(given: Given) -> list[float]:
     short = len(values) <= _SHORT
     for period in expected:
         # A profile shrinks by itself where there is no season, so the likeliest ones need no evidence.
-        within_days = given.clock and given.clock.unit == "time" and 20 * period < len(values)
+        within_days = given.clock and _has_times_of_day(given.clock) and 20 * period < len(values)
         if within_days or (short and period == expected[0]) or spectrum.evidence(period) > _FOR_DATES:
             found.append(period)
             spectrum.take(period)

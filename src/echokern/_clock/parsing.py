@@ -17,7 +17,8 @@ def integer_dates(values: NDArray[Any], months_too: bool = False) -> Any:
     """Whole numbers such as 19580329, or with `months_too` 195803, as dates. Otherwise None."""
     for form, digits in (("%Y%m%d", 8), ("%Y%m%d%H", 10), ("%Y%m%d%H%M", 12), ("%Y%m%d%H%M%S", 14), ("%Y%m", 6)):
         years = np.array([values.min(), values.max()]) / 10 ** (digits - 4)
-        if (digits > 6 or months_too) and years[0] >= 1700 and years[1] < 2200 and not (values % 1).any():
+        earliest = 1900 if digits == 10 else 1700  # Unix times have ten digits too
+        if (digits > 6 or months_too) and years[0] >= earliest and years[1] < 2200 and not (values % 1).any():
             try:
                 dates = pd.DatetimeIndex(pd.to_datetime(values.astype(np.int64).astype(str), format=form))
             except ValueError:

@@ -79,3 +79,21 @@ def local_zone(ours: Any, theirs: Any) -> Any:
     if name := next(_fitting(USUAL_ZONES, readings), None):
         return ours.tz_convert(name).tz
     return ours.tz if timedelta(0) in (ours.utcoffset(), theirs.utcoffset()) else theirs.tz
+
+
+def hidden_zone(instants: Any) -> str:
+    """The zone in which times in UTC keep to the fewest times of day. Daily ones are likeliest to be at midnight."""
+
+    def times_of_day(zone: str) -> Any:
+        wall = instants.tz_convert(zone).tz_localize(None)
+        return wall - wall.normalize()
+
+    clock = times_of_day("UTC")
+    count = clock.nunique()
+    if count == 1 or count > len(instants) / 2:
+        return "UTC"
+    if count == 2 and (instants[1:] - instants[:-1]).min() > timedelta(hours=22):
+        half = timedelta(hours=12)
+        if zone := zone_with(instants, (half - clock) % (2 * half) - half):
+            return zone
+    return min(("UTC", *USUAL_ZONES), key=lambda zone: times_of_day(zone).nunique())

@@ -1,12 +1,26 @@
 """Put a table's rows on a regular grid of times."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from .._clock import Clock, TimeError, in_order, spread
+from .._clock import Clock, RepeatedError, TimeError, UnevenError, in_order, spread
+from .._clock.measures import microseconds, unix_dates, unix_ticks
+
+_FEW_ROWS = 50
+
+
+def _may_follow_timetable(index: Any) -> bool:
+    """Whether these are too few round times to show their pattern, which a fitted model may know."""
+    if len(index) > _FEW_ROWS:
+        return False
+    ticks = unix_ticks(index)
+    dates = unix_dates(index, ticks)
+    return isinstance(dates, pd.DatetimeIndex) and not (microseconds(dates) % 60_000_000).any()
 
 
 def _is_even(index: Any) -> bool:
@@ -25,10 +39,16 @@ def regular(frame: Any, lines: Any, unit: str) -> tuple[Any, str]:
         order = in_order(frame.index)
         frame, lines = frame.iloc[order], lines[order]
         clock = Clock.ending(frame.index)
+        closed = clock.closed(frame.index)
+        extra = frame[closed]
+        if len(extra):
+            frame, lines = frame[~closed], lines[~closed]
         positions = clock.positions(frame.index)
     except TimeError as error:
+        if isinstance(error, UnevenError) and _may_follow_timetable(frame.index):
+            return frame, "uneven size"
         remedy = "Give --resample STEP to put the rows on a grid, or --time none to go by their order."
-        if "repeated" in str(error):
+        if isinstance(error, RepeatedError):
             remedy = (
                 "If the time is spread over columns, give --time DATE,HOUR, YEAR,MONTH[,DAY] or YEAR,QUARTER; "
                 "for a clock change, --time-zone; to average repeats, --resample STEP."
@@ -43,7 +63,12 @@ def regular(frame: Any, lines: Any, unit: str) -> tuple[Any, str]:
                 "and a month or week in one number. Give --date-format, such as %Y.%m, or --time none."
             )
         values = spread(frame.to_numpy(), positions - positions[0])
-        frame = pd.DataFrame(values, clock.labels(positions[0], count), frame.columns)
+        labels = clock.labels(positions[0], count)
+        if _may_follow_timetable(frame.index):
+            labels = frame.index.append(labels.delete(positions - positions[0])).sort_values()
+        frame = pd.DataFrame(values, labels, frame.columns)
+    if len(extra):
+        frame = pd.concat([frame, extra]).sort_index()
     return frame, (str(clock) if count > 1 else "unknown size") + " (newest first in the file)" * (order.step == -1)
 
 
@@ -73,19 +98,63 @@ def _grid(index: Any, step: str) -> Any:
         raise ValueError(f"--resample {step} cannot be used ({error}). {hint}") from None
 
 
-def resampled(frame: Any, step: str) -> Any:
-    """Means over each step where it spans several rows. Otherwise straight lines between rows, except across gaps."""
+def _along(index: Any, grid: Any) -> NDArray[Any]:
+    """How far each label is from the start of the grid."""
+    return np.asarray(index - grid[0], float if grid.dtype.kind in "iuf" else "m8[us]").astype(float)
+
+
+def _cut_short(index: Any, grid: Any, edges: NDArray[Any], bins: NDArray[Any]) -> tuple[bool, bool]:
+    """Whether the first step starts before the rows do, and whether the last goes on after them."""
+    times = _along(index, grid)
+    slack = np.median(np.diff(times)) / 4
+    with suppress(TimeError):
+        clock = Clock.ending(index)
+        positions = clock.positions(index[~clock.closed(index)])
+        if len(positions) > 0.8 * np.ptp(positions):
+            before, after = (_along(clock.labels(place, 1), grid)[0] for place in (positions[0] - 1, 1))
+            return before > edges[bins[0]] - 1e-6 * slack, after < edges[bins[-1] + 1] - slack
+    # Where rows come unevenly, the other steps show how long the ends of a whole one may be without any.
+    starts = np.flatnonzero(np.diff(bins, prepend=-1))
+    if len(starts) < 2:
+        return False, False
+    waits = times[starts] - edges[bins[starts]]
+    rests = edges[bins[starts] + 1] - times[np.append(starts[1:], len(times)) - 1]
+    return waits[0] > np.quantile(waits[1:], 0.95) + 4 * slack, rests[-1] > np.quantile(rests[:-1], 0.95) + 4 * slack
+
+
+def _means(frame: Any, grid: Any, edges: NDArray[Any], notes: list[str]) -> Any:
+    """The mean of each whole step. That of a few night hours would pass for a day's."""
+    bins = np.searchsorted(edges, _along(frame.index, grid) + 1e-9 * edges[1], side="right") - 1
+    means = frame.groupby(bins).mean().reindex(range(len(grid))).set_axis(grid)
+    late, early = _cut_short(frame.index, grid, edges, bins)
+    for cut, place, which in ((late, 0, "first"), (early, -1, "last")):
+        if cut:
+            notes.append(f"Left out the {which} step, at {grid[place]}, which the rows cover only in part.")
+    # A column may stop within a step while others, such as the inputs, go on.
+    for name in frame.columns[frame.iloc[-1].isna()]:
+        rows = np.flatnonzero(frame[name].notna())
+        if len(rows) and len(rows) > 0.8 * np.ptp(rows) and bins[rows[-1] + 1] == bins[rows[-1]] < bins[-1]:
+            means.loc[grid[bins[rows[-1]]], name] = np.nan
+            notes.append(f"Left out {name!r} at {grid[bins[rows[-1]]]}, a step that it covers only in part.")
+    means = means.iloc[int(late) : len(means) - int(early)]
+    if means.empty:
+        raise ValueError("The rows cover no whole step of --resample.")
+    return means
+
+
+def resampled(frame: Any, step: str, notes: list[str] | None = None) -> Any:
+    """Means over each step where it spans several rows. Otherwise straight lines between rows, except across gaps.
+
+    A first or last step that the rows cover only in part is left out, and named in `notes`.
+    """
     frame = frame.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame
     frame = frame.groupby(level=0).mean()
     grid = _grid(frame.index, step).rename(frame.index.name)
-    times, points = (
-        np.asarray(index - grid[0], float if grid.dtype.kind in "iuf" else "m8[us]").astype(float)
-        for index in (frame.index, grid)
-    )
+    times, points = _along(frame.index, grid), _along(grid, grid)
     usual, size = np.median(np.diff(times)), np.median(np.diff(points))
     if size >= 2 * usual:
-        bins = np.searchsorted(points, times + 1e-9 * size, side="right") - 1
-        return frame.groupby(bins).mean().reindex(range(len(grid))).set_axis(grid)
+        end = grid[-1:] + (size if grid.dtype.kind in "iuf" else grid.freq)
+        return _means(frame, grid, np.append(points, _along(end, grid)), [] if notes is None else notes)
     columns = []
     for values in frame.to_numpy().T:
         present = times[~np.isnan(values)]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from .._clock import OFFSET, as_times, guess_date, integer_dates
 from .._clock.zones import on_local_clock
+from . import calendar
 from .cells import CLOCK, TIME, as_text, to_numbers
 from .layout import is_time_name
 from .sources import Cells
@@ -29,8 +30,7 @@ def _mostly(column: Any, pattern: re.Pattern[str]) -> bool:
 
 
 def _recent(dates: Any) -> Any:
-    """Two-digit years, put in the past: measurements are not from the far future."""
-    return dates.where(dates.year <= pd.Timestamp.now().year + 10, dates - pd.DateOffset(years=100))
+    return dates.where(calendar.past_century(dates.year) == dates.year, dates - pd.DateOffset(years=100))
 
 
 def _as_dates(values: Any, name: str) -> Any:
@@ -76,28 +76,45 @@ def _counting(cells: Cells, column: int) -> str | None:
 
 
 def is_counter(cells: Cells, column: int) -> bool:
-    return _counting(cells, column) in ("times", "rows")
+    return calendar.is_part(cells, column) or _counting(cells, column) in ("times", "rows")
+
+
+def _has_time_of_day(dates: Any) -> bool:
+    sample = _sample(dates)
+    if dates.dtype.kind == "M":
+        return bool((pd.DatetimeIndex(sample).normalize() != pd.DatetimeIndex(sample)).any())
+    return re.search(r"\d:\d", str(sample.iloc[0])) is not None
+
+
+def _with_time_of_day(cells: Cells, candidates: list[int], date: int, clocks: list[int]) -> list[int]:
+    return [date, clocks[0]] if clocks else list(calendar.time_of_day(cells, candidates, {"date": date}).values())
 
 
 def find_time(cells: Cells, candidates: list[int]) -> list[int]:
-    """A column of dates, with the time of day if that is beside it; or else a counter; or nothing."""
+    """Dates, with any time of day beside them; or else the columns of a calendar; or a counter; or nothing."""
     timed = [c for c in candidates if cells.frame[c].dtype.kind in "mM" or _mostly(cells.frame[c], TIME)]
     clocks = [column for column in timed if _mostly(cells.frame[column], CLOCK)]
     if dates := [column for column in timed if column not in clocks]:
-        return dates[:1] + clocks[:1] * (not re.search(r"\d:\d", str(_sample(cells.frame[dates[0]]).iloc[0])))
+        if _has_time_of_day(cells.frame[dates[0]]):
+            return dates[:1]
+        return _with_time_of_day(cells, candidates, dates[0], clocks)
+    parts = calendar.find_parts(cells, candidates)
+    decimal = [column for column in candidates if len(cells.names) > 1 and calendar.is_decimal_year(cells, column)]
     kinds = {column: kind for column in candidates if (kind := _counting(cells, column))}
+    named = [column for column in kinds if re.match("t$|.*time|date", cells.names[column], re.IGNORECASE)]
+    if len(parts) > 1 and not any(kinds[c] == "times" for c in named if c not in [*parts.values(), *decimal]):
+        if calendar.has_day(parts) and not {"hour", "hour and minute"} & set(parts):
+            return [*parts.values(), *clocks[:1]]
+        if not (decimal and calendar.has_repeats(cells, parts)):
+            return list(parts.values())
     order = ("times", "rows", "even")
     # A column named for time comes first. A row number is second best, because it hides gaps.
-    counters = sorted(
-        kinds, key=lambda c: (not re.match("t$|.*time|date", cells.names[c], re.IGNORECASE), order.index(kinds[c]))
-    )
-    if (
-        clocks
-        and counters
-        and integer_dates(to_numbers(_sample(cells.frame[counters[0]]), cells.decimal)[0].to_numpy()) is not None
-    ):
-        return [counters[0], clocks[0]]
-    return (clocks or counters)[:1]
+    counters = sorted(kinds, key=lambda c: (c not in named, order.index(kinds[c])))
+    if counters:
+        numbers = to_numbers(_sample(cells.frame[counters[0]]), cells.decimal)[0].to_numpy()
+        if integer_dates(numbers) is not None and numbers.max() < 10**8:
+            return _with_time_of_day(cells, candidates, counters[0], clocks)
+    return (clocks or [c for c in counters if c in named] or decimal or counters)[:1]
 
 
 def _formats(example: str) -> list[str]:
@@ -177,9 +194,8 @@ def _one_column(cells: Cells, column: int, date_format: str | None, dated: bool 
         clocks = pd.to_datetime("2000-01-01 " + as_text(values), format="mixed", errors="coerce")
         if clocks.isna().any():
             raise cells.fault(line := clocks.isna().idxmax(), column, f"{values[line]!r} is not a time of day.")
-        steps = np.diff(clocks, prepend=clocks.iloc[:1]) / np.timedelta64(1, "D")
-        midnights = -np.cumsum(np.where(abs(steps) > 0.5, np.sign(steps), 0)) * (not dated)
-        return pd.Index(clocks - pd.Timestamp("2000-01-01") + pd.to_timedelta(midnights, "D"))
+        clock = pd.Index(clocks - pd.Timestamp("2000-01-01"))
+        return clock if dated else calendar.across_midnights(clock)
     if values.dtype.kind in "iuf" and date_format:  # its leading zeros were lost
         digits = len(pd.Timestamp("2000-11-11 11:11:11").strftime(date_format))
         return _parse_dates(
@@ -202,36 +218,51 @@ def _one_column(cells: Cells, column: int, date_format: str | None, dated: bool 
     )
 
 
+def _parts_of(cells: Cells, columns: list[int]) -> calendar.Parts:
+    """What each column holds: by their names if those say, and otherwise by their order."""
+    parts = calendar.find_parts(cells, columns)
+    if len(parts) == len(columns):
+        return parts
+    if len(columns) == 2 and not re.match("m", cells.names[columns[1]], re.IGNORECASE):
+        if re.fullmatch(r"q|qtr|quart\w*|trimestre", cells.names[columns[1]], re.IGNORECASE):
+            return {"year": columns[0], "quarter": columns[1]}
+        if numbers_in(cells, columns[1]).max() <= 4 and cells.frame[columns[0]].nunique() > 2:
+            raise ValueError(f"{cells.title(columns[1])!r} never passes 4. Name that column quarter, or month.")
+    return dict(zip(("year", "month", "day", "hour", "minute", "second"), columns, strict=False))
+
+
+def _joined(cells: Cells, first: Any, columns: list[int]) -> Any:
+    """The times that several columns make up, of which `first` is the first as read by itself."""
+    *others, last = columns
+    if cells.frame[last].dtype.kind == "m" or _mostly(cells.frame[last], CLOCK):
+        dates = first if len(others) == 1 else _joined(cells, first, others)
+        if not isinstance(dates, pd.DatetimeIndex):
+            raise ValueError(f"The times of day in {cells.title(last)!r} need a whole date before them.")
+        return dates + _one_column(cells, last, None, dated=True)
+    if isinstance(first, pd.DatetimeIndex):
+        hours, *finer = (numbers_in(cells, column).to_numpy() for column in columns[1:])
+        units = ("hour and minute", "second") if hours.max() >= 100 else ("hour", "minute", "second")
+        return first + calendar.since_midnight(dict(zip(units, [hours, *finer], strict=False)))
+    parts = _parts_of(cells, columns)
+    index = calendar.assembled({part: numbers_in(cells, column).to_numpy() for part, column in parts.items()})
+    if index.hasnans:
+        line = cells.frame.index[index.isna().argmax()]
+        raise cells.fault(line, columns[0], f"these are not a valid {', '.join(parts)}.")
+    if "year" not in parts and index.dtype.kind != "m":
+        cells.notes.append(f"No column gives the year, so it is taken to be {index[0].year}.")
+    return index
+
+
 def read_time(cells: Cells, columns: list[int], date_format: str | None, time_zone: str | None) -> Any:
-    """From one column; a date and an hour or time of day; a year and a quarter; or a year, month, day and so on."""
+    """From one column, or from a date and its time of day, either of which may be spread over several."""
     for column in columns:
         if (empty := cells.frame[column].isna()).any():
             raise cells.fault(
                 empty.idxmax(), column, "the time is missing. If this is a totals row, give --skip-footer."
             )
     index = _one_column(cells, columns[0], date_format)
-    if len(columns) == 2 and isinstance(index, pd.DatetimeIndex):
-        rest = _one_column(cells, columns[1], None, dated=True)
-        if rest.dtype.kind == "i" and rest.max() >= 100:  # 0130 is half past one
-            rest = pd.to_timedelta(rest // 100 * 60 + rest % 100, "min")
-        index = index + (rest if rest.dtype.kind == "m" else pd.to_timedelta(rest, "h"))
-    elif len(columns) == 2 and re.fullmatch(r"q|qtr|quart\w*|trimestre", cells.names[columns[1]], re.IGNORECASE):
-        years, quarters = (numbers_in(cells, column) for column in columns)
-        if (wrong := ~quarters.isin([1, 2, 3, 4]) | (years % 1 > 0)).any():
-            raise cells.fault(wrong.idxmax(), columns[0], "these are not a valid year and quarter.")
-        index = pd.PeriodIndex.from_ordinals((4 * (years - 1970) + quarters - 1).astype(np.int64), freq="Q")
-    elif len(columns) > 1:
-        units = ("year", "month", "day", "hour", "minute", "second")
-        parts = {"day": 1} | {unit: numbers_in(cells, column) for unit, column in zip(units, columns, strict=False)}
-        dates = pd.to_datetime(pd.DataFrame(parts), errors="coerce")
-        if dates.isna().any():
-            raise cells.fault(
-                dates.isna().idxmax(), columns[0], f"these are not a valid {', '.join(units[: len(columns)])}."
-            )
-        unsure = len(columns) == 2 and not re.match("m", cells.names[columns[1]], re.IGNORECASE)
-        if unsure and dates.dt.month.max() <= 4 and dates.dt.year.nunique() > 2:
-            raise ValueError(f"{cells.title(columns[1])!r} never passes 4. Name that column quarter, or month.")
-        index = pd.DatetimeIndex(dates).to_period("M") if len(columns) == 2 else pd.DatetimeIndex(dates)
+    if len(columns) > 1:
+        index = _joined(cells, index, columns)
     if time_zone:
         index = _in_zone(index, time_zone)
     return index.rename(cells.names[columns[0]] or "time")
