@@ -319,6 +319,16 @@ def test_measurements_named_like_a_time_stay_signals(name, time, read, rng):
     assert list(table.index) == list(index)
 
 
+def test_names_alone_do_not_make_a_calendar(read, rng):
+    frame = pd.DataFrame(rng.integers(1, 30, (400, 3)), DAYS.rename("date"), ["day", "night", "second"])
+    assert list(read(frame.to_csv()).columns) == ["day", "night", "second"]
+
+
+def test_a_calendar_without_names(read, rng):
+    frame = read("".join(f"{time:%Y %m %d %H} {rng.normal():.2f}\n" for time in HOURS[:100]))
+    assert (frame.shape[1], list(frame.index)) == (1, list(HOURS[:100]))
+
+
 def test_a_decimal_year_is_no_signal(read, rng):
     months = pd.period_range("2005-01", periods=60, freq="M")
     decimal = np.round(months.year + (months.month - 0.5) / 12, 4)
@@ -332,3 +342,28 @@ def test_a_decimal_year_is_no_signal(read, rng):
 def test_calendar_columns_that_are_no_date(read):
     with pytest.raises(ValueError, match=r"Line 3.*not a valid year, month, day"):
         read("year,month,day,u\n2023,2,28,1\n2023,2,29,5\n2023,3,1,2\n")
+
+
+def test_resampling_keeps_closed_times_closed(read):
+    text = wave(where("10min", office).rename("time")).to_csv()
+    assert list(read(text, resample="1h").index) == list(where("h", office))
+    assert list(read(text, resample="1D").index) == list(pd.bdate_range("2024-01-01", "2024-06-28"))
+
+
+def test_a_short_file_may_span_a_weekend_of_minutes(read):
+    minutes = where("min", office)[2660:2740].rename("time")
+    assert list(read(wave(minutes).to_csv()).dropna().index) == list(minutes)
+
+
+def test_one_unix_time_is_not_taken_for_a_date():
+    y = wave(pd.Index(2011062000 + 86400 * np.arange(-50, 3)))
+    assert_array_equal(exact().fit(y.iloc[:50]).update(y.iloc[50:51]).forecast(2).index, y.index[51:])
+
+
+@pytest.mark.parametrize(
+    ("form", "given"), [("%Y-%m-%dT%H:%M:%SZ", True), ("%d/%m/%Y %H:%M %z", True), ("%d.%m.%Y %H:%M:%S%z", False)]
+)
+def test_offsets_in_other_formats(form, given, read):
+    hours = pd.date_range("2024-03-30", periods=60, freq="h", tz="Europe/Paris" if "%z" in form else "UTC")
+    frame = read(wave(hours.strftime(form).rename("time")).to_csv(), date_format=form if given else None)
+    assert list(as_text(frame.index)) == list(as_text(hours))

@@ -106,7 +106,7 @@ def _report_closed(times: Any, closed: Any, clock: Clock, what: str) -> None:
     """A few rows outside a timetable, as from one open Sunday, are left out. Many mean that it is another timetable."""
     count, first = int(closed.sum()), times[int(closed.argmax())]
     if closed.all() or count > max(len(clock.slots) / 2, len(times) / 10):
-        raise TimeError(f"The model's step is {clock}, with no row at times such as {first}. Fit it again.")
+        raise TimeError(f"Earlier rows had a step of {clock}, with no row at times such as {first}.")
     warnings.warn(
         f"Left out {count:,} of the rows of {what}, from {first}: such times seldom have a row.", stacklevel=2
     )

@@ -42,7 +42,7 @@ def calendar_seasons(clock: Clock | None) -> list[float]:
         return [float(length) for length in lengths if length >= 2]
     if clock.unit == "weekday":
         return [5 / clock.step, _YEAR * 5 / 7 / clock.step]
-    if clock.unit == "rule" and (regular := Clock.ending(_sample(clock))).unit != "time":
+    if clock.unit == "rule" and (regular := Clock.ending(_sample(clock))).unit not in ("time", "day"):
         return calendar_seasons(regular)
     labels = clock.labels(0, 9)
     labels = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels

@@ -155,7 +155,7 @@ class Clock:
         wrong = abs(gaps - counts) > JITTER
         wrong[1:] |= counts[1:] < 1
         # Jitter adds up along a long index, so one that holds the origin is counted from there.
-        at_origin = np.flatnonzero(index == self.origin[0]) if counts[0] < 0 else []
+        at_origin = np.flatnonzero(index == self.origin[0] if counts[0] < 0 else False)
         wrong[0] &= not len(at_origin)
         if wrong.any():
             row = int(wrong.argmax())
@@ -222,7 +222,10 @@ class Clock:
     def _on_the_wall(self, positions: NDArray[Any]) -> NDArray[Any]:
         start = on_wall(self.origin, self.origin)
         if self.unit == "times of the week":
-            return weekly.times_at(self.slots, weekly.nearest(self.slots, start)[0] + positions).astype("M8[us]")
+            number = weekly.nearest(self.slots, start)[0]
+            late = start - weekly.times_at(self.slots, number)
+            shift = late if abs(late[0]) == DAY // 24 else 0  # a clock change that the zone did not foresee
+            return np.asarray(weekly.times_at(self.slots, number + positions) + shift).astype("M8[us]")
         day, time_of_day = (start[0] // DAY).astype("M8[D]"), (start[0] % DAY).astype("m8[us]")
         offsets = positions * self.step
         if self.unit == "day":

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
-from .zones import on_local_clock
+from .zones import is_fixed, on_local_clock
 
 OFFSET = r" ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
 
@@ -35,10 +35,13 @@ def guess_date(label: Any) -> str | None:
 
 
 def _parsed(labels: Any) -> Any:
-    if not pd.to_datetime(labels[-1:], format="ISO8601").tz:
+    if not (zone := pd.to_datetime(labels[-1:], format="ISO8601").tz):
         return pd.to_datetime(labels, format="ISO8601")
+    instants = pd.to_datetime(labels, format="ISO8601", utc=True)
+    if not is_fixed(zone):
+        return instants.tz_convert(zone)
     wall = pd.to_datetime(labels.astype(str).str.replace(OFFSET, "", regex=True), format="ISO8601")
-    return on_local_clock(pd.to_datetime(labels, format="ISO8601", utc=True), wall)
+    return on_local_clock(instants, wall)
 
 
 def as_times(index: Any) -> Any:

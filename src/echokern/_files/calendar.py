@@ -97,6 +97,8 @@ def _is_next(cells: Cells, column: int, part: str, coarser: Parts) -> bool:
         # Beside a date that needs no more, an hour that jumps about says when something happened that day.
         return "date" not in coarser or steady or has_repeats(cells, coarser)
     customary = name in ("mm", "mn", "mi", "min", "m", "ss", "sec") and beside
+    if steady and not name:
+        return True
     return (
         (steady and customary and bool(coarser))
         or _counts_on(cells, column, coarser)
@@ -135,8 +137,8 @@ def find_parts(cells: Cells, candidates: list[int]) -> Parts:
     parts = _extended(cells, candidates, parts, _DAYS if parts else _DAYS[:2])
     if has_day(parts) or not parts:
         parts = time_of_day(cells, candidates, parts)
-    sure = len(parts) > 2 or any(_is_named(cells, column, part) for part, column in parts.items())
-    return parts if sure else {}
+    named = any(_is_named(cells, column, part) for part, column in parts.items())
+    return parts if named or (len(parts) > 2 and "year" in parts and not has_repeats(cells, parts)) else {}
 
 
 def is_decimal_year(cells: Cells, column: int) -> bool:
@@ -154,8 +156,12 @@ def is_decimal_year(cells: Cells, column: int) -> bool:
 def is_part(cells: Cells, column: int) -> bool:
     """Whether it only restates the time."""
     name = _name(cells, column)
-    if is_decimal_year(cells, column) or any(_is_named(cells, column, part) for part in _PARTS):
+    if is_decimal_year(cells, column):
         return True
+    if any(_is_named(cells, column, part) for part in _PARTS):
+        # A calendar moves on by a few amounts, unlike the `day` beside a `night` or the `second` beside a `first`.
+        counts = np.sort(np.unique(np.diff(_values(cells, column)), return_counts=True)[1])
+        return bool(counts[-4:].sum() >= 0.7 * counts.sum())
     doubtful = name and any(re.fullmatch(part.doubtful, name) for part in _PARTS.values())
     return bool(doubtful) and column in find_parts(cells, list(cells.frame)).values()
 

@@ -10,17 +10,18 @@ from numpy.typing import NDArray
 
 from .._clock import Clock, RepeatedError, TimeError, UnevenError, in_order, spread
 from .._clock.measures import microseconds, unix_dates, unix_ticks
+from .._clock.weekly import WEEK
 
 _FEW_ROWS = 50
 
 
 def _may_follow_timetable(index: Any) -> bool:
     """Whether these are too few round times to show their pattern, which a fitted model may know."""
-    if len(index) > _FEW_ROWS:
+    dates = unix_dates(index, unix_ticks(index))
+    if not isinstance(dates, pd.DatetimeIndex):
         return False
-    ticks = unix_ticks(index)
-    dates = unix_dates(index, ticks)
-    return isinstance(dates, pd.DatetimeIndex) and not (microseconds(dates) % 60_000_000).any()
+    times = microseconds(dates)
+    return bool(len(times) <= _FEW_ROWS or times[-1] - times[0] < 2 * WEEK) and not (times % 60_000_000).any()
 
 
 def _is_even(index: Any) -> bool:
@@ -40,10 +41,8 @@ def regular(frame: Any, lines: Any, unit: str) -> tuple[Any, str]:
         frame, lines = frame.iloc[order], lines[order]
         clock = Clock.ending(frame.index)
         closed = clock.closed(frame.index)
-        extra = frame[closed]
-        if len(extra):
-            frame, lines = frame[~closed], lines[~closed]
-        positions = clock.positions(frame.index)
+        lines = lines[~closed]
+        positions = clock.positions(frame.index[~closed])
     except TimeError as error:
         if isinstance(error, UnevenError) and _may_follow_timetable(frame.index):
             return frame, "uneven size"
@@ -54,6 +53,8 @@ def regular(frame: Any, lines: Any, unit: str) -> tuple[Any, str]:
                 "for a clock change, --time-zone; to average repeats, --resample STEP."
             )
         raise ValueError(f"{unit.capitalize()} {lines[error.row]}: {error} {remedy}") from None
+    extra = frame[closed]  # outside a timetable
+    frame = frame[~closed] if len(extra) else frame
     count = positions[-1] - positions[0] + 1
     if count > len(frame):
         jumps = np.flatnonzero(np.diff(positions) > 40) + 1
@@ -142,6 +143,15 @@ def _means(frame: Any, grid: Any, edges: NDArray[Any], notes: list[str]) -> Any:
     return means
 
 
+def _without_closed(frame: Any) -> Any:
+    """Steps that never hold a row, such as nights and weekends, are no gaps."""
+    filled = frame.notna().any(axis=1)
+    if filled.all() or filled.sum() < 2:
+        return frame
+    rows = frame[filled]
+    return rows if Clock.ending(rows.index).local.unit in ("times of the week", "weekday") else frame
+
+
 def resampled(frame: Any, step: str, notes: list[str] | None = None) -> Any:
     """Means over each step where it spans several rows. Otherwise straight lines between rows, except across gaps.
 
@@ -154,7 +164,8 @@ def resampled(frame: Any, step: str, notes: list[str] | None = None) -> Any:
     usual, size = np.median(np.diff(times)), np.median(np.diff(points))
     if size >= 2 * usual:
         end = grid[-1:] + (size if grid.dtype.kind in "iuf" else grid.freq)
-        return _means(frame, grid, np.append(points, _along(end, grid)), [] if notes is None else notes)
+        edges = np.append(points, _along(end, grid))
+        return _without_closed(_means(frame, grid, edges, [] if notes is None else notes))
     columns = []
     for values in frame.to_numpy().T:
         present = times[~np.isnan(values)]
@@ -165,4 +176,4 @@ def resampled(frame: Any, step: str, notes: list[str] | None = None) -> Any:
         before = (np.searchsorted(present, points, side="right") - 1).clip(0)
         line = np.interp(points, present, values[~np.isnan(values)], np.nan, np.nan)
         columns.append(np.where(present[after] - present[before] <= 3 * max(size, usual), line, np.nan))
-    return pd.DataFrame(np.column_stack(columns), grid, frame.columns)
+    return _without_closed(pd.DataFrame(np.column_stack(columns), grid, frame.columns))

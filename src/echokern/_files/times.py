@@ -150,10 +150,10 @@ def _parse_dates(cells: Cells, column: int, text: Any, date_format: str | None) 
     if not date_format and re.fullmatch(r"\d{4}[- ]?[qQ]\d", example):
         return pd.PeriodIndex(text.str.replace(" ", ""), freq="Q")
     forms, readings = [date_format] if date_format else _formats(example), {}
-    aware = bool(re.search(r"\d:\d", example) and re.search(OFFSET, example))
+    offset = re.search(OFFSET, example) if re.search(r"\d:\d", example) else None
     for form in dict.fromkeys(forms):
         with suppress(ValueError):
-            readings[form] = _in_format(text, form, aware)
+            readings[form] = _in_format(text, form, bool(offset))
     if not readings:
         failed = min((pd.to_datetime(text, format=form, utc=True, errors="coerce").isna() for form in forms), key=sum)
         line = failed.idxmax()
@@ -164,9 +164,12 @@ def _parse_dates(cells: Cells, column: int, text: Any, date_format: str | None) 
         raise cells.fault(
             text.index[0], column, f"in dates such as {example!r}, the day or the month may be first. Give {options}."
         )
-    if aware:
-        local = text.str.replace(OFFSET, "", regex=True)
-        wall = _in_format(local, form.removesuffix("%z").rstrip(), aware=False)
+    if offset:
+        if text.str.endswith(offset[0]).all():  # one offset spares a second reading
+            wall = dates.tz_convert(pd.to_datetime(example, format=form).tzinfo).tz_localize(None)
+        else:
+            local = text.str.replace(OFFSET, "", regex=True)
+            wall = _in_format(local, form.removesuffix("%z").rstrip(), aware=False)
         if len(dates) > 1 and abs(np.diff(dates.tz_localize(None))).min() > np.timedelta64(22, "h"):
             dates = wall  # daily rows keep to the local clock, whatever its offset
         else:
