@@ -91,4 +91,4 @@ def find_slots(days: NDArray[Any]) -> tuple[list[Slot], int] | None:
     faults = np.ptp(numbers) + 1 - len(days) + left.sum()
     if (even == gaps.min() or even % 7 == 0) and gaps.sum() // even + 1 - len(days) < 4 * faults + 6:
         return None
-    return slots, step
+    return sorted(slots, key=lambda slot: _days(slot, months[:1])[0]), step
