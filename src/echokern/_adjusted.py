@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -15,8 +17,14 @@ from ._maths.logarithm import Logarithm
 from ._maths.profile import Profile
 from ._maths.smoothing import Smoother, fit_smoother
 from ._schema import Given
+from ._clock import Clock
+from ._devices import get_device
+from ._nonnegative import is_intermittent
+from ._seasons import calendar_seasons
 
 Restore = Callable[[NDArray[Any] | None], NDArray[Any]]
+_CLEARLY = 0.99
+_BYTES_PER_VALUE = 80  # of a forecast, with all that is held while it is restored
 
 
 class Adjusted(BaseForecaster):
@@ -37,7 +45,7 @@ class Adjusted(BaseForecaster):
     forecaster
         Any echokern forecaster, or None. Beside `X`, it reads the phase of each season.
     log
-        Whether to take the logarithm of the columns that are never negative. Zeros are fine.
+        Whether to take the logarithm of the columns that are never negative, or that for each column. Zeros are fine.
     seasons
         Their lengths in rows, such as `[24, 168]` or `[365.25]`. One that the series does not cover 1.25 times gets no
         profile.
@@ -48,11 +56,15 @@ class Adjusted(BaseForecaster):
         The share of the series' least-squares slope that is continued.
     damping
         The factor by which the moving slope fades at each step.
+    missing, nonnegative
+        As for `Forecaster`.
 
     Attributes
     ----------
     forecaster_
         The fitted `forecaster`, or None.
+    local_clock_
+        Whether the seasons follow the local clock across its changes. They do unless the data shows otherwise.
 
     Examples
     --------
@@ -66,7 +78,7 @@ class Adjusted(BaseForecaster):
     log_: Logarithm
     profile_: Profile
     smoother_: Smoother
-    floor_: NDArray[Any]  # which columns rest on zero
+    local_clock_: bool
     states_: NDArray[Any] | None  # the smoother's, at the origin
     position_: int  # in the seasons, of the row after the origin
     anchor_: int  # the same of the schema's clock
@@ -75,13 +87,15 @@ class Adjusted(BaseForecaster):
         self,
         forecaster: BaseForecaster | None = None,
         *,
-        log: bool = False,
+        log: bool | Sequence[bool] = False,
         seasons: Sequence[float] = (),
         level_rate: float | str = "auto",
         slope_rate: float | str = 0.0,
         season_rate: float | str = 0.0,
         drift: float = 0.0,
         damping: float = 0.95,
+        missing: Any = "auto",
+        nonnegative: bool | str = "auto",
     ) -> None:
         self.forecaster = forecaster
         self.log = log
@@ -91,29 +105,61 @@ class Adjusted(BaseForecaster):
         self.season_rate = season_rate
         self.drift = drift
         self.damping = damping
+        self.missing = missing
+        self.nonnegative = nonnegative
 
     def _fitted(self, given: Given) -> Self:
         if not isinstance(self.forecaster, BaseForecaster | None):
             raise ValueError(f"forecaster must be one such as ek.Forecaster(), or None, not {self.forecaster!r}.")
-        periods, model = settings.seasons(self.seasons), self._begun(given)
+        periods = settings.seasons(self.seasons, given.n_rows)
+        model = self._begun(given)
         named = {name: getattr(self, name) for name in ("level_rate", "slope_rate", "season_rate")}
         rates = tuple(None if rate == "auto" else settings.number(name, rate, most=1) for name, rate in named.items())
         drift, damping = settings.number("drift", self.drift), settings.number("damping", self.damping, most=1)
         values = given.values.astype(float, copy=False)
-        model.log_ = Logarithm.of(values, bool(self.log))
-        model.floor_ = ((values == 0).sum(0) > 2) & ~(values < 0).any(0)
+        if np.shape(self.log) not in ((), (values.shape[1],)):
+            raise ValueError(f"log must be True, False, or one of those for each column, not {self.log!r}.")
+        model.log_ = Logarithm.of(values, np.asarray(self.log, bool))
         series = given.split(model.log_.apply(values))
         firsts = given.places or given.firsts(model.schema_) or [0]
         if len(firsts) < len(series):
-            firsts = Profile.of([max(series, key=len)], [0], periods).locate(series)
-        model.profile_, model.anchor_ = Profile.of(series, firsts, periods), firsts[0] + len(series[0]) - 1
-        level = [
-            each - model.profile_.at(first + np.arange(len(each))) for each, first in zip(series, firsts, strict=True)
-        ]
-        model.smoother_ = fit_smoother(level, rates, drift, damping, [int(each) for each in periods if not each % 1])
+            longest = max(series, key=len)
+            firsts = Profile.of([longest], [np.arange(len(longest))], periods).locate(series)
+        model.anchor_ = firsts[0] + len(series[0]) - 1
+        model._fit_profile(given, series, firsts, periods)
+        level = given.split(model._deseasoned(given, firsts)[0])
+        cycles = [int(each) for each in periods if not each % 1]
+        shifts = given.split(model._row_shifts(given))
+        model.smoother_ = fit_smoother(level, shifts, rates, drift, damping, cycles, is_intermittent(values))
         left = model._take_in(given, firsts, model.smoother_.rest(len(series)), len(series) == 1)
         model.forecaster_ = self.forecaster and clone(self.forecaster)._fitted(left)
         return model
+
+    def _fit_profile(self, given: Given, series: list[NDArray[Any]], firsts: list[int], periods: list[float]) -> None:
+        """People keep to the local clock and the sun does not, so across a clock change both are tried."""
+        clock = self.schema_.clock
+        self.local_clock_ = bool(clock and clock.unit == "time" and set(periods) & set(calendar_seasons(clock)[:2]))
+        counted = np.repeat(firsts, given.series.lengths) + given.series.positions
+        local = counted + self._row_shifts(given)
+        self.profile_ = Profile.of(series, given.split(local), periods)
+        if np.ptp(local - counted):
+            values = np.concatenate(series)
+            by_rows = Profile.of(series, given.split(counted), periods)
+            if _roughness(values - by_rows.at(counted)) < _CLEARLY * _roughness(values - self.profile_.at(local)):
+                self.profile_ = by_rows
+                self.local_clock_ = False
+
+    def _shifts(self, clock: Clock | None, first: int, count: int) -> NDArray[Any]:
+        """By how many rows the local clock is ahead at `count` positions of `clock`, from `first` on."""
+        if self.local_clock_ and clock and self.schema_.clock:
+            return self.schema_.clock.local_shifts(clock, first, count)
+        return np.zeros(count, np.int64)
+
+    def _row_shifts(self, given: Given) -> NDArray[Any]:
+        lengths = given.series.lengths.tolist()
+        if not self.local_clock_ or len(given.clocks) < len(lengths):
+            return np.zeros(given.n_rows, np.int64)
+        return np.concatenate([self._shifts(clock, 1 - n, n) for clock, n in zip(given.clocks, lengths, strict=True)])
 
     def _firsts(self, given: Given) -> list[int]:
         """The position in the seasons of each series' first row."""
@@ -125,7 +171,7 @@ class Adjusted(BaseForecaster):
 
     def _deseasoned(self, given: Given, firsts: list[int]) -> tuple[NDArray[Any], NDArray[Any]]:
         """The rows as the smoother reads them, and the known inputs of what is left."""
-        positions = np.repeat(firsts, given.series.lengths) + given.series.positions
+        positions = np.repeat(firsts, given.series.lengths) + given.series.positions + self._row_shifts(given)
         values = self.log_.apply(given.values.astype(float, copy=False)) - self.profile_.at(positions)
         return values, self._with_phases(to_host(given.known), positions)
 
@@ -135,7 +181,8 @@ class Adjusted(BaseForecaster):
     def _read(self, given: Given, firsts: list[int], states: NDArray[Any]) -> tuple[Given, NDArray[Any]]:
         """What is left of the series, and the states after them."""
         values, known = self._deseasoned(given, firsts)
-        runs = [self.smoother_.run(each[None], states[i : i + 1]) for i, each in enumerate(given.split(values))]
+        pairs = zip(given.split(values), given.split(self._row_shifts(given)), strict=True)
+        runs = [self.smoother_.run(each[None], states[i : i + 1], shifts[None]) for i, (each, shifts) in enumerate(pairs)]
         errors, ends = np.concatenate([run[0][0] for run in runs]), np.concatenate([run[1] for run in runs])
         return given.derived(errors, known), ends
 
@@ -154,50 +201,71 @@ class Adjusted(BaseForecaster):
         self.states_, self.position_ = ends if as_origin else None, firsts[0] + given.n_rows
         return left
 
-    def _restored(self, errors: NDArray[Any] | None, states: NDArray[Any], positions: NDArray[Any]) -> NDArray[Any]:
+    def _restored(
+        self, errors: NDArray[Any] | None, states: NDArray[Any], positions: NDArray[Any], shifts: NDArray[Any], floors: Any
+    ) -> NDArray[Any]:
         errors = np.zeros((*positions.shape, states.shape[1])) if errors is None else errors
-        values = self.log_.undo(self.smoother_.run(errors, states, restore=True)[0] + self.profile_.at(positions))
-        return np.where(self.floor_, np.maximum(values, 0), values) if self.floor_.any() else values
+        smoothed, _ = self.smoother_.run(errors, states, shifts, restore=True)
+        values = self.log_.undo(smoothed + self.profile_.at(positions + shifts))
+        return np.where(floors, np.maximum(values, 0), values) if floors.any() else values
 
     def _passed(self, given: Given) -> Self:
         assert self.states_ is not None
         model = self._moved(given)
-        left = model._take_in(given, [self.position_], self.states_, True)
+        left = model._take_in(given._replace(clocks=[model.layout_.clock]), [self.position_], self.states_, True)
         model.forecaster_ = self.forecaster_ and self.forecaster_._passed(left)
+        return model
+
+    def _rewound(self, given: Given) -> Self:
+        model = self._moved_back(given)
+        left = model._take_in(given, self._firsts(given._replace(places=given.places or [0])), self.smoother_.rest(1), True)
+        model.forecaster_ = self.forecaster_ and self.forecaster_._rewound(left)
         return model
 
     def _taught(self, given: Given) -> Self:
         model = self._moved(given)
         if self.states_ is not None and given.layout.single:
-            left = model._take_in(given, [self.position_], self.states_, True)
+            left = model._take_in(given._replace(clocks=[model.layout_.clock]), [self.position_], self.states_, True)
         else:
             left = model._take_in(given, self._firsts(given), self.smoother_.rest(len(given.series.lengths)), False)
         model.forecaster_ = self.forecaster_ and self.forecaster_._taught(left)
         return model
 
     def _ahead(self, horizon: int, known: Array, history: Given | None) -> Array:
+        n_starts, n_steps, _ = known.shape
+        size = _BYTES_PER_VALUE * n_starts * n_steps * (self.schema_.width + len(self.profile_.periods))
+        get_device("cpu").require(size, f"A forecast of {horizon:,} steps", "Use a shorter horizon or fewer histories.")
         left, states, nexts = None, self.states_, np.array([self.position_])
+        clocks = [self.layout_.clock]
         if history is not None:
             firsts = self._firsts(history)
             left, states = self._read(history, firsts, self.smoother_.rest(len(firsts)))
             nexts = history.series.lengths + firsts
+            clocks = history.clocks
         assert states is not None
-        positions = nexts[:, None] + np.arange(known.shape[1])
-        known = self._with_phases(to_host(known), positions)
+        positions = nexts[:, None] + np.arange(n_steps)
+        shifts = np.broadcast_to([self._shifts(clock, 1, n_steps) for clock in clocks], positions.shape)
+        known = self._with_phases(to_host(known), positions + shifts)
         errors = self.forecaster_ and to_host(self.forecaster_._ahead(horizon, known, left))
         layout = self.layout_ if history is None else history.layout
-        return self._restored(errors, states, positions[:, :horizon]).astype(layout.dtype, copy=False)
+        floors = self._floors_after(history)
+        forecasts = self._restored(errors, states, positions[:, :horizon], shifts[:, :horizon], floors)
+        return forecasts.astype(layout.dtype, copy=False)
 
     def _around(self, given: Given, cuts: NDArray[Any], horizon: int) -> tuple[Given, Restore]:
         """What is left of one series, and the function that restores forecasts of it from these cuts."""
         firsts, parts, states = self._firsts(given), [], [self.smoother_.rest(1)]
+        get_device("cpu").require(3 * len(cuts) * states[0].nbytes, "Scoring these seasons", "Use shorter seasons.")
         values, known = self._deseasoned(given, firsts)
-        for segment in np.split(values, cuts):
-            errors, state = self.smoother_.run(segment[None], states[-1])
+        shifts = self._shifts(given.clock, 1 - given.n_rows, given.n_rows + horizon)
+        for begin, end in pairwise([0, *cuts.tolist(), given.n_rows]):
+            errors, state = self.smoother_.run(values[None, begin:end], states[-1], shifts[None, begin:end])
             parts.append(errors[0])
             states.append(state)
-        at_cuts, positions = np.concatenate(states[1:-1]), firsts[0] + cuts[:, None] + np.arange(horizon)
-        return given.derived(np.concatenate(parts), known), lambda errors: self._restored(errors, at_cuts, positions)
+        at_cuts = np.concatenate(states[1:-1])
+        rows = cuts[:, None] + np.arange(horizon)
+        restore = partial(self._restored, states=at_cuts, positions=firsts[0] + rows, shifts=shifts[rows], floors=self.floor_)
+        return given.derived(np.concatenate(parts), known), restore
 
     def _along(self, given: Given, cuts: NDArray[Any], horizon: int) -> NDArray[Any]:
         left, restore = self._around(given, cuts, horizon)
@@ -208,10 +276,6 @@ class Adjusted(BaseForecaster):
         return [self.forecaster_] if self.forecaster_ else []
 
     @property
-    def _floor(self) -> Any:
-        return self.floor_
-
-    @property
     def _has_origin(self) -> bool:
         return self.states_ is not None
 
@@ -220,3 +284,8 @@ class Adjusted(BaseForecaster):
         """How many rows of a history warm the state up: two time constants of the level, or two moving seasons."""
         rate = self.smoother_.rates[:, 0].min()
         return int(max(super().washout_, min(2 / rate, 100) if rate else 0, 2 * self.smoother_.periods.max(initial=0)))
+
+
+def _roughness(values: NDArray[Any]) -> float:
+    """The geometric mean, over the columns, of the size of the changes from row to row."""
+    return float(np.exp(np.log(np.nansum(abs(np.diff(values, axis=0)), axis=0) + np.finfo(float).tiny).mean()))

@@ -16,6 +16,9 @@ from ._base import BaseForecaster, read_training
 from ._devices import get_device
 from ._devices.base import to_host
 from ._holdout import FEWEST_ROWS, held_out_calibration
+from ._codes import parse_missing
+from ._intake import continued, screened_for_fit
+from ._screen import without_codes
 from ._maths.gaps import bridged
 from ._maths.intervals import MOST_COVERAGE
 from ._maths.origins import rows_ahead
@@ -88,15 +91,18 @@ def _cuts(n_rows: int, horizon: int, n_origins: int, step: int | None) -> NDArra
 def _first_fit(model: BaseForecaster, past: Given, horizon: int, calibrated: bool) -> BaseForecaster:
     model = clone(model)
     if isinstance(model, AutoForecaster):
-        auto = model.set_params(horizon=model.horizon or horizon)._fitted(past)
-        if calibrated and auto.calibrated_horizon_ < horizon:
-            auto._calibrate_further(past, horizon)
+        auto = model.set_params(horizon=model.horizon or horizon)._fit(past)[0]
+        if calibrated and auto.calibration_ and auto.calibrated_horizon_ < horizon:
+            from ._auto.assembly import calibrated_further
+
+            read, _ = screened_for_fit(auto, past)
+            auto.calibration_ = calibrated_further(auto.calibration_, auto.best_estimator_, read, horizon)
         return auto
-    fitted = model._fitted(past)
+    fitted, _ = model._fit(past)
     fitted._check_horizon(horizon)
     if calibrated:
         with suppress(NothingToLearnError):  # too few rows: the result shows no coverage
-            fitted.calibration_ = held_out_calibration(model, past, horizon)
+            fitted.calibration_ = held_out_calibration(model, screened_for_fit(model, past)[0], horizon)
     return fitted
 
 
@@ -104,7 +110,7 @@ def _refit(fitted: BaseForecaster, past: Given) -> BaseForecaster:
     """With the same settings and calibration."""
     if isinstance(fitted, AutoForecaster):
         return fitted._without_search(past)
-    again = clone(fitted)._fitted(past)
+    again, _ = clone(fitted)._fit(past)
     again.calibration_ = fitted.calibration_
     return again
 
@@ -175,34 +181,36 @@ def backtest(
         raise ValueError(f"model must be a forecaster such as ek.AutoForecaster(), not {model!r}.")
     horizon, refit = settings.whole("horizon", horizon), settings.choice("refit", refit, ("model", "search", "none"))
     coverage = coverage and settings.number("coverage", coverage, positive=True, most=MOST_COVERAGE)
-    if not (given := read_training(y, X, model._grid)).layout.single:
+    if not (given := read_training(y, X, model)).layout.single:
         raise ValueError("A backtest takes one series. Call it for each.")
     given, cuts = given._replace(places=[0]), _cuts(given.n_rows, horizon, settings.whole("n_origins", n_origins), step)
-    known, first = bridged(get_device("cpu"), to_host(given.known), given.series.lengths), given.part(0, cuts[0])
-    truth = rows_ahead(given.values, cuts, horizon)
+    measured = without_codes(given, parse_missing(model.missing))
+    known = bridged(get_device("cpu"), to_host(measured.known), given.series.lengths)
+    first = measured.part(0, cuts[0])
+    truth = rows_ahead(measured.values, cuts, horizon)
     forecasts, bounds = np.empty(truth.shape), np.full((2, *truth.shape), np.nan)
 
-    fitted = _first_fit(model, first, horizon, bool(coverage))
+    fitted = _first_fit(model, given.part(0, cuts[0]), horizon, bool(coverage))
     with progress(getattr(model, "verbose", True) and refit != "search") as report:
         for number, cut in enumerate(cuts.tolist()):
             report(number / len(cuts), f"Origin {number + 1} of {len(cuts)}")
             if number and refit == "none":
-                fitted = fitted._passed(given.part(cuts[number - 1], cut))
+                fitted, _ = continued(fitted, given.part(cuts[number - 1], cut), 0, learn=False)
             elif number and refit == "search":
                 fitted = _first_fit(model, given.part(0, cut), horizon, bool(coverage))
             elif number:
                 fitted = _refit(fitted, given.part(0, cut))
             ahead = np.minimum(cut + np.arange(fitted._leads or horizon), given.n_rows - 1)
-            forecasts[number] = to_host(fitted._ahead(horizon, known[None, ahead], None))[0]
-            if coverage and fitted.calibration_:
-                reach = fitted.calibrated_horizon_
-                bounds[:, number, None, :reach] = fitted._bounds(forecasts[number, None, :reach], coverage)
+            forecast, *interval = fitted._predict(horizon, known[None, ahead], None, fitted.calibration_ and coverage)
+            forecasts[number] = to_host(forecast)[0]
+            if interval:
+                bounds[:, number, None, : fitted.calibrated_horizon_] = interval
 
-    seasons = settings.seasons(season) if season else getattr(fitted, "seasons_", None) or find_seasons(first)
+    seasons = settings.seasons(season, given.n_rows) if season else getattr(fitted, "seasons_", None) or find_seasons(first)
     seasons = _best_season(first, seasons)
     naive = naive_forecasters(seasons)[1:]
-    others = {name: each._fitted(first)._along(given, cuts, horizon) for name, each in naive}
-    scale = float(np.hypot.reduce(mean_and_spread(given.values)[1])) or 1.0
+    others = {name: each._fitted(first)._along(measured, cuts, horizon) for name, each in naive}
+    scale = float(np.hypot.reduce(mean_and_spread(measured.values)[1])) or 1.0
     clock = given.layout.clock
     origins = (
         clock.labels(cuts[0] + 1 - given.n_rows, cuts[-1] - cuts[0] + 1)[cuts - cuts[0]] if clock else pd.Index(cuts)

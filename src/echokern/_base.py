@@ -1,22 +1,28 @@
-"""What every forecaster offers its users. Each kind supplies five operations on validated series."""
+"""What every forecaster offers its users."""
 
 import copy
 import warnings
-from abc import ABC, abstractmethod
+from threading import RLock
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
 
+from . import _intake as intake
 from . import _settings as settings
+from ._codes import parse_missing
+from ._core import ForecasterCore
 from ._devices import get_device
 from ._devices.base import Array, to_host
+from ._intake import Notes
+from ._journal import CORRECTABLE_ROWS
+from ._labelled import AlreadyReadError
+from ._levels import Levels
 from ._maths.feature_map import DivergenceError
 from ._maths.intervals import MOST_COVERAGE, Calibration, origins_to_measure
 from ._maths.origins import rows_ahead, spread_cuts
-from ._saveable import Saveable
-from ._schema import Given, Layout, Schema, read_given
+from ._schema import Given, Layout, read_given
 from ._series import (
     NothingToLearnError,
     is_list_of_series,
@@ -27,118 +33,110 @@ from ._series import (
 )
 
 _SCORE_HORIZON, _SCORE_ORIGINS, _WORST_ERROR = 20, 32, 1e3
+_WIDE, _MOST_COLUMNS_PER_ROW = 2000, 100
+# Kept beside the models, because a lock inside one could not be copied or pickled.
+_LOCKS: WeakKeyDictionary[ForecasterCore, RLock] = WeakKeyDictionary()
 
 
-def read_training(y: ArrayLike, X: ArrayLike | None, grid: tuple[int, ...] | None = None) -> Given:
-    given = read_given(y, X, ("y", "X"), None, grid=grid)
+def read_training(y: ArrayLike, X: ArrayLike | None, model: ForecasterCore | None = None) -> Given:
+    given = read_given(y, X, ("y", "X"), None, grid=model and model._grid)
     refuse_channels_as_series(given.series, "y")
     refuse_transposed(given.series, "y")
+    n_rows, width = given.series.values.shape
+    if width > max(_WIDE, _MOST_COLUMNS_PER_ROW * n_rows) and not (model and model._is_local):
+        raise ValueError(
+            f"y has {n_rows:,} rows and {width:,} columns, and the limit is {_MOST_COLUMNS_PER_ROW} columns for each "
+            f"row. Time runs along the first axis: if these are {n_rows} channels, transpose them. For a field so "
+            "wide, use LocalForecaster."
+        )
     return given
 
 
-class BaseForecaster(Saveable, BaseEstimator, ABC):
-    _fitted_mark = "schema_"
-    schema_: Schema
-    layout_: Layout
-    calibration_: Calibration | None
+def require_room(horizon: int, n_values: int) -> None:
+    """Refuse a forecast of `n_values` at each step that is too long, before any work is done for it."""
+    advice = "Use a shorter horizon or fewer histories."
+    get_device("cpu").require(24 * horizon * n_values, f"A forecast of {horizon:,} steps", advice)
+    settings.horizon(horizon)
 
-    # The first three return a changed copy, so that a failure leaves the model as it was.
 
-    @abstractmethod
-    def _fitted(self, given: Given) -> Self: ...
+def _warn(notes: Notes, stacklevel: int = 3) -> None:
+    if notes.gaps:
+        warnings.warn(notes.gaps, stacklevel=stacklevel)
 
-    @abstractmethod
-    def _passed(self, given: Given) -> Self:
-        """With its origin after these rows."""
 
-    @abstractmethod
-    def _taught(self, given: Given) -> Self:
-        """Having learned from these rows too. One series continues the model's own, if it has an origin."""
-
-    @abstractmethod
-    def _ahead(self, horizon: int, known: Array, history: Given | None) -> Array:
-        """Forecasts, (n, horizon, d), that are NaN from where they blow up."""
-
-    @abstractmethod
-    def _along(self, given: Given, cuts: NDArray[Any], horizon: int) -> NDArray[Any]:
-        """The same from the first `cuts[i]` rows of one series. No later row of y may reach forecast i."""
-
-    @property
-    def _parts(self) -> list["BaseForecaster"]:
-        """The fitted forecasters inside this one."""
-        return []
-
-    @property
-    def _grid(self) -> tuple[int, ...] | None:
-        """The shape that one row may have."""
-        return None
-
-    @property
-    def _has_origin(self) -> bool:
-        return all(part._has_origin for part in self._parts)
-
-    @property
-    def _can_learn(self) -> bool:
-        return all(part._can_learn for part in self._parts)
-
-    @property
-    def _floor(self) -> Any:
-        """Which columns are known to rest on zero."""
-        return np.any([np.broadcast_to(part._floor, self.schema_.width) for part in self._parts], 0)
-
-    @property
-    def _min_history(self) -> int:
-        return max((part._min_history for part in self._parts), default=0)
-
-    @property
-    def _leads(self) -> int | None:
-        """The horizon of a direct strategy."""
-        return max((part._leads or 0 for part in self._parts), default=0) or None
-
-    @property
-    def washout_(self) -> int:
-        """How many rows of a history warm the state up."""
-        return max((part.washout_ for part in self._parts), default=0)
-
-    def _begun(self, given: Given, schema: Schema | None = None) -> Self:
-        model = copy.copy(self)
-        model.schema_, model.layout_, model.calibration_ = schema or Schema.of(given), given.layout, None
-        return model
-
-    def _moved(self, given: Given) -> Self:
-        model = copy.copy(self)
-        if self.layout_.clock and self._has_origin and given.layout.single:
-            model.layout_ = self.layout_.moved(len(given.series.values), given.clock)
-        return model
-
+class BaseForecaster(ForecasterCore):
     def _become(self, other: Self) -> Self:
         self.__dict__.update(other.__dict__)
         return self
 
+    @property
+    def _lock(self) -> RLock:
+        return _LOCKS.get(self) or _LOCKS.setdefault(self, RLock())
+
+    def _fit(self, given: Given) -> tuple[Self, Notes]:
+        """A copy that is fitted on the screened series."""
+        read, screened = intake.screened_for_fit(self, given)
+        model = intake.with_journal(self._fitted(read), given, read, screened)
+        return model, Notes(screened.gap_note(given), screened.level_note(given))
+
     def fit(self, y: ArrayLike, X: ArrayLike | None = None) -> Self:
         """Fit on a series, (T,) or (T, d), or on several. `X` holds known inputs, row for row."""
-        return self._become(self._fitted(read_training(y, X, self._grid)))
+        with self._lock:
+            model, notes = self._fit(read_training(y, X, self))
+            _warn(notes)
+            return self._become(model)
 
-    def _read_next(self, y: Any, X: Any) -> Given:
-        self._require_fit()
+    def _read_next(self, y: Any, X: Any) -> tuple[Given, int]:
+        """Rows for `update` or `partial_fit`, and how many of them are at times that the model has read."""
         y, X = ([value] if np.isscalar(value) else value for value in (y, X))
         if is_list_of_series(y) and y[0].ndim == 1 and self.schema_.width > 1:
             y = np.stack(y)  # rows, since they cannot be series of this width
-        follows = self._has_origin and not is_list_of_series(y) and (self.layout_.clock or True)
-        given = read_given(y, X, ("y", "X"), self.schema_, follows)
+        clock = self.layout_.clock
+        follows = self._has_origin and not is_list_of_series(y)
+        try:
+            given = read_given(y, X, ("y", "X"), self.schema_, (clock or True) if follows else False)
+        except AlreadyReadError as error:
+            assert clock is not None
+            n_repeated = self._n_correctable
+            try:
+                return read_given(y, X, ("y", "X"), self.schema_, clock.at(clock.labels(-n_repeated, 1))), n_repeated
+            except AlreadyReadError:
+                raise ValueError(
+                    f"{error} Only its last {min(n_repeated, CORRECTABLE_ROWS)} rows can be given again, to correct "
+                    "them. For older ones, fit it again."
+                ) from None
         refuse_channels_as_series(given.series, "y")
-        return given
+        return given, 0
+
+    @property
+    def _n_correctable(self) -> int:
+        return self.journal_.n_read - self.journal_.first_correctable if self.journal_ else 0
+
+    def _take(self, y: Any, X: Any, learn: bool) -> Notes:
+        """Do the work of `update`, or with `learn` of `partial_fit`."""
+        with self._lock:
+            self._require_fit()
+            given, n_repeated = self._read_next(y, X)
+            if self._has_origin and given.layout.single:
+                model, notes = intake.continued(self, given, n_repeated, learn)
+            elif learn:
+                read, _, notes = intake.screened_from_rest(self, given)
+                model = self._taught(read)
+                model.journal_ = None
+            else:
+                raise ValueError("update continues one series, on a model fitted on one. Otherwise, use a history.")
+            _warn(notes, stacklevel=4)
+            self._become(model)
+            return notes
 
     def update(self, y: ArrayLike, X: ArrayLike | None = None) -> Self:
         """Move the forecast's origin past new rows, without learning from them.
 
-        The cost depends on the new rows alone. Labelled rows are placed by their index, so any that
-        were skipped count as gaps.
+        The cost depends on the new rows alone. Labelled rows are placed by their index: any that were
+        skipped count as gaps, and any of the last 200 that come again correct what was read.
         """
-        given = self._read_next(y, X)
-        if not (self._has_origin and given.layout.single):
-            raise ValueError("update continues one series, on a model fitted on one. Otherwise, use a history.")
-        return self._become(self._passed(given))
+        self._take(y, X, learn=False)
+        return self
 
     def partial_fit(self, y: ArrayLike, X: ArrayLike | None = None) -> Self:
         """Learn from new rows too, as one fit on all rows would with the first fit's scaling and settings.
@@ -146,14 +144,16 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
         One series continues the one that the model was fitted on, and moves its origin. Otherwise
         the series are new ones, and later forecasts need a history.
         """
-        if not hasattr(self, "schema_"):
-            return self.fit(y, X)
-        if not self._can_learn:
-            raise ValueError(
-                "This model was saved without what further learning needs. Fit it again and save it with "
-                "keep_learning=True, or use update, which moves its origin without learning."
-            )
-        return self._become(self._taught(self._read_next(y, X)))
+        with self._lock:
+            if not hasattr(self, "schema_"):
+                return self.fit(y, X)
+            if not self._can_learn:
+                raise ValueError(
+                    "This model was saved without what further learning needs. Fit it again and save it with "
+                    "keep_learning=True, or use update, which moves its origin without learning."
+                )
+            self._take(y, X, learn=True)
+        return self
 
     def _check_horizon(self, horizon: int) -> int:
         self._require_fit()
@@ -161,33 +161,68 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
             raise ValueError(f"This direct model has {self._leads} leads. Refit with horizon={horizon}.")
         return int(horizon)
 
-    def _forecasts(self, horizon: int, X: Any, history: Any, history_X: Any) -> tuple[Array, Layout]:
-        given, layout, clocks, n_starts = None, self.layout_, [self.layout_.clock], 1
+    def _read_history(self, history: Any, history_X: Any) -> Given | None:
         if history is not None:
             given = read_given(history, history_X, ("history", "history_X"), self.schema_)
             require_rows(given.series, "history", self._min_history + 1, "the delay line")
-            require_whole_rows(given.series, "history", self._min_history + 1)
-            layout, clocks, n_starts = given.layout, given.clocks, len(given.series.lengths)
-        elif history_X is not None:
+            return given
+        if history_X is not None:
             raise ValueError("history_X was given without a history.")
-        elif not self._has_origin:
+        if not self._has_origin:
             raise ValueError("This model has learned from several series, so forecast needs a history.")
+        return None
 
-        size = 24 * n_starts * horizon * (self.schema_.width + self.schema_.known_width)
-        get_device("cpu").require(size, f"A forecast of {horizon:,} steps", "Use a shorter horizon or fewer histories.")
-        forecasts = self._ahead(horizon, self.schema_.future(X, clocks, (n_starts, self._leads or horizon)), given)
+    def _future_inputs(self, horizon: int, X: Any, history: Given | None) -> NDArray[Any]:
+        clocks = [self.layout_.clock] if history is None else history.clocks
+        n_starts = 1 if history is None else len(history.series.lengths)
+        require_room(horizon, n_starts * (self.schema_.width + self.schema_.known_width))
+        known = self.schema_.future(X, clocks, (n_starts, self._leads or horizon))
+        if known.size:
+            intake.screen_of(self).refuse_codes(known.reshape(-1, known.shape[2]), self.schema_, parse_missing(self.missing))
+        return known
+
+    def _predict(
+        self, horizon: int, known: NDArray[Any], history: Given | None, coverage: float | None = None
+    ) -> list[Array]:
+        """Forecasts at the level that each series has reached, and with a `coverage` their lower and upper bounds."""
+        if history is None:
+            levels = [self.screen_.levels] if self.screen_ and self.screen_.levels else []
+            lengths = [self.journal_.n_read if self.journal_ else 0]
+        else:
+            history, levels, notes = intake.screened_from_rest(self, history)
+            _warn(notes, stacklevel=5)
+            lengths = history.series.lengths.tolist()
+            if not self._is_by_column:
+                require_whole_rows(history.series, "history", self._min_history + 1)
+        results = [self._ahead(horizon, known, history)]
+        if coverage:
+            assert self.calibration_
+            results += self.calibration_.bounds(to_host(results[0])[:, : self.calibrated_horizon_], coverage)
+        if any(each.levels for each in levels):
+            results = _at_levels(results, levels, lengths)
+        floors = self._floors_after(history)
+        return [_floored(each, floors) for each in results] if floors.any() else results
+
+    def _forecasts(
+        self, horizon: int, X: Any, history: Any, history_X: Any, coverage: float | None = None
+    ) -> tuple[list[Array], Layout]:
+        model = copy.copy(self)  # another thread may update the original meanwhile
+        given = model._read_history(history, history_X)
+        layout = model.layout_ if given is None else given.layout
+        results = model._predict(horizon, model._future_inputs(horizon, X, given), given, coverage)
+        forecasts = results[0]
         if (failed := np.flatnonzero(np.isnan(to_host(forecasts[:, -1, 0])))).size:
             step = int(np.isnan(to_host(forecasts[failed[0], :, 0])).argmax())
             advice = "A larger alpha, some noise or input_weight=0 usually steadies the loop."
             if layout.single:
                 raise DivergenceError(f"The forecast blew up at step {step}. {advice}")
             warnings.warn(
-                f"{len(failed)} of {n_starts} forecasts blew up, and are NaN from there on "
+                f"{len(failed)} of {len(forecasts)} forecasts blew up, and are NaN from there on "
                 f"(history {failed[0]} at step {step}). {advice}",
                 RuntimeWarning,
                 stacklevel=3,
             )
-        return forecasts, layout
+        return results, layout
 
     def forecast(
         self,
@@ -205,8 +240,14 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
         A forecast that blows up raises `DivergenceError`. In a batch it is NaN from that step on,
         with one warning. The model is not changed.
         """
-        forecasts, layout = self._forecasts(self._check_horizon(horizon), X, history, history_X)
+        (forecasts,), layout = self._forecasts(self._check_horizon(horizon), X, history, history_X)
         return layout.restore(forecasts)
+
+    def _read_unseen(self, y: Any, X: Any) -> Given:
+        """Series to measure forecasts on."""
+        given, _, notes = intake.screened_from_rest(self, read_given(y, X, ("y", "X"), self.schema_))
+        _warn(notes, stacklevel=4)
+        return given
 
     def _warm_up(self, length: int) -> int:
         """The rows of a series that come before the first origin in it."""
@@ -218,7 +259,8 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
         `y` is one series or several that the model has not learned from. Each starts from rest, so its
         first `washout_` rows only warm the state up. The longer it is, the truer the intervals.
         """
-        horizon, given = self._check_horizon(horizon), read_given(y, X, ("y", "X"), self.schema_)
+        horizon = self._check_horizon(horizon)
+        given = self._read_unseen(y, X)
         refuse_channels_as_series(given.series, "y")
         parts = given.each()[: (count := origins_to_measure(horizon, self.schema_.width))]
         plan = [(part, first) for part in parts if (first := self._warm_up(part.n_rows)) < part.n_rows]
@@ -258,14 +300,8 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
         coverage = settings.number("coverage", coverage, positive=True, most=MOST_COVERAGE)
         if self.calibration_ is None or horizon > self.calibrated_horizon_:
             raise ValueError(self._calibration_advice(horizon))
-        forecasts, layout = self._forecasts(horizon, X, history, history_X)
-        lower, upper = self._bounds(to_host(forecasts), coverage)
+        (_, lower, upper), layout = self._forecasts(horizon, X, history, history_X, coverage)
         return layout.restore(lower.astype(layout.dtype)), layout.restore(upper.astype(layout.dtype))
-
-    def _bounds(self, forecasts: NDArray[Any], coverage: float) -> tuple[NDArray[Any], NDArray[Any]]:
-        assert self.calibration_
-        lower, upper = self.calibration_.bounds(forecasts, coverage)
-        return np.where(self._floor, np.maximum(lower, np.minimum(forecasts, 0)), lower), upper
 
     def _calibration_advice(self, horizon: int) -> str:
         state = f"is calibrated for {self.calibrated_horizon_} steps" if self.calibration_ else "is not calibrated"
@@ -280,7 +316,7 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
         """
         self._require_fit()
         relative, scale = [], self.schema_.scaling.scale
-        for part in read_given(y, X, ("y", "X"), self.schema_).each():
+        for part in self._read_unseen(y, X).each():
             first = self._warm_up(part.n_rows)
             horizon = self._leads or min(_SCORE_HORIZON, max(1, (part.n_rows - first) // 2))
             if first + horizon > part.n_rows:
@@ -309,3 +345,19 @@ class BaseForecaster(Saveable, BaseEstimator, ABC):
     @property
     def end_(self) -> Any:
         return self.layout_.clock and self.layout_.clock.origin[0]
+
+
+def _at_levels(results: list[Array], levels: list[Levels], lengths: list[int]) -> list[Array]:
+    """Forecasts and any bounds, moved to the present level of each series."""
+    gains, offsets = np.stack([each.present() for each in levels], axis=1)[:, :, None]
+    doubts = np.stack([each.doubts(length) for each, length in zip(levels, lengths, strict=True)])[:, None]
+    shifts = offsets, offsets - doubts, offsets + doubts
+    hosted = map(to_host, results)
+    return [(gains * each + shift).astype(each.dtype) for each, shift in zip(hosted, shifts, strict=False)]
+
+
+def _floored(values: Array, floors: NDArray[Any]) -> Array:
+    """`values` is overwritten."""
+    columns = np.flatnonzero(floors).tolist()
+    values[..., columns] = values[..., columns].clip(0, None)
+    return values

@@ -49,6 +49,21 @@ def indicators(categories: Categories) -> list[bool]:
     return [values is not None for values in categories for _ in values or [None]]
 
 
+def input_sources(categories: Categories | None, width: int) -> list[int]:
+    """For each of `width` encoded columns, the number of the input that it comes from."""
+    if not categories:
+        return list(range(width))
+    return [number for number, values in enumerate(categories) for _ in values or [None]]
+
+
+def encoded_columns(categories: Categories | None, inputs: list[int]) -> list[int]:
+    """The encoded columns that come from these inputs."""
+    if not categories:
+        return inputs
+    sources = input_sources(categories, 0)
+    return [column for number in inputs for column, source in enumerate(sources) if source == number]
+
+
 def encoded(X: Any, categories: Categories | None, what: str) -> Any:
     if X is None or categories is None:
         return X

@@ -88,7 +88,7 @@ def find_codes(column: NDArray[Any], stated: list[float] | None, reference: NDAr
     codes = []
     # A suspect that proves real widens the range that those beyond it are judged against.
     for suspect in sorted(suspects, key=lambda value: _distance(value, real)):
-        if suspect not in known and _stands_apart(suspect, column, real):
+        if suspect not in known and _stands_apart(suspect, column, real, known):
             codes.append(suspect)
         else:
             real = np.union1d(real, [suspect])
@@ -117,7 +117,7 @@ def _distance(value: float, real: NDArray[Any]) -> float:
     return float(max(real[0] - value, value - real[-1]))
 
 
-def _stands_apart(value: float, column: NDArray[Any], real: NDArray[Any]) -> bool:
+def _stands_apart(value: float, column: NDArray[Any], real: NDArray[Any], known: NDArray[Any]) -> bool:
     distance = _distance(value, real)
     span = real[-1] - real[0]
     size = max(abs(real[0]), abs(real[-1]))
@@ -129,11 +129,13 @@ def _stands_apart(value: float, column: NDArray[Any], real: NDArray[Any]) -> boo
         return True
     # Nearer than that, a code is told by how it is reached: a real extreme is approached, and a code is leapt to.
     rows = np.flatnonzero(column == value)
-    is_rare_by_chance = len(rows) >= 3 or _spelling(value).count("9") >= 3
+    if len(known) and len(column) - len(rows) < 2:
+        return bool(distance > 0.25 * span)
+    is_rare_by_chance = len(rows) >= 3 or _spelling(value).count("9") >= 3 or len(known) > 0
     neighbours = np.concatenate([column[rows[rows > 0] - 1], column[rows[rows < len(column) - 1] + 1]])
     leaps = abs(neighbours[neighbours != value] - value)
     outermost = real[-4:] if value > real[-1] else real[:4]
-    empty_band = distance > max(0.15 * span, 2 * np.ptp(outermost))
+    empty_band = distance > max(0.15 * span, 0 if len(known) else 2 * np.ptp(outermost))
     return bool(is_rare_by_chance and empty_band and len(leaps) and np.median(leaps) > distance + 0.2 * span)
 
 

@@ -1,6 +1,7 @@
 """The forecaster: a feature map, a readout, and the loop between them."""
 
 import copy
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -9,10 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
+from . import _intake as intake
 from . import _settings as settings
-from ._base import read_training
+from ._adjusted import Adjusted
+from ._base import BaseForecaster, read_training
+from ._ensemble import Ensemble
+from ._series import NothingToLearnError
+from ._tiers import Tier, find_tiers
 from ._devices import get_device
-from ._devices.base import LinearReadout
+from ._devices.base import Array, LinearReadout
 from ._learning import Archive, Learned, Recipe, learn
 from ._maths.predictor import Origin, Predictor
 from ._maths.training import Rows
@@ -64,6 +70,11 @@ class Forecaster(SteppingForecaster):
         Learn from one step in this many. The state still reads every row.
     solver
         "iterative" holds no square matrix. "auto" turns to it only where one would not fit in memory.
+    missing
+        The codes that stand for a missing value, such as `[-999]`, or "none". "auto" finds them, and takes lone values
+        far outside the rest for gaps too.
+    nonnegative
+        Whether the columns that have never been negative are kept at or above zero. "auto" judges each column.
     dtype
         The precision of the features. The ridge sums are always float64.
     random_state
@@ -84,6 +95,8 @@ class Forecaster(SteppingForecaster):
     solver_
         "cholesky", "qr", "dual cholesky", "dual qr", "streamed dual", "iterative", "kernel cholesky", "kernel eigh" or
         "readout".
+    tiers_
+        None, or where some columns are far sparser than others, an `Ensemble` with a model for each tier of them.
     residual_
         The iterative solver's relative residual, or None.
 
@@ -96,6 +109,7 @@ class Forecaster(SteppingForecaster):
     """
 
     readout_: LinearReadout | RegressorReadout
+    tiers_: Ensemble | None
 
     def __init__(
         self,
@@ -113,6 +127,8 @@ class Forecaster(SteppingForecaster):
         stride: int = 1,
         solver: str = "auto",
         dtype: Any = "float64",
+        missing: Any = "auto",
+        nonnegative: bool | str = "auto",
         random_state: int | None = 0,
         device: str = "cpu",
     ) -> None:
@@ -129,6 +145,8 @@ class Forecaster(SteppingForecaster):
         self.stride = stride
         self.solver = solver
         self.dtype = dtype
+        self.missing = missing
+        self.nonnegative = nonnegative
         self.random_state = random_state
         self.device = device
 
@@ -137,18 +155,72 @@ class Forecaster(SteppingForecaster):
         alphas = [settings.number("alpha", alpha) for alpha in alphas]
         if not alphas or (len(alphas) > 1 and self.readout is not None):
             raise ValueError("alphas needs at least one value, and only one if a readout replaces ridge.")
-        return self._path(read_training(y, X), alphas)
+        given = read_training(y, X)
+        read, screened = intake.screened_for_fit(self, given)
+        if note := screened.gap_note(given):
+            warnings.warn(note, stacklevel=2)
+        return [intake.with_journal(model, given, read, screened) for model in self._path(read, alphas)]
 
     def _fitted(self, given: Given) -> Self:
-        return self._fit(given, None if (alpha := settings.alpha(self.alpha)) is None else [alpha])[0]
+        tiers = [] if self.components else find_tiers(given)
+        return self._fitted_in_tiers(given, tiers) if len(tiers) > 1 else self._fitted_whole(given)
+
+    def _fitted_whole(self, given: Given) -> Self:
+        alpha = settings.alpha(self.alpha)
+        return self._fit_readouts(given, None if alpha is None else [alpha])[0]
+
+    def _fitted_in_tiers(self, given: Given, tiers: list[Tier]) -> Self:
+        """A step is learned from only if all its columns have values, so sparse columns get a model of their own."""
+        model = self._begun(given)
+        inputs = list(range(given.n_inputs))
+        members: list[BaseForecaster] = []
+        for tier in tiers:
+            rows = given.select(tier.read, inputs)
+            try:
+                members.append(clone(self)._fitted_whole(rows))
+            except NothingToLearnError:
+                if not members:
+                    raise
+                members.append(Adjusted()._fitted(rows))
+        weights = [np.isin(tier.read, tier.columns).astype(float).tolist() for tier in tiers]
+        settings_only = [clone(member) for member in members]
+        ensemble = Ensemble(settings_only, weights, columns=[tier.read for tier in tiers])._of(given, members)
+        return model._holding(ensemble)
+
+    def _holding(self, tiers: Ensemble) -> Self:
+        """A copy that forecasts with these models. Its own fitted attributes describe the first, of the full columns."""
+        model = copy.copy(self)
+        vars(model).update({name: value for name, value in vars(tiers.forecasters_[0]).items() if name.endswith("_")})
+        model.schema_ = tiers.schema_
+        model.layout_ = tiers.layout_
+        model.floor_ = tiers.floor_
+        model.calibration_ = self.calibration_
+        model.tiers_ = tiers
+        return model
+
+    def _passed(self, given: Given) -> Self:
+        return self._holding(self.tiers_._passed(given)) if self.tiers_ else super()._passed(given)
+
+    def _rewound(self, given: Given) -> Self:
+        return self._holding(self.tiers_._rewound(given)) if self.tiers_ else super()._rewound(given)
+
+    def _ahead(self, horizon: int, known: Array, history: Given | None) -> Array:
+        return (self.tiers_ or super())._ahead(horizon, known, history)
+
+    def _along(self, given: Given, cuts: NDArray[Any], horizon: int) -> NDArray[Any]:
+        return (self.tiers_ or super())._along(given, cuts, horizon)
+
+    @property
+    def _parts(self) -> list[BaseForecaster]:
+        return [self.tiers_] if self.tiers_ else []
 
     def _path(self, given: Given, alphas: Sequence[float]) -> list[Self]:
-        path = self._fit(given, alphas)
+        path = self._fit_readouts(given, alphas)
         for model in path:
             model.alpha, model.features = model.alpha_ or 0.0, clone(self.features, safe=False)
         return path
 
-    def _fit(self, given: Given, alphas: Sequence[float] | None) -> list[Self]:
+    def _fit_readouts(self, given: Given, alphas: Sequence[float] | None) -> list[Self]:
         features = learnable(Reservoir() if self.features is None else self.features)
         components = None if self.components is None else settings.whole("components", self.components)
         if (components or 0) > given.series.width:
@@ -164,6 +236,11 @@ class Forecaster(SteppingForecaster):
         for number, fitted in enumerate(path):
             fitted._adopt(learned, number, rows if len(rows.lengths) == 1 else None)
         return path
+
+    def _begun(self, given: Given, schema: Schema | None = None) -> Self:
+        model = super()._begun(given, schema)
+        model.tiers_ = None
+        return model
 
     def _recipe(self, shortest: int, spread: NDArray[Any]) -> Recipe:
         leads, iterative = None, settings.choice("solver", self.solver, ("auto", "iterative")) == "iterative"
@@ -184,6 +261,8 @@ class Forecaster(SteppingForecaster):
             self.origin_ = self._predictor.read(rows, start).on_host()
 
     def _taught(self, given: Given) -> Self:
+        if self.tiers_:
+            return self._holding(self.tiers_._taught(given))
         model, rows = self._moved(given), self._scaled(given)
         start, alphas = self.origin_ if given.layout.single else None, [self.alpha_ or 0.0]
         if not start:

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from ._base import BaseForecaster
-from ._devices.base import to_host
 from ._maths.intervals import Calibration, origins_to_measure
 from ._maths.origins import rows_ahead, spread_cuts
+from ._nonnegative import is_intermittent
 from ._scaling import mean_and_spread
 from ._schema import Given
 from ._series import NothingToLearnError
@@ -24,7 +24,7 @@ _LEAST_IN_A_BLOCK, _LEAST_GAIN = 40, 0.01
 
 def _where_all_columns_exist(given: Given) -> Given:
     """Each series from the first value of the column that starts last to the last of the one that stops first."""
-    spans, present = [], ~np.isnan(np.hstack([given.values, to_host(given.known)]))
+    spans, present = [], ~np.isnan(given.values)
     for number, rows in enumerate(given.split(present)):
         begin, end = int(rows.argmax(0).max()), len(rows) - int(rows[::-1].argmax(0).max())
         spans += [(number, begin, end)] * (end > begin + 1)
@@ -70,6 +70,9 @@ class Holdout:
     def sizes(self) -> list[int]:
         return [each.n_rows - begin for each, begin in zip(self.series, self.begins, strict=True)]
 
+    def select(self, columns: list[int], inputs: list[int]) -> "Holdout":
+        return Holdout(self.train.select(columns, inputs), [each.select(columns, inputs) for each in self.series], self.begins)
+
     def plan(self, count: int, ahead: int) -> list[tuple[Given, NDArray[Any]]]:
         """About `count` cuts in all, with `ahead` rows after each where a series has that many."""
         return [
@@ -100,12 +103,16 @@ class Judge:
 
     Half of it is from the mean over all origins. Half is the mean of the logarithms for single
     origins, or small blocks of them, so that the hardest stretch does not decide alone.
+
+    The absolute error is least at the median, which for intermittent demand is zero. So such columns
+    count their squared errors, which are least at the mean, and only over all origins.
     """
 
     plan: list[tuple[Given, NDArray[Any]]]
     leads: tuple[int, ...]  # the loss is averaged over the forecasts up to each of these
     spread: NDArray[Any]
     independent: float  # how many forecasts fit into the held-out rows without overlapping
+    squared: NDArray[Any]  # which columns count their squared errors
 
     @classmethod
     def of(cls, holdout: Holdout, horizon: int, count: int, also_short: bool) -> "Judge":
@@ -114,7 +121,8 @@ class Judge:
         # Short forecasts need more origins to tell models apart, and wide ones fewer.
         count = np.clip(15_000 * count // (horizon * len(spread)), count // 4, max(count, 8 * count // horizon))
         plan = holdout.plan(int(count), -(-horizon * 2 // 3))
-        return cls(plan, leads, np.where(spread > 0, spread, 1.0), sum(holdout.sizes) / np.mean(leads))
+        squared = is_intermittent(holdout.train.values[-100_000:])
+        return cls(plan, leads, np.where(spread > 0, spread, 1.0), sum(holdout.sizes) / np.mean(leads), squared)
 
     @property
     def horizon(self) -> int:
@@ -133,9 +141,29 @@ class Judge:
         """What a blow-up counts as, and 0 for a gap."""
         return _WORST * self.spread * ~np.isnan(self.truth)
 
-    def _sums(self, forecasts: NDArray[Any]) -> NDArray[Any]:
+    def forecasts_by(self, fitted: BaseForecaster, series: list[Given]) -> NDArray[Any]:
+        """From our origins, in held-out series that may have other columns than ours."""
+        pairs = zip(series, self.plan, strict=True)
+        return np.concatenate([fitted._along(each, cuts, self.horizon) for each, (_, cuts) in pairs])
+
+    def _sizes(self, forecasts: NDArray[Any]) -> NDArray[Any]:
+        """Of the errors, in the data's units."""
         errors = forecasts - self.truth
-        return (np.fmin(np.abs(errors, errors), self._caps, errors) @ (1 / self.spread)).cumsum(1)
+        np.fmin(np.abs(errors, errors), self._caps, errors)
+        if self.squared.any():
+            errors[..., self.squared] *= errors[..., self.squared] / self.spread[self.squared]
+        return errors
+
+    def _sums(self, forecasts: NDArray[Any]) -> NDArray[Any]:
+        return (self._sizes(forecasts) @ (1 / self.spread)).cumsum(1)
+
+    def errors(self, forecasts: NDArray[Any]) -> NDArray[Any]:
+        """The mean in each column."""
+        return self._sizes(forecasts).sum((0, 1)) / self.spread / np.maximum((self._caps > 0).sum((0, 1)), 1)
+
+    def first_error(self, forecasts: NDArray[Any]) -> float:
+        """The mean at the first step."""
+        return float(self._sums(forecasts)[:, 0].sum() / max(self._counts[:, 0].sum(), 1))
 
     def error(self, forecasts: NDArray[Any]) -> float:
         return float(self._sums(forecasts)[:, -1].sum() / max(self._counts[:, -1].sum(), 1))
@@ -143,7 +171,8 @@ class Judge:
     def beats(self, forecasts: NDArray[Any], others: NDArray[Any], margin: float) -> bool:
         """Whether the errors are smaller by `margin` standard errors, over the short leads or the long."""
         ours, theirs = (self._sums(each)[:, np.subtract(self.leads, 1)] for each in (forecasts, others))
-        floor = 0.05 * theirs.mean(0) + _BEST  # an origin with no error at all must not decide
+        # An origin with no error at all must not decide, and intermittent demand has many.
+        floor = (2.0 if self.squared.any() else 0.05) * theirs.mean(0) + _BEST
         gains = np.log((theirs + floor) / (ours + floor))
         counts = np.minimum(self.independent * np.mean(self.leads) / self.leads, len(ours))
         return bool((gains.mean(0) > _LEAST_GAIN + margin * gains.std(0) / counts**0.5).any())
@@ -152,6 +181,7 @@ class Judge:
         sums, terms = self._sums(forecasts), []
         for lead in self.leads:
             starts = np.arange(0, len(sums), -(-_LEAST_IN_A_BLOCK // (lead * len(self.spread))))
+            starts = starts[:1] if self.squared.any() else starts
             totals, counts = (np.add.reduceat(each[:, lead - 1], starts) for each in (sums, self._counts))
             if counts.any():
                 # A block with no error at all, as in a run of zeros, would outweigh all the others.

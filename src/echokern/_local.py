@@ -56,6 +56,8 @@ class LocalForecaster(SteppingForecaster):
         the training rows by the number of patches.
     alpha
         As for `Forecaster`, but "auto" goes down to 1e-7.
+    missing, nonnegative
+        As for `Forecaster`.
     washout, standardize, input_weight, noise, stride, dtype, random_state, device
         As for `Forecaster`.
 
@@ -72,6 +74,7 @@ class LocalForecaster(SteppingForecaster):
     True
     """
 
+    _is_local = True
     tiling_: Tiling
     readout_: LinearReadout  # with a first axis for the readouts
 
@@ -91,6 +94,8 @@ class LocalForecaster(SteppingForecaster):
         noise: float = 0.001,
         stride: int = 1,
         dtype: Any = "float64",
+        missing: Any = "auto",
+        nonnegative: bool | str = "auto",
         random_state: int | None = 0,
         device: str = "cpu",
     ) -> None:
@@ -107,6 +112,8 @@ class LocalForecaster(SteppingForecaster):
         self.noise = noise
         self.stride = stride
         self.dtype = dtype
+        self.missing = missing
+        self.nonnegative = nonnegative
         self.random_state = random_state
         self.device = device
 

@@ -22,6 +22,8 @@ from ._maths.training import TrainingSet, step_inputs
 from ._reservoir import Reservoir
 from ._scaling import Scaling, mean_and_spread
 from ._schema import Given, Schema, read_given
+from ._screen import without_codes
+from ._codes import parse_missing
 from ._transformer import Inputs, learnable
 
 Piece = tuple[Any, Any]  # some rows of one series, or some whole series; and their known inputs
@@ -35,11 +37,11 @@ class Census(NamedTuple):
     spread: NDArray[Any]
 
     @classmethod
-    def of(cls, piece: Piece, schema: Schema | None) -> "Census":
-        given = read_given(*piece, ("y", "X"), schema)
+    def of(cls, piece: Piece, schema: Schema | None, missing: Any) -> "Census":
+        given = without_codes(read_given(*piece, ("y", "X"), schema), parse_missing(missing))
         values = np.hstack([given.values, given.known])
         if has_gaps(values):
-            raise ValueError("A fit on a cluster cannot cross gaps. Split the series at them, or fill them.")
+            raise ValueError("A fit on a cluster cannot cross gaps or missing-value codes. Split the series at them, or fill them.")
         return cls(given.series.lengths, *mean_and_spread(values))
 
     @classmethod

@@ -10,6 +10,7 @@ from ._devices import get_device
 from ._devices.base import Array, Device
 
 _ROWS_FOR_AXES = 20_000
+_WIDEST_SQUARE = 1000
 
 
 def mean_and_spread(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -43,10 +44,16 @@ class Scaling:
         rows = rows[~np.isnan(rows).any(1)]
         if not len(rows):
             raise ValueError("components needs some rows without gaps.")
-        cpu, gram = get_device("cpu"), np.zeros((rows.shape[1],) * 2)
-        cpu.add_gram(gram, rows)
-        squares, axes = cpu.eigh(gram / len(rows))
-        axes *= np.sign(axes[abs(axes).argmax(0), np.arange(len(axes))])  # LAPACK's signs vary between machines
+        cpu = get_device("cpu")
+        if rows.shape[1] > max(len(rows), _WIDEST_SQUARE):  # the axes all lie in the span of the rows
+            span, triangle = cpu.qr(rows.T)
+            squares, turns = cpu.eigh(triangle @ triangle.T / len(rows))
+            axes = span @ turns
+        else:
+            gram = np.zeros((rows.shape[1],) * 2)
+            cpu.add_gram(gram, rows)
+            squares, axes = cpu.eigh(gram / len(rows))
+        axes *= np.sign(axes[abs(axes).argmax(0), np.arange(axes.shape[1])])  # LAPACK's signs vary between machines
         return np.maximum(squares[::-1], 0), axes[:, ::-1]
 
     def projected(self, values: NDArray[Any], count: int) -> "Scaling":

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ._categories import Categories, categories_of, encoded, indicators
+from ._categories import Categories, categories_of, encoded, encoded_columns, indicators, input_sources
 from ._clock import Clock
 from ._devices.base import Array, Device, as_tensor, is_tensor, to_host
 from ._labelled import by_name, names_of, on_grid, rows_at
@@ -63,6 +63,7 @@ class Given(NamedTuple):
     categories: Categories | None = None  # what `known` was encoded from
     places: list[int] | None = None  # of the series' first rows, if they were cut from one series
     grid: tuple[int, ...] | None = None
+    floors: NDArray[Any] | None = None  # which columns cannot be negative, once that is known
 
     @property
     def clock(self) -> Clock | None:
@@ -75,6 +76,60 @@ class Given(NamedTuple):
     @property
     def n_rows(self) -> int:
         return len(self.series.values)
+
+    @property
+    def table(self) -> NDArray[Any]:
+        """The columns of y, and then those of X."""
+        return np.concatenate([self.values, to_host(self.known)], axis=1) if self.known.shape[1] else self.values
+
+    def table_name(self, column: int) -> Any:
+        """The name of a column of the table, or its number."""
+        if column < self.series.width:
+            return self.names[column] if self.names and self.names[column] is not None else column
+        source = input_sources(self.categories, self.known.shape[1])[column - self.series.width]
+        return self.known_names[source] if self.known_names else f"X[{source}]"
+
+    def place(self, row: int) -> str:
+        """A row in words: by its time if it has one."""
+        clock = self.clock if self.layout.single else None
+        if clock is None or clock.origin.dtype.kind == "i":
+            return f"row {row if clock is None else clock.labels(row + 1 - self.n_rows, 1)[0]}"
+        return f"the row of {clock.labels(row + 1 - self.n_rows, 1).astype(str)[0]}"
+
+    def with_table(self, table: NDArray[Any]) -> "Given":
+        """With other values in the same rows."""
+        values = table[:, : self.series.width].astype(self.series.dtype, order="C")
+        return self._replace(series=replace(self.series, values=values), known=table[:, self.series.width :].copy())
+
+    def continuation(self, table: NDArray[Any], clock: Clock | None) -> "Given":
+        """Other rows of one series with these columns, whose last is at `clock`."""
+        width = self.series.width
+        series = Series(table[:, :width].astype(self.series.dtype), np.array([len(table)]), "one", self.series.flat, [])
+        return self._replace(series=series, known=table[:, width:].copy(), clocks=[clock])
+
+    def select(self, columns: list[int], inputs: list[int]) -> "Given":
+        """Some columns of y and some of X, by their numbers. X's are counted before categories are encoded."""
+        if columns == list(range(self.series.width)) and inputs == list(range(self.n_inputs)):
+            return self
+
+        def chosen(items: list[Any] | None, numbers: list[int]) -> list[Any] | None:
+            return [items[number] for number in numbers] if items and numbers else None
+
+        categories = chosen(self.categories, inputs)
+        return self._replace(
+            series=replace(self.series, values=self.values[:, columns], flat=False, items=[]),
+            known=to_host(self.known)[:, encoded_columns(self.categories, inputs)],
+            layout=replace(self.layout, flat=False, names=chosen(self.layout.names, columns), grid=None),
+            names=chosen(self.names, columns),
+            known_names=chosen(self.known_names, inputs),
+            categories=categories if any(categories or []) else None,
+            grid=None,
+            floors=None if self.floors is None else self.floors[columns],
+        )
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.categories) if self.categories else int(self.known.shape[1])
 
     def split(self, rows: NDArray[Any]) -> list[NDArray[Any]]:
         return np.split(rows, self.series.ends[:-1])

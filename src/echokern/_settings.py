@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 _LONGEST_SEASON = 1_000_000
+_ANY_SEASON, _SEASON_OVER_ROWS = 10_000, 10
+_LONGEST_HORIZON = 10_000_000
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
@@ -45,13 +47,25 @@ def washout(value: Any, shortest: int) -> int:
     return min(100, shortest // 10) if is_auto(value) else whole("washout", value, 0)
 
 
-def seasons(value: Any) -> list[float]:
+def horizon(value: Any) -> int:
+    if whole("horizon", value) > _LONGEST_HORIZON:
+        raise ValueError(f"A horizon can be up to {_LONGEST_HORIZON:,} steps, not {value:,}. Use a shorter horizon.")
+    return int(value)
+
+
+def seasons(value: Any, n_rows: int = _LONGEST_SEASON) -> list[float]:
+    """For a series of `n_rows`."""
     lengths = [value] if isinstance(value, Real) else value
     if isinstance(lengths, str) or not isinstance(lengths, Collection):
         raise ValueError(f"seasons must be a list of lengths in rows, such as [24, 168], not {value!r}.")
     for length in lengths:
         if not 2 <= number("Each season", length) <= _LONGEST_SEASON:
             raise ValueError(f"A season must last from 2 to {_LONGEST_SEASON:,} rows, not {length!r}.")
+        if length > max(_ANY_SEASON, _SEASON_OVER_ROWS * n_rows):
+            raise ValueError(
+                f"A season of {length:,.0f} rows is over {_SEASON_OVER_ROWS} times the series' {n_rows:,}. "
+                "Seasons are counted in rows, not in units of time."
+            )
     return sorted({float(length) for length in lengths})
 
 

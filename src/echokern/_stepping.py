@@ -19,6 +19,8 @@ from ._schema import Given
 from ._series import require_rows
 from ._transformer import SeriesTransformer
 
+_WASHOUTS_REMEMBERED = 10  # a state has forgotten what it read longer ago
+
 
 class SteppingForecaster(BaseForecaster):
     washout: int | str
@@ -59,6 +61,12 @@ class SteppingForecaster(BaseForecaster):
         model, rows = self._moved(given), self._scaled(given)
         model.origin_ = self._predictor.read(rows, self.origin_).on_host()
         model.memory_ = self.memory_ and self.memory_.passing(rows, self.recipe_)
+        return model
+
+    def _rewound(self, given: Given) -> Self:
+        model = self._moved_back(given)
+        remembered = given.part(max(0, given.n_rows - _WASHOUTS_REMEMBERED * max(self.washout_, 100)), given.n_rows)
+        model.origin_ = self._predictor.read(self._scaled(remembered)).on_host()
         return model
 
     def _run(self, origin: Origin, known: Array, horizon: int, dtype: Any) -> Array:

@@ -140,7 +140,7 @@ def _fit_in_pieces(client: Client, blank: Forecaster, y: Any, X: Any) -> Forecas
     parts, single = _cut(client, y, X)
     sample = result(task(_sample, parts[0]))
     named = _placed(client, Schema.of(sample, False))
-    census = pieces.Census.joined(result([task(pieces.Census.of, part, named) for part in parts]))
+    census = pieces.Census.joined(result([task(pieces.Census.of, part, named, blank.missing) for part in parts]))
     flat = getattr(y, "ndim", 0) == 1
     sample = sample._replace(layout=replace(sample.layout, single=single, flat=flat or (single and sample.layout.flat)))
     model = pieces.begun(blank, sample, census, int(census.lengths.sum() if single else census.lengths.min()))
@@ -206,7 +206,7 @@ def _forecast_one(model: BaseForecaster, horizon: int, name: Any, y: Any, X: Any
     try:
         by_position = X is not None and not (is_labelled(X) and is_labelled(y))
         past, future = (X[: len(y)], X[len(y) :]) if by_position else (X, X)
-        return model._fitted(read_training(y, past, model._grid)).forecast(horizon, future)
+        return model._fit(read_training(y, past, model))[0].forecast(horizon, future)
     except (ValueError, ArithmeticError) as error:
         raise type(error)(f"Series {name!r}: {error}") from None
 

@@ -34,9 +34,15 @@ def _closed_loop_of(model: Any) -> SteppingForecaster:
             "A Lyapunov spectrum needs a loop that runs by itself: no known inputs, direct strategy, seasons or "
             "trend. Fit a Forecaster on the series alone."
         )
-    if isinstance(model, SteppingForecaster):
+    if isinstance(model, Ensemble):
+        whole = [number for number, columns in enumerate(model.columns_of_) if len(columns) == model.schema_.width]
+        if not whole:
+            raise ValueError("This model forecasts its columns apart. Fit a Forecaster on those of one system.")
+        return _closed_loop_of(model.forecasters_[max(whole, key=lambda number: model.weights_[number].sum())])
+    if not model._parts:
+        assert isinstance(model, SteppingForecaster)
         return model
-    return _closed_loop_of(model._parts[int(model.weights_.argmax()) if isinstance(model, Ensemble) else 0])
+    return _closed_loop_of(model._parts[0])
 
 
 def lyapunov_spectrum(

@@ -22,7 +22,7 @@ def _prior(trial: Trial) -> float:
     model: Any = trial.fitted
     if trial.kind != "smoothing":
         return 0.3 if trial.track else 0.1
-    plain, slow, straight = not model.log, model.level_rate != "auto", model.damping == 1
+    plain, slow, straight = not np.any(model.log), model.level_rate != "auto", model.damping == 1
     return float(0.3 ** (plain + (not model.seasons) + 2 * slow + straight))
 
 
@@ -35,6 +35,19 @@ def _leaves_noise(naive: Any, judge: Judge) -> bool:
     errors = errors / np.maximum(np.sqrt((errors**2).mean(0)), 1e-300)
     terms = [errors.sum(0), *((errors[lag:] * errors[:-lag]).sum(0) for lag in {*range(1, 11), *naive.seasons})]
     return bool(special.chdtrc(np.size(terms), np.square(terms).sum() / len(errors)) > 0.01)
+
+
+def _odds(trials: list[Trial], losses: NDArray[Any], judge: Judge) -> NDArray[Any]:
+    """`losses` has a last axis for the trials."""
+    behind = losses - losses.min(axis=-1, keepdims=True)
+    return np.exp(-_TRUST * (judge.independent - 0.75) * behind) * [*map(_prior, trials)]
+
+
+def plain_weights(trials: list[Trial], judge: Judge) -> NDArray[Any]:
+    """For models that keep columns apart, each column's own weights, as (trials, columns)."""
+    odds = _odds(trials, np.log([judge.errors(trial.forecasts) + 1e-15 for trial in trials]).T, judge).T
+    odds[odds < 0.25 * odds.max(axis=0)] = 0
+    return odds / odds.sum(axis=0)
 
 
 def blend(trials: list[Trial], judge: Judge) -> dict[Trial, float]:
@@ -58,7 +71,7 @@ def blend(trials: list[Trial], judge: Judge) -> dict[Trial, float]:
 
     alone = np.eye(len(trials))
     promising = alone[naive | (losses.argsort().argsort() < _MOST_OPTIONS)]
-    weights = pruned(np.exp(-_TRUST * (judge.independent - 0.75) * (losses - best)) * [*map(_prior, trials)])
+    weights = pruned(_odds(trials, losses, judge))
     if loss(weights) > losses.min() + 1 / judge.independent**2:
         weights = alone[losses.argmin()]
     for _ in range(min(8, int(judge.independent) - 2)):

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from .._adjusted import Adjusted
 from .._delays import Delays
-from .._ensemble import Ensemble
 from .._naive import naive_forecasters
 from .._reservoir import Reservoir
+from .trials import Trial
 
 _VARIED = (
     *("log", "level_rate", "slope_rate", "season_rate", "drift", "components", "lags", "degree", "mix_lags", "n_units"),
@@ -17,7 +19,7 @@ _VARIED = (
 def _adjustment(model: Adjusted) -> str:
     seasons = " and ".join(", ".join(f"{season:.5g}" for season in model.seasons).rsplit(", ", 1))
     parts = {
-        "a logarithm": model.log,
+        "a logarithm": np.any(model.log),
         f"seasons of {seasons} rows" if len(model.seasons) > 1 else f"a season of {seasons} rows": seasons,
         "a trend": model.drift or model.slope_rate,
         "a moving level": model.level_rate and not (model.drift or model.slope_rate),
@@ -25,11 +27,15 @@ def _adjustment(model: Adjusted) -> str:
     return ", ".join(words for words, present in parts.items() if present) or "the mean"
 
 
+def describe_blend(chosen: dict[Trial, float]) -> str:
+    leader = max(chosen, key=chosen.__getitem__)
+    if len(chosen) == 1:
+        return describe(leader.fitted)
+    share = chosen[leader] / sum(chosen.values())
+    return f"a blend of {len(chosen)} models, led by {describe(leader.fitted)} ({share:.0%})"
+
+
 def describe(model: Any) -> str:
-    if isinstance(model, Ensemble):
-        most = int(model._shares().argmax())
-        leader = describe(model.forecasters[most])
-        return f"a blend of {len(model.forecasters)} models, led by {leader} ({model._shares()[most]:.0%})"
     if isinstance(model, Adjusted):
         for name, naive in naive_forecasters(list(model.seasons)):
             if naive.get_params() == model.get_params():

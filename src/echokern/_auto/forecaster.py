@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,28 +9,22 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
+from .. import _intake as intake
 from .. import _settings as settings
-from .._base import BaseForecaster
+from .._base import BaseForecaster, read_training
 from .._devices import get_device
 from .._devices.base import Array
 from .._devices.cpu.threads import blas_threads_for
-from .._ensemble import Ensemble
-from .._holdout import FEWEST_ROWS, Holdout, Judge, held_out_calibration
+from .._holdout import FEWEST_ROWS
+from .._intake import Notes
 from .._progress import Report, progress
 from .._schema import Given
-from .._seasons import find_seasons
 from .._series import NothingToLearnError, require_rows
-from .blend import NAIVE, blend
-from .describe import describe
-from .ledger import Ledger
-from .outliers import without_outliers
-from .refit import combined, on_all_rows
-from .trials import SEARCHED_ROWS, Trial, newest
+from .._tiers import Tier, find_tiers
 
 if TYPE_CHECKING:
-    from .search import Search
-
-_USUAL_HORIZON, _LONGEST_JUDGED, _USUAL_CALIBRATION = 150, 500, 1000
+    from .columns import ColumnChoice
+    from .selection import Searcher
 
 
 class AutoForecaster(BaseForecaster):
@@ -39,7 +32,8 @@ class AutoForecaster(BaseForecaster):
 
     The candidates are reservoirs, recurrent kernels and polynomial delay lines, on the series itself or
     after a logarithm, seasons and a trend are taken out; smoothing alone; and blends of them. Where none
-    beats a naive forecast, that is used, with a warning. The held-out errors calibrate
+    beats a naive forecast, that is used, with a warning. Columns that do better apart are forecast apart, and a
+    sudden change of level is followed. The held-out errors calibrate
     `forecast_interval`. Ctrl-C ends the search and keeps the best model so far.
 
     Parameters
@@ -55,6 +49,8 @@ class AutoForecaster(BaseForecaster):
     models
         The families to choose from, of "reservoir", "kernel" and "delays". If any is left out, so are smoothing alone
         and the naive forecasts.
+    missing, nonnegative
+        As for `Forecaster`.
     random_state
         The seed of the search and of the models.
     verbose
@@ -73,9 +69,10 @@ class AutoForecaster(BaseForecaster):
     validation_error_, naive_error_
         The mean absolute errors on the held-out rows, in standard deviations, of the chosen model and of the best naive
         forecast.
-    is_naive_, interrupted_, has_outliers_
-        Whether nothing beat that forecast, Ctrl-C was pressed, or values far outside the rest were taken for gaps. Each
-        gives a warning.
+    is_naive_, lost_to_naive_
+        Whether that forecast is used, and whether it did better there than what is. Each gives a warning.
+    interrupted_, has_outliers_
+        Whether Ctrl-C was pressed, and whether codes or lone faults were taken for gaps. Each gives a warning.
     seasons_, horizon_
         The seasons and the horizon that the search used.
 
@@ -86,6 +83,7 @@ class AutoForecaster(BaseForecaster):
     True
     """
 
+    _follows_levels = True
     best_estimator_: BaseForecaster
     summary_: str
     _records_: list[dict[str, Any]]
@@ -97,6 +95,8 @@ class AutoForecaster(BaseForecaster):
         effort: str = "normal",
         seasons: Sequence[float] | str = "auto",
         models: Sequence[str] = ("reservoir", "kernel", "delays"),
+        missing: Any = "auto",
+        nonnegative: bool | str = "auto",
         random_state: int | None = 0,
         verbose: bool = True,
         device: str = "cpu",
@@ -105,108 +105,118 @@ class AutoForecaster(BaseForecaster):
         self.effort = effort
         self.seasons = seasons
         self.models = models
+        self.missing = missing
+        self.nonnegative = nonnegative
         self.random_state = random_state
         self.verbose = verbose
         self.device = device
 
     def fit(self, y: ArrayLike, X: ArrayLike | None = None) -> Self:
         """Search, fit and calibrate on a series, or on several. `X` holds known inputs, row for row."""
-        super().fit(y, X)
-        if self.is_naive_ or self.interrupted_ or self.has_outliers_:
+        with self._lock:
+            self._become(self._fit(read_training(y, X, self))[0])
+        if self.is_naive_ or self.lost_to_naive_ or self.interrupted_ or self.has_outliers_:
             warnings.warn(self.summary_, stacklevel=2)
         return self
+
+    def _fit(self, given: Given) -> tuple[Self, Notes]:
+        model, notes = super()._fit(given)
+        model.summary_ = " ".join(filter(None, [model.summary_, *notes]))
+        model.has_outliers_ = bool(notes.gaps)
+        return model, notes
 
     def _fitted(self, given: Given) -> Self:
         require_rows(given.series, "y", FEWEST_ROWS if given.layout.single else 2, "a search")
         given = given._replace(places=given.places or ([0] if given.layout.single else None))
-        model, (given, remark) = self._begun(given), without_outliers(given)
+        model = self._begun(given)
         with progress(self.verbose) as report, blas_threads_for(0):  # large solves take their threads back
             model._choose(given, report)
-        model.summary_, model.has_outliers_ = model.summary_ + remark, bool(remark)
         return model
 
     def _without_search(self, given: Given) -> Self:
         """Fitted on other rows, with the same choice and calibration."""
-        model = self._begun(given)
-        model.best_estimator_ = clone(self.best_estimator_)._fitted(without_outliers(given)[0])
+        read, screened = intake.screened_for_fit(self, given)
+        model = self._begun(read)
+        model.best_estimator_ = clone(self.best_estimator_)._fitted(read)
         model.calibration_ = self.calibration_
-        return model
+        return intake.with_journal(model, given, read, screened)
 
-    def _search(self, given: Given, wanted: int | None, report: Report) -> "Search":
-        from .search import EFFORTS, FAMILIES, Search  # SciPy's samplers are slow to import
+    def _searcher(self, n_rows: int, report: Report) -> "Searcher":
+        from .search import EFFORTS, FAMILIES  # SciPy's samplers are slow to import
+        from .selection import Searcher
 
-        effort = EFFORTS[settings.choice("effort", self.effort, EFFORTS)]
         names = [self.models] if isinstance(self.models, str) else self.models
-        families = {settings.choice("Each of models", name, FAMILIES) for name in names or [""]}
         get_device(self.device)
         seed = int(settings.generator(self.random_state, "search").integers(2**31))
-        self.seasons_ = find_seasons(given) if settings.is_auto(self.seasons) else settings.seasons(self.seasons)
-
-        searched = newest(given, max(SEARCHED_ROWS, int(4 * max(self.seasons_, default=0))))
-        length = int(searched.series.lengths.max())
-        holdout = Holdout.of(searched, min(3 * wanted, length // 3) if wanted and wanted < 2 * length // 3 else 0)
-        self.horizon_, self.interrupted_ = _judged_horizon(wanted, max(holdout.sizes)), False
-        judge = Judge.of(holdout, self.horizon_, effort.origins, also_short=not wanted or wanted > _USUAL_HORIZON)
-        search = Search(holdout, Ledger(judge), effort, families, {"random_state": seed, "device": self.device}, report)
-        try:
-            search.run(self.seasons_)
-        except KeyboardInterrupt:
-            if not search.ledger.trials:
-                raise
-            self.interrupted_ = True
-        return search
+        return Searcher(
+            horizon=None if self.horizon is None else settings.horizon(self.horizon),
+            effort=EFFORTS[settings.choice("effort", self.effort, EFFORTS)],
+            families={settings.choice("Each of models", name, FAMILIES) for name in names or [""]},
+            seasons=None if settings.is_auto(self.seasons) else settings.seasons(self.seasons, n_rows),
+            common={"random_state": seed, "device": self.device},
+            report=report,
+        )
 
     def _choose(self, given: Given, report: Report) -> None:
-        wanted = None if self.horizon is None else settings.whole("horizon", self.horizon)
-        search = self._search(given, wanted, report)
-        holdout, chosen = search.holdout, blend(search.finalists(), search.ledger.judge)
+        from . import assembly
+
+        searcher = self._searcher(given.n_rows, report)
+        tiers = find_tiers(given)
+        choices = [_choice_for(searcher, given, tier, is_fullest=tier is tiers[0]) for tier in tiers]
         report(0.85, "Fitting on all rows, and measuring the errors")
-        try:
-            refits = on_all_rows(chosen, given)
-        except KeyboardInterrupt:
-            if not (given.places and holdout.train.places and given.layout.single):
-                raise
-            learned = holdout.train.places[0] - given.places[0] + holdout.train.n_rows
-            refits = {}
+        members: list[assembly.Member] = []
+        remark = ""
+        for tier, choice in zip(tiers, choices, strict=True):
+            if choice is None:
+                members.append(assembly.unsearched(given, tier))
+                continue
+            try:
+                own = assembly.only_moved_on(choice) if remark else assembly.refitted(choice)
+            except KeyboardInterrupt:
+                if not given.layout.single:
+                    raise
+                own = assembly.only_moved_on(choice)
+                remark = " The last fit was interrupted, so it has not learned from the held-out rows."
+            members += [member._replace(columns=[tier.read[column] for column in member.columns]) for member in own]
+        self.best_estimator_ = assembly.assembled(members, given)
 
         # What is reported and calibrated is the blend that is left.
-        chosen, held = {trial: chosen[trial] for trial in refits or chosen}, max(holdout.sizes)
-        self._record(search.ledger, chosen)
-        validated = combined({trial.fitted: weight for trial, weight in chosen.items()}, holdout.train)
-        self.calibration_ = holdout.calibration(validated, wanted or min(_USUAL_CALIBRATION, -(-held * 2 // 3)))
-        if not refits:
-            self.best_estimator_, self.interrupted_ = validated._passed(given.part(learned, given.n_rows)), True
-            self.summary_ += " The last fit was interrupted, so it has not learned from the held-out rows."
-            return
-        self.best_estimator_ = combined({refits[trial]: weight for trial, weight in chosen.items()}, given)
+        validated = {choice: assembly.validated(choice) for choice in choices if choice}
+        self._record(validated, searcher.interrupted)
+        self.best_estimator_.missing = self.missing
+        self.best_estimator_.nonnegative = self.nonnegative
+        calibrations = [choice and assembly.calibration_of(choice, validated[choice], searcher.horizon) for choice in choices]
+        fullest, first = choices[0], calibrations[0]
+        assert fullest is not None
+        assert first is not None
         try:
-            if wanted and held < wanted <= given.series.lengths.max() - FEWEST_ROWS:
-                self._calibrate_further(given, wanted)
+            if searcher.horizon and not remark:
+                calibrations[0] = assembly.calibrated_further(first, validated[fullest], fullest.given, searcher.horizon)
         except KeyboardInterrupt:
-            self.interrupted_ = True
-            self.summary_ += f" Interrupted, so its intervals reach only {self.calibrated_horizon_} steps."
+            remark = f" Interrupted, so its intervals reach only {len(first.scale)} steps."
+        self.calibration_ = assembly.joined_calibration(given, tiers, calibrations)
+        self.interrupted_ = searcher.interrupted or bool(remark)
+        self.summary_ += remark
 
-    def _calibrate_further(self, given: Given, horizon: int) -> None:
-        """The search left too few rows to see this far, so a copy is fitted on fewer."""
-        with suppress(NothingToLearnError):
-            further = held_out_calibration(self.best_estimator_, given, horizon)
-            self.calibration_ = further if len(further.scale) > self.calibrated_horizon_ else self.calibration_
+    def _record(self, validated: dict["ColumnChoice", BaseForecaster], interrupted: bool) -> None:
+        from .summary import Scores, summarise
 
-    def _record(self, ledger: Ledger, chosen: dict[Trial, float]) -> None:
-        records, trials, judge = ledger.records, ledger.trials, ledger.judge
-        naive = min((trial for trial in trials if trial.kind in NAIVE), key=lambda trial: judge.error(trial.forecasts))
-        forecasts = np.average([trial.forecasts for trial in chosen], 0, list(chosen.values()))
-        self.validation_error_, self.naive_error_ = judge.error(forecasts), judge.error(naive.forecasts)
-        self.is_naive_ = len(chosen) == 1 and next(iter(chosen)).kind in NAIVE
-        self._records_ = sorted(records, key=lambda record: record["loss"])
-        models = [trial.fitted for trial in chosen]
-        words = describe(Ensemble(models, list(chosen.values())) if len(models) > 1 else models[0])
-        self.summary_ = f"Stopped early, after {len(records)} trials. " * self.interrupted_ + (
-            f"No model beat {words} on the held-out rows, so that is used."
-            if self.is_naive_
-            else f"Chose {words}. Its mean error over {judge.horizon} held-out steps was {self.validation_error_:.2g} "
-            f"standard deviations, and that of the {naive.kind} forecast {self.naive_error_:.2g}."
-        )
+        choices = list(validated)
+        summary = summarise(choices, [Scores.of(choice, model) for choice, model in validated.items()])
+        self.validation_error_ = summary.error
+        self.naive_error_ = summary.naive_error
+        self.is_naive_ = summary.is_naive
+        self.lost_to_naive_ = summary.lost_to_naive
+        self.horizon_ = choices[0].joint.ledger.judge.horizon
+        self.seasons_ = sorted({season for selection in choices[0].used for season in selection.seasons})
+        searches = {each.ledger: [choice.names[c] for c in each.columns] for choice in choices for each in choice.selections}
+        self._records_ = []
+        for ledger, names in searches.items():
+            records = sorted(ledger.records, key=lambda record: record["loss"])
+            self._records_ += [record | {"columns": _span(names)} for record in records] if len(searches) > 1 else records
+        self.summary_ = summary.text
+        if interrupted:
+            self.summary_ = f"Stopped early, after {len(self._records_)} trials. {summary.text}"
 
     @property
     def trials_(self) -> pd.DataFrame:
@@ -219,6 +229,11 @@ class AutoForecaster(BaseForecaster):
 
     def _passed(self, given: Given) -> Self:
         return self._with(given, self.best_estimator_._passed(given))
+
+    def _rewound(self, given: Given) -> Self:
+        model = self._moved_back(given)
+        model.best_estimator_ = self.best_estimator_._rewound(given)
+        return model
 
     def _taught(self, given: Given) -> Self:
         return self._with(given, self.best_estimator_._taught(given))
@@ -238,8 +253,23 @@ class AutoForecaster(BaseForecaster):
         return [self.best_estimator_]
 
 
-def _judged_horizon(wanted: int | None, held: int) -> int:
-    """A long horizon is cut to leave room for several origins in the held-out rows."""
-    if wanted and wanted <= min(_USUAL_HORIZON, 2 * held):
-        return min(wanted, held)
-    return max(1, min(wanted or _USUAL_HORIZON, held // 2, _LONGEST_JUDGED))
+def _choice_for(searcher: "Searcher", given: Given, tier: Tier, is_fullest: bool) -> "ColumnChoice | None":
+    """None for a sparse tier that has too few values to search on."""
+    from .columns import ColumnChoice
+
+    rows = given.select(tier.read, list(range(given.n_inputs)))
+    served = [tier.read.index(column) for column in tier.columns]
+    if not is_fullest and (~np.isnan(rows.values[:, served])).sum(axis=0).min() < FEWEST_ROWS:
+        return None
+    try:
+        choice = ColumnChoice(searcher, rows, served, [given.table_name(column) for column in tier.read])
+    except NothingToLearnError:
+        if is_fullest:
+            raise
+        return None
+    choice.refine()
+    return choice
+
+
+def _span(names: list[Any]) -> str:
+    return ", ".join(map(str, names)) if len(names) <= 4 else f"{names[0]}, ..., {names[-1]} ({len(names)})"

@@ -28,6 +28,9 @@ class Ledger:
         family = self.ranked(best.track, best.kind) + path
         self.trials = others + sorted(family, key=MERIT)[: _KEPT if best.track else None]
 
+    def drop(self, track: Track) -> None:
+        self.trials = [trial for trial in self.trials if trial.track is not track]
+
     def ranked(self, track: Track | None, kind: str | None = None) -> list[Trial]:
         return sorted((t for t in self.trials if t.track is track and kind in (None, t.kind)), key=MERIT)
 

@@ -15,6 +15,7 @@ from .._adjusted import Adjusted
 from .._holdout import Holdout
 from .._naive import naive_forecasters
 from .._progress import Report
+from .._seasons import calendar_seasons, changes_its_clocks
 from .._spreading import spread
 from . import spaces
 from .ledger import MERIT, Ledger
@@ -43,7 +44,7 @@ _MORE_FOR_DELAYS = 1.5  # polynomials come in few sizes, far apart
 _WIDE_PATH = (1e-28, 1e-22, 1e-17, 1e-12, 1e-9, 1e-6, 1e-3, 1e-1, 1e1)
 _EXACT_KERNEL_ROWS, _LEAST_KERNEL_ALPHA = 2500, 1e-9
 # In the loss's units: how far behind the best a family is still worth work, and a lead that needs no adjustment.
-_HOPE, _DECISIVE = 0.25, 2.0
+_HOPE, DECISIVE = 0.25, 2.0
 _STRIDE = 0.3  # a neighbour that is this much better is taken without a look at the larger ones
 _BATCH = 4
 
@@ -59,24 +60,33 @@ class Search:
         families: Collection[str],
         common: dict[str, Any],
         report: Report,
+        rival: float,
     ) -> None:
-        """`common` holds the settings that every `Forecaster` gets."""
+        """`common` holds the settings that every `Forecaster` gets. `rival` is the loss of a model found elsewhere."""
         self.holdout, self.ledger, self.effort, self.families, self.common = holdout, ledger, effort, families, common
         self._report, self._done, self._tried = report, 0.0, set[tuple[Track, Rung]]()
         self._sampler = qmc.Sobol(spaces.WITHOUT_MEMORY.shape[1], seed=common["random_state"])
         self._seeds = count(common["random_state"])  # reservoirs with different weights make different errors
         self._n_rows = holdout.train.n_rows + sum(holdout.sizes)
+        self._rival = rival
         self._unrestricted = len(families) == len(FAMILIES)
         self._components = spaces.projections(holdout.train)
         self._usual = min(len(self._components) - 1, 3)  # the projection that the first trials use
 
-    def run(self, seasons: list[float]) -> None:
+    def run_naive(self, seasons: list[float]) -> None:
         self._run_plain(naive_forecasters(seasons))
+
+    def run(self, seasons: list[float]) -> None:
         naive, tracks = self.ledger.best_merit(), [Track(None, self.holdout, self.ledger.judge)]
         self._probe(tracks[0])
         best = self.ledger.best(tracks[0])
-        if not (best and best.loss < naive - _DECISIVE and not best.strays):
+        clock = self.holdout.train.clock
+        has_local_season = bool(clock and changes_its_clocks(clock) and set(seasons) & set(calendar_seasons(clock)[:2]))
+        if has_local_season or not (best and best.loss < naive - DECISIVE and not best.strays):
             tracks += self._adjust(seasons)
+            # A model of the series itself counts rows, so a clock change would put its day out by an hour.
+            if has_local_season and any(track.adjusted.local_clock_ for track in tracks if track.adjusted):
+                self.ledger.drop(tracks[0])
             for track in tracks[1:]:
                 self._probe(track)
         stages = (0.3, "delays", self._climb), (0.5, "reservoir", self._refine), (0.7, "reservoir", self._grow)
@@ -88,7 +98,7 @@ class Search:
     def finalists(self) -> list[Trial]:
         """The models that may be chosen. If the user named some families, only theirs."""
         ledger, most = self.ledger, self.effort.finalists
-        reach = ledger.best_merit() + _DECISIVE / ledger.judge.independent**0.5 if self._unrestricted else np.inf
+        reach = ledger.best_merit() + DECISIVE / ledger.judge.independent**0.5 if self._unrestricted else np.inf
         groups = dict.fromkeys((t.track, t.kind) for t in ledger.trials if t.track and t.merit < reach)
         learned = [t for track, kind in groups if kind in self.families for t in ledger.leaders(track, kind, most)]
         return learned + (ledger.ranked(None) if self._unrestricted or not learned else [])
@@ -113,7 +123,7 @@ class Search:
         merits = {track: best.merit for track in tracks if (best := self.ledger.best(track, kind))}
         if self._unrestricted:
             # Where errors are already tiny, tuning moves them by many digits.
-            least = self.ledger.best_merit()
+            least = min(self.ledger.best_merit(), self._rival)
             merits = {track: merit for track, merit in merits.items() if merit < least + _HOPE + max(0, -least - 2) / 4}
         return sorted(merits, key=merits.__getitem__)[:2]
 

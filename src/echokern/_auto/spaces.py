@@ -12,6 +12,7 @@ from .._delays import Delays
 from .._forecaster import Forecaster
 from .._maths.delays import n_terms
 from .._maths.logarithm import Logarithm
+from .._nonnegative import is_falling_freely, is_intermittent
 from .._reservoir import Reservoir
 from .._scaling import Scaling
 from .._schema import Given
@@ -30,7 +31,7 @@ WITHOUT_MEMORY = np.array([[0, scale, 0.64, 1, 0, 1] for scale in (0.15, 0.3, 0.
 
 def adjustments(given: Given, seasons: list[float]) -> Iterator[Adjusted]:
     """Some whose level follows the data closely, and some slow ones that leave more to an inner model."""
-    logs = (True, False) if Logarithm.of(given.values).knee.any() else (False,)
+    logs = _logarithms(given.values)
     whole = [season for season in seasons if not season % 1 and given.n_rows > 10 * season]
     for log in logs:
         common: dict[str, Any] = {"log": log, "seasons": seasons}
@@ -44,6 +45,16 @@ def adjustments(given: Given, seasons: list[float]) -> Iterator[Adjusted]:
                 yield Adjusted(**common, level_rate=rate)
                 for season_rate in (0.1, 0.3) * bool(whole):
                     yield Adjusted(**common, level_rate=rate, season_rate=season_rate)
+
+
+def _logarithms(values: NDArray[Any]) -> list[Any]:
+    """The settings of `log` to try. A logarithm would never let a column cross zero, nor give rare demand its total."""
+    possible = Logarithm.of(values).knee > 0
+    suited = possible & ~is_intermittent(values)
+    suited[suited] = [not is_falling_freely(column) for column in values.T[suited]]
+    if not suited.any():
+        return [False]
+    return [True if (suited == possible).all() else suited.tolist(), False]
 
 
 def projections(given: Given) -> list[int | None]:

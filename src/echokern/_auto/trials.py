@@ -67,7 +67,7 @@ class Job(NamedTuple):
 def plain_trial(test: tuple[Holdout, Judge], named: tuple[str, BaseForecaster]) -> Trial:
     (holdout, judge), (kind, model) = test, named
     fitted = model._fitted(holdout.train)
-    forecasts = np.concatenate([fitted._along(each, cuts, judge.horizon) for each, cuts in judge.plan])
+    forecasts = judge.forecasts_by(fitted, holdout.series)
     return Trial(kind, fitted, forecasts, judge.loss(forecasts), holdout.train.n_rows)
 
 

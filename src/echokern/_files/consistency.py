@@ -11,7 +11,7 @@ from .. import _settings as settings
 from .._adjusted import Adjusted
 from .._auto.forecaster import AutoForecaster
 from .._base import BaseForecaster
-from .._categories import indicators
+from .._categories import encoded_columns, indicators
 from .._classifier import Classifier
 from .._devices import specs
 from .._devices.activations import ACTIVATIONS
@@ -172,7 +172,7 @@ def _local(model: Any) -> None:
 def _adjusted(model: Any) -> None:
     smoother, profile, width = model.smoother_, model.profile_, model.schema_.width
     periods = smoother.periods
-    _expect(periods.ndim == 1 and periods.dtype == np.int64 and model.floor_.shape == (width,), "a season")
+    _expect(periods.ndim == 1 and periods.dtype == np.int64 and isinstance(model.local_clock_, bool), "a season")
     settings.seasons([*periods.tolist(), *profile.periods])
     _floats("the logarithm", (model.log_.shift, (width,)), (model.log_.knee, (width,)))
     _floats("the smoother", (smoother.rates, (width, 5)), (smoother.mean, (width,)))
@@ -181,6 +181,24 @@ def _adjusted(model: Any) -> None:
     if model.states_ is not None:
         _floats("the origin", (model.states_, (1, width, HEAD + periods.sum())))
         _expect(not model._parts or model.forecaster_._has_origin, "the origin")
+
+
+def _intake(model: Any) -> None:
+    width, screen, journal = model.schema_.width, model.screen_, model.journal_
+    n_columns = width + model.schema_.known_width
+    _expect(model.floor_.shape == (width,) and model.floor_.dtype == bool, "a floor")
+    if screen is not None:
+        _floats("the screen", (screen.reference, (len(screen.reference), n_columns)), gaps=True)
+        _expect(screen.allowance.shape == (width,), "the screen")
+        if screen.levels:
+            _floats("the screen", (screen.aligned_reference, (len(screen.reference), width)), gaps=True)
+            _expect(len(screen.levels.baselines) == width, "the screen")
+    if journal is not None:
+        _floats("a kept row", *((rows, (len(rows), n_columns)) for rows in (journal.given, journal.read)), gaps=True)
+        _expect(journal.learned.shape == (journal.n_read,) and journal.n_read <= len(journal.given), "a kept row")
+        for row, checkpoint in journal.checkpoints:
+            _expect(0 <= row <= journal.n_read and checkpoint.schema_ is model.schema_, "a checkpoint")
+            _any_forecaster(checkpoint)
 
 
 def _any_forecaster(model: Any) -> None:
@@ -205,17 +223,25 @@ def _any_forecaster(model: Any) -> None:
         )
         _floats("the calibration", (warp.shift, (width,)), (warp.knee, (width,)))
     added = 2 * len(model.profile_.periods) if isinstance(model, Adjusted) else 0
-    for part in model._parts:
-        _expect((part.schema_.width, part.schema_.known_width) == (width, schema.known_width + added), "a member")
+    _intake(model)
+    for number, part in enumerate(model._parts):
+        widths = width, schema.known_width + added
+        if isinstance(model, Ensemble):
+            columns, inputs = model.columns_of_[number], model.inputs_of_[number]
+            _expect(set(columns) <= set(range(width)) and set(inputs) <= set(range(n_inputs)), "a member")
+            widths = len(columns), len(encoded_columns(schema.categories, inputs))
+        _expect((part.schema_.width, part.schema_.known_width) == widths, "a member")
         _any_forecaster(part)
-    if isinstance(model, Forecaster):
+    if isinstance(model, Forecaster) and model.tiers_:
+        _expect(model._features_ is model.tiers_.forecasters_[0]._features_, "a member")
+    elif isinstance(model, Forecaster):
         _forecaster(model)
     elif isinstance(model, LocalForecaster):
         _local(model)
     elif isinstance(model, Adjusted):
         _adjusted(model)
     elif isinstance(model, Ensemble):
-        _floats("a member's weight", (model.weights_, (len(model.forecasters_),)))
+        _floats("a member's weight", (model.weights_, (len(model.forecasters_), width)[: model.weights_.ndim]))
     else:
         _expect(isinstance(model, AutoForecaster), "the kind of model")
 

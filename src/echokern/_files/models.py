@@ -44,16 +44,21 @@ from .._scaling import Scaling
 from .._schema import Layout, Schema
 from .._series import is_labelled
 from .._transformer import Scratch, SeriesTransformer
+from .._screen import Screen
+from .._journal import Journal
+from .._levels import Baseline, Level, Levels
+from .migration import migrate
 from .atomic import replacing
 from .consistency import check_model
 
-FORMAT, VERSION = "echokern model", 1
+FORMAT, VERSION = "echokern model", 2
 _TYPES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(AutoForecaster, Adjusted, Ensemble, Calibration, Logarithm, Profile, Smoother),
         *(Forecaster, Reservoir, RecurrentKernel, Delays),
         *(LocalForecaster, Tiling),
+        *(Screen, Levels, Level, Baseline, Journal),
         *(Regressor, Steps, Classifier, Parallel, Deep, specs.CompositeSpec),
         *(specs.ReservoirSpec, specs.HadamardWeights, specs.DenseWeights, specs.SparseWeights),
         *(specs.KernelSpec, specs.Recursion, specs.DelaySpec),
@@ -66,6 +71,8 @@ class _Encoder:
     def __init__(self, keep_learning: bool) -> None:
         self.arrays: list[Any] = []
         self._keep_learning = keep_learning
+        self._seen: dict[int, tuple[Any, dict[str, Any]]] = {}  # holding a value keeps its id its own
+        self._n_shared = 0
 
     def _each(self, items: dict[str, Any], where: str) -> dict[str, Any]:
         return {name: self.encode(value, f"{where}.{name}") for name, value in items.items()}
@@ -87,6 +94,17 @@ class _Encoder:
             return value
         if isinstance(value, np.integer | np.floating | np.bool_):
             return value.item()
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, self._node(value, where)
+            return self._seen[id(value)][1]
+        # A checkpoint shares most of its parts with its model, and they are written once.
+        first = self._seen[id(value)][1]
+        if "id" not in first:
+            self._n_shared += 1
+            first["id"] = self._n_shared
+        return {"type": "same", "as": first["id"]}
+
+    def _node(self, value: Any, where: str) -> dict[str, Any]:
         if isinstance(value, np.ndarray) and value.dtype.kind in "OU":  # a classifier's labels
             return {"type": "labels", "items": self.encode(value.tolist(), where), "text": value.dtype.kind == "U"}
         if sparse.issparse(value):
@@ -141,6 +159,7 @@ def save(model: Any, path: str | os.PathLike[str], keep_learning: bool) -> None:
 class _Decoder:
     def __init__(self, archive: zipfile.ZipFile, size: int, device: str) -> None:
         self._archive, self._unread, self._device = archive, size, device
+        self._shared: dict[int, Any] = {}
 
     def member(self, name: str) -> Any:
         """Open a member, if the file is large enough to hold it beside those already read."""
@@ -167,6 +186,14 @@ class _Decoder:
     def decode(self, node: Any) -> Any:
         if not isinstance(node, dict):
             return node
+        if node["type"] == "same":
+            return self._shared[node["as"]]
+        value = self._value(node)
+        if "id" in node:
+            self._shared[node["id"]] = value
+        return value
+
+    def _value(self, node: dict[str, Any]) -> Any:
         kind = node["type"]
         if kind == "array":
             return self._array(node["file"])
@@ -209,6 +236,7 @@ def load(path: str | os.PathLike[str], device: str = "cpu") -> Any:
                         f"This one reads up to version {VERSION}; upgrade it."
                     )
                 model = decoder.decode(tree["model"])
+            migrate(model, tree["version"])
             check_model(model)
         except _NewerError:
             raise

@@ -4,7 +4,7 @@ An error's size is a scale, for its lead and column, times a number whose distri
 all columns and by nearby leads. Where errors grow with the level, they are those of the logarithm.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from .logarithm import Logarithm
 
 MOST_COVERAGE = 0.99
 LEVELS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.925, 0.95, 0.975, MOST_COVERAGE])
+_USUAL = LEVELS.tolist().index(0.9)
 _KNOTS, _POOLED, _MOST_POOLED = 16, 200, 100_000
 _MOST_ZEROS = 0.1  # with more, the leaps to and from zero would make a logarithm's intervals huge
 
@@ -76,6 +77,30 @@ class Calibration:
             table.append(np.quantile(pooled, LEVELS) if len(pooled) else 0 * LEVELS)
         quantiles = np.stack([np.interp(np.arange(1, horizon + 1), knots, level) for level in np.array(table).T], 1)
         return cls(warp, scale, quantiles, span)
+
+    def for_columns(self, values: NDArray[Any]) -> "Calibration":
+        """For other columns, of which nothing is known but these values: each misses by twice its mean deviation."""
+        deviation = np.nanmean(abs(values - np.nanmean(values, axis=0)), axis=0)
+        scale = np.tile(np.maximum(2 * deviation.astype(float), np.finfo(float).tiny), (len(self.scale), 1))
+        return replace(self, warp=Logarithm.of(values.astype(float), False), scale=scale)
+
+    def with_column(
+        self, column: int, other: "Calibration", source: int, skipped: int, values: NDArray[Any]
+    ) -> "Calibration":
+        """With a column taken from another calibration, for `values` that stopped `skipped` rows before the origin."""
+        warp = Logarithm(self.warp.shift.copy(), self.warp.knee.copy())
+        warp.shift[column] = other.warp.shift[source]
+        warp.knee[column] = other.warp.knee[source]
+        warped = Logarithm(warp.shift[[column]], warp.knee[[column]]).apply(values[:, None])
+        leads = skipped + np.arange(len(self.scale))
+        measured = np.minimum(leads, len(other.scale) - 1)
+        ours, theirs = self.quantiles[:, _USUAL], other.quantiles[measured, _USUAL]
+        own = other.scale[measured, source] * np.divide(theirs, ours, out=np.ones_like(ours), where=ours > 0)
+        # Past what was measured, errors grow as a random walk's, up to those of knowing only the column's mean.
+        grown = np.minimum(own * np.sqrt((leads + 1) / (measured + 1)), np.nanmean(abs(warped - np.nanmean(warped))))
+        scale = self.scale.copy()
+        scale[:, column] = np.maximum(np.maximum(own, grown), np.finfo(float).tiny)
+        return replace(self, warp=warp, scale=scale)
 
     def bounds(self, forecasts: NDArray[Any], coverage: float) -> tuple[NDArray[Any], NDArray[Any]]:
         horizon, tail = forecasts.shape[1], (1 + coverage) / 2

@@ -48,17 +48,17 @@ class Profile:
     amplitudes: list[NDArray[Any]]  # for each period, (2, harmonics, d): the real parts and the imaginary
 
     @classmethod
-    def of(cls, series: list[NDArray[Any]], firsts: list[int], periods: list[float]) -> "Profile":
+    def of(cls, series: list[NDArray[Any]], places: list[NDArray[Any]], periods: list[float]) -> "Profile":
         """Fitted to the changes from row to row, which a trend or a wandering level hardly touches.
 
-        `firsts` holds the position of each series' first row.
+        `places` holds the position in the seasons of each row of each series.
         """
         values = np.concatenate(series)
         periods = sorted(period for period in periods if len(values) >= _LEAST_CYCLES * period)
         numbers = [_harmonics(period, periods[:i]) for i, period in enumerate(periods)]
         if not periods:
             return cls([], [])
-        positions = np.concatenate([first + np.arange(len(each)) for first, each in zip(firsts, series, strict=True)])
+        positions = np.concatenate(places)
         owner = np.repeat(np.arange(len(series)), [len(each) for each in series])
         frequencies = np.concatenate([each / period for each, period in zip(numbers, periods, strict=True)])
         found = np.zeros((len(frequencies), values.shape[1]), complex)

@@ -26,18 +26,22 @@ HEAD = 4  # a state is the level, the slope, the rows passed, the rows seen, and
 
 
 def _smooth(
-    series: NDArray[Any], states: NDArray[Any], rates: NDArray[Any], periods: NDArray[Any], restore: bool
+    series: NDArray[Any], states: NDArray[Any], shifts: NDArray[Any], rates: NDArray[Any], periods: NDArray[Any], restore: bool
 ) -> None:
-    """Turn `series`, (n, T, d), into its errors, or with `restore` back again. It and `states` are overwritten."""
+    """Turn `series`, (n, T, d), into its errors, or with `restore` back again. It and `states` are overwritten.
+
+    `shifts`, (n, T), moves each row's place in the seasons, as a clock change does.
+    """
     places = np.zeros(len(periods), np.int64)
     for i in range(series.shape[0]):
         for column in range(series.shape[2]):
             state = states[i, column]
             level_rate, slope_rate, season_rate, drift, damping = rates[column]
             level, slope, passed, seen = state[0], state[1], int(state[2]), state[3]
-            for k in range(len(periods)):  # Numba takes seconds to compile an assignment to a slice
-                places[k] = passed % periods[k]
             for t in range(series.shape[1]):
+                if t == 0 or shifts[i, t] != shifts[i, t - 1]:
+                    for k in range(len(periods)):  # Numba takes seconds to compile an assignment to a slice
+                        places[k] = (passed + t + shifts[i, t]) % periods[k]
                 slope *= damping
                 level += drift + slope
                 prediction, start = level, HEAD
@@ -74,10 +78,10 @@ class Smoother:
         states[:, :, 0] = self.mean
         return states
 
-    def run(self, series: NDArray[Any], states: NDArray[Any], restore: bool = False) -> tuple[Any, Any]:
+    def run(self, series: NDArray[Any], states: NDArray[Any], shifts: NDArray[Any], restore: bool = False) -> tuple[Any, Any]:
         """The errors of series, (n, T, d), or with `restore` the series that have these errors; and the last states."""
         series, states = np.array(series, float, order="C"), states.copy()
-        compiled(_smooth)(series, states, self.rates, self.periods, restore)
+        compiled(_smooth)(series, states, np.array(shifts, order="C"), self.rates, self.periods, restore)
         return series, states
 
 
@@ -93,9 +97,12 @@ def _slopes(series: list[NDArray[Any]]) -> NDArray[Any]:
 
 
 def fit_smoother(
-    series: list[NDArray[Any]], rates: tuple[float | None, ...], drift: float, damping: float, periods: list[int]
+    series: list[NDArray[Any]], shifts: list[NDArray[Any]], rates: tuple[float | None, ...], drift: float, damping: float, periods: list[int], squared: NDArray[Any]
 ) -> Smoother:
-    """A rate of None is each column's own: the mean over a grid, weighted by the likelihood of one-step errors."""
+    """A rate of None is each column's own: the mean over a grid, weighted by the likelihood of one-step errors.
+
+    That is Laplace's, or for the `squared` columns Gauss's, which favours the mean over the median.
+    """
     mean = np.nanmean(np.concatenate(series), 0)
     drifts = drift * _slopes([values - mean for values in series]) if drift else 0 * mean
     rates = (*rates[:2], rates[2] if periods else 0.0)
@@ -106,14 +113,18 @@ def fit_smoother(
     stable = (grid[:, 1] <= grid[:, 0] / 3) & (grid[:, 0] + len(periods) * grid[:, 2] <= 1)
     grid = grid[stable] if stable.any() else grid[:1]
     chosen, length = np.tile(grid[0], (len(mean), 1)), max(_FITTED_ROWS, _FITTED_CYCLES * cycles.max(initial=0))
-    recent = [values[-length:] for values in series[-max(1, length // len(series[0])) :]]
+    recent = list(zip(series, shifts, strict=True))[-max(1, length // len(series[0])) :]
     together = max(1, _VALUES_AT_ONCE // (len(grid) * length))
     for first in range(0, len(mean) if len(grid) > 1 else 0, together):
         columns = np.arange(first, min(first + together, len(mean))).repeat(len(grid))
         tried = np.column_stack([np.resize(grid, (len(columns), 3)), drifts[columns], np.full(len(columns), damping)])
         trial = Smoother(tried, cycles, mean[columns])
-        errors = np.concatenate([trial.run(values[None, :, columns], trial.rest(1))[0][0] for values in recent])
-        misfit = (~np.isnan(errors)).sum(0) * np.log(np.nansum(abs(errors), 0) + np.finfo(float).tiny)
+        runs = [trial.run(rows[None, -length:, columns], trial.rest(1), moves[None, -length:]) for rows, moves in recent]
+        errors = abs(np.concatenate([run[0][0] for run in runs]))
+        sizes = np.nansum(errors, 0)
+        if squared[columns].any():
+            sizes = np.where(squared[columns], np.hypot.reduce(np.nan_to_num(errors), axis=0), sizes)
+        misfit = (~np.isnan(errors)).sum(0) * np.log(sizes + np.finfo(float).tiny)
         weights = special.softmax(-misfit.reshape(-1, len(grid)), axis=1)
         chosen[first : first + together] = weights @ grid
     return Smoother(np.column_stack([chosen, drifts, np.full(len(mean), damping)]), cycles, mean)

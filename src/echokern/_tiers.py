@@ -1,0 +1,49 @@
+"""Sort columns into tiers by the rows that they cover, so that a weekly, late or stopped one costs a full one nothing."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._maths.gaps import has_gaps
+from ._schema import Given
+
+_COVERED = 2 / 3
+_LONG_STOP = 200  # rows without a value, after which a model can no longer stand in for a column
+
+
+class Tier(NamedTuple):
+    columns: list[int]  # that it forecasts
+    read: list[int]  # those, and the fuller ones that are there wherever they are
+
+
+def find_tiers(given: Given) -> list[Tier]:
+    """The fullest tier first. With no gaps, or only scattered ones, there is one."""
+    everything = list(range(given.series.width))
+    if len(everything) == 1 or not has_gaps(given.values):
+        return [Tier(everything, everything)]
+    present = ~np.isnan(given.values)
+    steps = present[1:] & present[:-1]
+    n_absent = rows_since_last(given.values)
+    left = sorted(everything, key=lambda column: (-steps[:, column].sum(), -present[:, column].sum()))
+    tiers: list[Tier] = []
+    while left:
+        leader = left[0]
+        has_steps = steps[:, leader].sum() >= present[:, leader].sum() / 4
+        covering = covers(steps, steps[:, leader]) if has_steps else covers(present, present[:, leader])
+        covering &= n_absent <= n_absent[leader] + _LONG_STOP
+        columns = sorted(column for column in left if covering[column])
+        fuller = [column for tier in tiers for column in tier.columns if covering[column] and has_steps]
+        tiers.append(Tier(columns, sorted(columns + fuller)))
+        left = [column for column in left if not covering[column]]
+    return tiers
+
+
+def covers(present: NDArray[Any], wanted: NDArray[Any]) -> NDArray[Any]:
+    """Which columns are present in most of the wanted rows."""
+    return present[wanted].sum(axis=0) >= _COVERED * wanted.sum()
+
+
+def rows_since_last(values: NDArray[Any]) -> NDArray[Any]:
+    """For each column, how many rows follow its last value."""
+    return (~np.isnan(values))[::-1].argmax(axis=0)
