@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -105,3 +107,42 @@ def test_narma_obeys_its_equation_and_never_runs_off():
     assert_allclose(y[10:], 0.3 * y[9:-1] + 0.05 * y[9:-1] * recent + 1.5 * u[1:-9] * u[10:] + 0.1)
     assert y.max() < 1.5
     assert (u == 0).mean() < 1e-3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
+def test_too_much_work_is_refused_at_once(python):
+    code = """
+import resource, psutil
+from echokern.datasets import *
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 700_000_000, -1))
+resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+def refused(kind, words, system, n_steps=2000, **settings):
+    try:
+        system(n_steps, **settings)
+    except kind as error:
+        assert words in str(error), error
+    else:
+        raise AssertionError((system, n_steps, settings))
+for system in (lorenz63, rossler, lorenz96, mackey_glass, kuramoto_sivashinsky):
+    for huge in (1e9, 1e308):
+        refused(ValueError, "limit for this system", system, dt=huge)
+        refused(ValueError, "limit for this system", system, transient=huge)
+for system in (lorenz63, rossler, lorenz96, mackey_glass, kuramoto_sivashinsky, narma):
+    for huge in (10**9, 10**400):
+        refused(ValueError, "200,000,000 values", system, huge)
+for tau in (1e-9, 5e-324, 1e9):
+    refused(ValueError, "tau", mackey_glass, tau=tau)
+refused(ValueError, "limit for this system", lorenz63, 1, dt=1e300)
+refused(ValueError, "limit for this system", lorenz96, 2, n_variables=10**6)
+refused(ValueError, "n_variables must be at most", lorenz96, 2, n_variables=10**10)
+refused(ValueError, "limit for this system", kuramoto_sivashinsky, 2, n_points=10**7)
+refused(MemoryError, "This series needs", kuramoto_sivashinsky, 2, n_points=10**7, transient=0)
+refused(MemoryError, "This series needs", lorenz63, 50_000_000)
+refused(MemoryError, "This series needs", mackey_glass, 5_000_000)
+refused(MemoryError, "This series needs", narma, 90_000_000)
+"""
+    python(code)
+
+
+def test_simulate_states_its_limit(cli):
+    assert "limit for this system is 3,333,333,333" in cli("simulate lorenz63 --dt 1e9", status=2).err

@@ -16,6 +16,7 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 import echokern as ek
 
+NOISY = "import sys; sys.stderr = sys.stdout; "
 FIT = "import numpy as np, echokern as ek; print(ek.Forecaster().fit(np.sin(np.arange(99))).forecast(1)[0])"
 
 
@@ -86,10 +87,9 @@ print(*model.forecast(5).flat)
 
 
 def test_a_second_process_does_not_compile(python, tmp_path):
-    first, second = (python(FIT, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DEBUG_CACHE="1") for _ in range(2))
-    assert "data saved" in first
-    assert "data loaded" in second
-    assert "data saved" not in second
+    first, second = (python(NOISY + FIT, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
+    assert "Compiling" in first
+    assert "Compiling" not in second
 
 
 def test_a_first_run_says_once_that_it_compiles_and_only_what_it_uses(python, tmp_path):
@@ -105,14 +105,17 @@ def test_runs_where_no_cache_can_be_written(python, tmp_path):
     for folder in [path.parent for path in tmp_path.rglob("__init__.py")]:
         (folder / "__pycache__").touch()
     blocked = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "echokern/__pycache__/home"))
-    note, value = python(
-        "import sys; sys.stderr = sys.stdout; " + FIT, PYTHONPATH=str(tmp_path), **blocked
-    ).splitlines()
+    note, value = python(NOISY + FIT, PYTHONPATH=str(tmp_path), **blocked).splitlines()
     assert "NUMBA_CACHE_DIR" in note
     assert_allclose(float(value), np.sin(99), atol=0.01)
 
 
-@pytest.mark.parametrize("damage", ["empty indices", "cut data", "swapped data"])
+def overwritten(contents):
+    """With the length and the pickle's frame intact, and other bytes in the machine code."""
+    return contents[:1000] + bytes(255 - byte for byte in contents[1000:3000]) + contents[3000:]
+
+
+@pytest.mark.parametrize("damage", ["empty", "cut", "swapped", "overwritten"])
 def test_a_damaged_cache_only_costs_a_compilation(damage, python, tmp_path):
     code = """
 import numpy as np, echokern as ek
@@ -121,19 +124,21 @@ print(*(ek.Reservoir(9, weights=kind).fit_transform([1.0, 2.0]).sum() for kind i
     first = python(code, NUMBA_CACHE_DIR=str(tmp_path))
     one, other = tmp_path.rglob("*.nbc")
     spoilt = {
-        "empty indices": dict.fromkeys(tmp_path.rglob("*.nbi"), b""),
-        "cut data": {one: one.read_bytes()[:999]},
-        "swapped data": {one: other.read_bytes(), other: one.read_bytes()},
+        "empty": {one: b""},
+        "cut": {one: one.read_bytes()[:999]},
+        "swapped": {one: other.read_bytes(), other: one.read_bytes()},
+        "overwritten": {one: overwritten(one.read_bytes())},
     }
     for path, contents in spoilt[damage].items():
         path.write_bytes(contents)
     assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == first
+    assert python(NOISY + code, NUMBA_CACHE_DIR=str(tmp_path)) == first  # mended, so no word of compiling
 
 
 def test_blas_gets_its_threads_back_after_overlapping_work(python):
     code = """
 import threading, threadpoolctl, scipy.linalg
-from echokern._devices.cpu.threads import blas_threads_for
+from echokern._devices.cpu.blas_threads import blas_threads_for
 from concurrent.futures import ThreadPoolExecutor
 def counts():
     return [each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"]
@@ -161,7 +166,8 @@ for kind in ("hadamard", "dense", "sparse"):
 
 
 @pytest.mark.parametrize(("n_units", "weights"), [(4000, "hadamard"), (2001, "sparse"), (601, "dense")])
-def test_helpers_on_large_products_change_nothing(n_units, weights, rng):
+def test_helpers_on_large_products_change_nothing(n_units, weights, rng, monkeypatch):
+    monkeypatch.setattr("echokern._devices.cpu.loops.idle_cores", lambda: 4)  # however busy the machine is
     y = rng.normal(size=(80, 42))
     model = ek.Forecaster(ek.Reservoir(n_units, weights=weights), alpha=1).fit(y)
     unhelped = model.forecast(100, history=[y, y])[0]

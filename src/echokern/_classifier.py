@@ -16,7 +16,7 @@ from . import _settings as settings
 from ._composite import Parallel
 from ._devices import get_device
 from ._devices.base import Array, to_host
-from ._devices.cpu.threads import blas_threads_for
+from ._devices.cpu.blas_threads import blas_threads_for
 from ._labelled import by_name, names_of, oldest_first
 from ._maths.pooling import n_pools, pooled
 from ._maths.ridge import ridge

@@ -14,7 +14,7 @@ from . import _settings as settings
 from ._composite import Parallel
 from ._devices import get_device
 from ._devices.base import Array, LinearReadout, to_host
-from ._devices.cpu.threads import blas_threads_for
+from ._devices.cpu.blas_threads import blas_threads_for
 from ._labelled import aligned, by_name, names_of, oldest_first
 from ._maths.closed_loop import read
 from ._maths.drive import block_rows, drive, stream
@@ -272,7 +272,7 @@ class Regressor(RegressorMixin, Supervised):
         buffer = device.empty((block_rows(features, features.n_features, lengths), features.n_features), float)
         for begin, block in stream(features, inputs, lengths, buffer, 0, starts):
             with blas_threads_for(0):
-                out[begin : begin + len(block)] = read(readout, block, inputs[begin : begin + len(block)])
+                out[begin : begin + len(block)] = read(device, readout, block, inputs[begin : begin + len(block)])
         return out
 
     def _labelled(self, rows: Any, like: Any) -> Any:

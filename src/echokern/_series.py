@@ -158,7 +158,10 @@ def read_series(data: Any, name: str, width: int | None = None, gaps: bool = Fal
             label = f"{name}[{number}]"
             tables.append(_table(to_host(numbers(item, label)), label, tables[0].shape[1] if tables else width))
         lengths = np.array([len(table) for table in tables])
-        series = Series(np.concatenate(tables), lengths, "list", data[0].ndim == 1, list(data))
+        values = np.concatenate(tables)
+        series = Series(
+            as_tensor(values) if is_tensor(data[0]) else values, lengths, "list", data[0].ndim == 1, list(data)
+        )
     elif (array := numbers(data, name)).ndim == 3 and len(array):
         _table(array[0], f"Each series in {name}", width)
         series = Series(array.reshape(-1, array.shape[2]), np.full(len(array), array.shape[1]), "array", False, [])

@@ -1,4 +1,9 @@
-"""Systems to forecast and identify. Each series starts on its attractor, at a point chosen by the seed."""
+"""Systems to forecast and identify. Each series starts on its attractor, at a point chosen by the seed.
+
+A series holds at most 200 million values, and its integration takes at most 10 billion steps of one
+variable, transient included. `mackey_glass` stops at 100 million steps and `kuramoto_sivashinsky` at
+10 million. Each of those is minutes of work. A call that asks for more raises `ValueError` at once.
+"""
 
 import math
 from typing import Any
@@ -7,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _settings as settings
+from ._devices import get_device
 from ._devices.cpu.compiler import compiled
 from ._maths import systems
 
@@ -21,6 +27,38 @@ LYAPUNOV_EXPONENTS = {
     "lorenz96": 1.68,
     "mackey_glass": 0.0053,
 }
+
+_MOST_VALUES = 200_000_000
+_MOST_VARIABLES = 10_000_000
+_MOST_VARIABLE_STEPS = 10_000_000_000
+_MOST_DELAYED_STEPS = 100_000_000  # all are kept, for the delay and the spline
+_MOST_SPECTRAL_STEPS = 10_000_000  # each is several calls from Python
+_SPECTRAL_STEP = 0.0625
+
+
+def _check_size(n_steps: int, width: int) -> None:
+    if settings.whole("n_steps", n_steps) * width > _MOST_VALUES:
+        raise ValueError(
+            f"{n_steps:,} rows of {width:,} are more than the limit of {_MOST_VALUES:,} values. Ask for fewer."
+        )
+
+
+def _check_cost(steps: float, most_steps: int, n_bytes: float, causes: str = "dt, number of rows or transient") -> None:
+    if steps > most_steps:
+        raise ValueError(
+            f"This series needs {steps:.3g} steps of integration, and the limit for this system is {most_steps:,}. "
+            f"Use a smaller {causes}."
+        )
+    _require_memory(n_bytes)
+
+
+def _require_memory(n_bytes: float) -> None:
+    get_device("cpu").require(int(n_bytes), "This series", "Ask for a shorter or narrower one.")
+
+
+def _count_steps(n_steps: int, dt: float, transient: float, longest_step: float) -> float:
+    """The integrator's steps. A float, since it may be infinite."""
+    return max(1, n_steps - 1) * float(np.ceil(dt / longest_step)) + transient / longest_step
 
 
 def _start(initial_state: ArrayLike, size: int, largest: float) -> NDArray[Any]:
@@ -45,8 +83,12 @@ def _flow(
         return out
 
     n_steps, dt = settings.whole("n_steps", n_steps), settings.number("dt", dt, positive=True)
+    transient = settings.number("transient", transient) if given is None else 0.0
+    _check_size(n_steps, len(start))
+    steps = _count_steps(n_steps, dt, transient, system[2])
+    _check_cost(steps, _MOST_VARIABLE_STEPS // len(start), 8 * (n_steps + 10) * len(start))
     if given is None:
-        given = integrate(start, 2, settings.number("transient", transient))[1]
+        given = integrate(start, 2, transient)[1]
     return integrate(_start(given, len(start), 1000), n_steps, dt)
 
 
@@ -105,6 +147,8 @@ def lorenz96(
     (100, 40)
     """
     forcing, size = settings.number("forcing", forcing, most=100), settings.whole("n_variables", n_variables, 4)
+    if size > _MOST_VARIABLES:
+        raise ValueError(f"n_variables must be at most {_MOST_VARIABLES:,}, not {size:,}.")
     start = np.random.default_rng(random_state).normal(forcing / 4, 1, size)
     return _flow((systems.LORENZ96, forcing, 1e-3), n_steps, dt, start, transient, initial_state)
 
@@ -129,12 +173,14 @@ def mackey_glass(
     from scipy.interpolate import CubicHermiteSpline
 
     tau, dt = settings.number("tau", tau, positive=True), settings.number("dt", dt, positive=True)
-    times = dt * np.arange(settings.whole("n_steps", n_steps))
+    transient = settings.number("transient", transient) if initial_state is None else 0.0
+    _check_size(n_steps, 1)
+    steps = (tau + transient + dt * (int(n_steps) - 1)) * max(10, 2 / tau)
+    causes = "dt, number of rows or transient, or a tau nearer to 17"
+    _check_cost(steps, _MOST_DELAYED_STEPS, 100 * steps + 24 * int(n_steps), causes)
+    times = dt * np.arange(n_steps) + transient
     if initial_state is None:
-        initial_state, times = (
-            np.random.default_rng(random_state).uniform(0.5, 1.3),
-            times + settings.number("transient", transient),
-        )
+        initial_state = np.random.default_rng(random_state).uniform(0.5, 1.3)
     lag = max(2, math.ceil(tau / 0.1))
     x = np.full(lag + math.ceil(times[-1] * lag / tau) + 3, settings.number("initial_state", initial_state))
     rates = np.zeros(len(x))
@@ -156,7 +202,9 @@ def narma(n_steps: int, order: int = 10, random_state: int | None = 0) -> tuple[
     """
     if settings.whole("order", order) > 10:
         raise ValueError(f"With these coefficients the order must be at most 10, not {order}.")
-    u = np.random.default_rng(random_state).uniform(0, 0.5, settings.whole("n_steps", n_steps) + 200)
+    _check_size(n_steps, 2)
+    _require_memory(16 * int(n_steps))
+    u = np.random.default_rng(random_state).uniform(0, 0.5, int(n_steps) + 200)
     y = np.zeros(len(u))
     compiled(systems.narma_steps)(u, y, int(order))
     return u[200:], y[200:]
@@ -188,8 +236,14 @@ def kuramoto_sivashinsky(
             f"{n_points} points cannot resolve a ring of length {length:g}; use at least {math.ceil(length)}."
         )
 
+    transient = settings.number("transient", transient) if initial_state is None else 0.0
+    _check_size(n_steps, n_points)
+    steps = _count_steps(n_steps, dt, transient, _SPECTRAL_STEP)
+    # The method's coefficients take as much memory as about 100 rows.
+    _check_cost(steps, min(_MOST_SPECTRAL_STEPS, _MOST_VARIABLE_STEPS // n_points), 16 * (n_steps + 100) * n_points)
+
     def integrate(start: NDArray[Any], n_rows: int, interval: float) -> NDArray[Any]:
-        substeps = max(1, math.ceil(interval / 0.0625))
+        substeps = max(1, math.ceil(interval / _SPECTRAL_STEP))
         advance = systems.etdrk4(length, n_points, interval / substeps)
         spectra = np.tile(np.fft.rfft(start), (n_rows, 1))
         for row in range(1, n_rows):
@@ -201,5 +255,5 @@ def kuramoto_sivashinsky(
 
     if initial_state is None:
         noise = 0.01 * np.random.default_rng(random_state).standard_normal(n_points)
-        initial_state = integrate(noise - noise.mean(), 2, settings.number("transient", transient))[1]
+        initial_state = integrate(noise - noise.mean(), 2, transient)[1]
     return integrate(_start(initial_state, n_points, 10), n_steps, dt)

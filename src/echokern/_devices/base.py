@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
+from .._quotas import free_memory
 from .activations import ActivationLike, kernel_of, lookup
 from .specs import Fusable
 
@@ -31,6 +31,10 @@ class PatchReadout(NamedTuple):
     intercept: Array  # (c,)
     windows: Array  # (patches, w)
     sources: Array  # (c,): each column's place among all the patches' predictions
+
+
+class CompilationError(RuntimeError):
+    """A device could not build its fused loops. Nothing has been changed, so the general ones can go on."""
 
 
 class Loops(ABC):
@@ -78,12 +82,16 @@ class Device(Protocol):
 
     def fuse(self, spec: Fusable, dtype: DType) -> Loops | None: ...
 
+    def matmul(self, left: Array, right: Array) -> Array:
+        """`left @ right`, to all the digits of their type. Every product that may be float32 goes through this."""
+        return left @ right
+
     def kernel(self, activation: ActivationLike, dots: Array, lefts: Array, rights: Array) -> Array:
         """An activation's kernel, given a norm for each row and each column. `dots` may be overwritten."""
         return kernel_of(self.xp, lookup(activation), dots, lefts[:, None], rights, 8 * dots.itemsize)
 
     def free_memory(self) -> int:
-        return int(psutil.virtual_memory().available)
+        return free_memory()
 
     def require(self, size: int, what: str, advice: str) -> None:
         """Refuse work that needs more bytes than are free, before it takes any."""

@@ -4,25 +4,30 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._devices.base import Array, LinearReadout, PatchReadout
+from .._devices.base import Array, Device, LinearReadout, PatchReadout
 from .feature_map import FeatureMap
 
 Readout = LinearReadout | PatchReadout | Callable[[Array, Array], Array]
 
 
-def read(readout: Readout, features: Array, inputs: Array) -> Array:
+def read(device: Device, readout: Readout, features: Array, inputs: Array) -> Array:
     if isinstance(readout, LinearReadout):
-        return features @ readout.on_features.T + inputs @ readout.on_inputs.T + readout.intercept
-    return _read_patches(readout, features, inputs) if isinstance(readout, PatchReadout) else readout(features, inputs)
+        from_features = device.matmul(features, readout.on_features.T)
+        return from_features + device.matmul(inputs, readout.on_inputs.T) + readout.intercept
+    if isinstance(readout, PatchReadout):
+        return _read_patches(device, readout, features, inputs)
+    return readout(features, inputs)
 
 
-def _read_patches(readout: PatchReadout, states: Array, inputs: Array) -> Array:
+def _read_patches(device: Device, readout: PatchReadout, states: Array, inputs: Array) -> Array:
+    def weighted(values: Array, weights: Array) -> Array:
+        if len(weights) == 1:
+            return device.matmul(values.reshape(-1, values.shape[2]), weights[0].T)
+        return device.matmul(values.swapaxes(0, 1), weights.swapaxes(1, 2)).swapaxes(0, 1)
+
     features = states.reshape(len(states), len(readout.windows), -1)[:, :, : readout.on_features.shape[2]]
-    pairs = zip((features, inputs[:, readout.windows]), readout[:2], strict=True)
-    if len(readout.on_features) == 1:
-        first, second = (values.reshape(-1, values.shape[2]) @ weights[0].T for values, weights in pairs)
-    else:
-        first, second = ((values.swapaxes(0, 1) @ weights.swapaxes(1, 2)).swapaxes(0, 1) for values, weights in pairs)
+    first = weighted(features, readout.on_features)
+    second = weighted(inputs[:, readout.windows], readout.on_inputs)
     return (first + second).reshape(len(states), -1)[:, readout.sources] + readout.intercept
 
 
@@ -43,7 +48,7 @@ def closed_loop(features: FeatureMap, readout: Readout, states: Array, last: Arr
     def advance() -> None:
         inputs = device.xp.concat([last, known[:, t][:, 0]], axis=1) if known.shape[2] else last
         features.advance(states, inputs)
-        last[...] = read(readout, states[:, : features.n_features], inputs)
+        last[...] = read(device, readout, states[:, : features.n_features], inputs)
         out[:, t] = last[:, None]
         t[...] = t + 1
 
@@ -58,4 +63,4 @@ def direct(features: FeatureMap, readout: Readout, states: Array, last: Array, k
     states = states * 1.0
     features.advance(states, inputs)
     inputs = xp.concat([inputs, known[:, 1:].reshape(n, (horizon - 1) * n_known)], axis=1)
-    return read(readout, states[:, : features.n_features], inputs).reshape(n, horizon, -1)
+    return read(features.device, readout, states[:, : features.n_features], inputs).reshape(n, horizon, -1)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._devices.base import Array, Device, DType
+from .._devices.base import Array, CompilationError, Device, DType
 from .._devices.specs import Fusable
 
 # An unbounded map has blown up when a unit is this many times larger than all that drives it.
@@ -38,10 +38,12 @@ class FeatureMap(ABC):
 
     def advance(self, states: Array, inputs: Array) -> None:
         """Take that step in place, by the fastest means."""
-        if self.loops:
-            self.loops.advance(states, inputs)
-        else:
-            states[...] = self.step(states, inputs)
+        if loops := self.loops:
+            try:
+                return loops.advance(states, inputs)
+            except CompilationError:
+                self.loops = None
+        states[...] = self.step(states, inputs)
 
     def limit(self, states: Array, inputs: Array) -> float | None:
         """The size past which a feature has blown up, or None if none can."""
@@ -78,8 +80,11 @@ class FeatureMap(ABC):
         State i reads `lengths[i]` rows from `starts[i]`. Unless `out` is None, the features go to
         the same rows of `out`, from `column` on.
         """
-        if self.loops:
-            return self.loops.scan(states, inputs, starts, lengths, out, column)
+        if loops := self.loops:
+            try:
+                return loops.scan(states, inputs, starts, lengths, out, column)
+            except CompilationError:
+                self.loops = None
         device = self.device
         order = np.argsort(-lengths, kind="stable")
         current, rows = states[device.array(order)], device.array(starts[order])

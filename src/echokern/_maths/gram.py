@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .._devices.activations import lookup
 from .._devices.base import Array, Device
+from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .._devices.specs import KernelSpec, Recursion
 from .drive import drive
 from .kernel import NO_LANDMARKS, KernelMap, own_norms, sweep, within
@@ -90,7 +91,7 @@ def _final_without_leak(rule: Recursion, device: Device, left: Sequences, right:
         block = out[:0, :0]
         for (rows, row_norms), (units, unit_norms) in reversed(list(zip(lefts, rights, strict=False))):
             if len(rows) > top:
-                dots = rows[top : top + height] @ units.T
+                dots = device.matmul(rows[top : top + height], units.T)
                 dots += rule.bias_scale**2
                 dots[: len(block), : block.shape[1]] += block * rule.radius**2
                 block = device.kernel(rule.activation, dots, row_norms[top : top + height], unit_norms)
@@ -110,6 +111,7 @@ def _final_with_leak(rule: Recursion, device: Device, left: Sequences, right: Se
             out[top : top + height, first : first + width] = states[:, : features.n_features]
 
 
+@blas_on_idle_cores()
 def final_states(rule: Recursion, device: Device, left: Sequences, right: Sequences, initial: float) -> Array:
     """The products of the last states of the sequences in `left` and in `right`."""
     rule, left, right = _both(rule, device, left, right, initial)

@@ -101,7 +101,8 @@ class KernelMap(FeatureMap):
         states = states[:, len(landmarks) :]
         power = (inputs * inputs).sum(1)[:, None]
         square = states[:, n + 1 : n + 2] * rule.radius**2 + power * rule.input_scale**2 + rule.bias_scale**2
-        norm, dots = xp.sqrt(square), (inputs * rule.input_scale**2) @ units.T + rule.bias_scale**2
+        norm = xp.sqrt(square)
+        dots = self.device.matmul(inputs * rule.input_scale**2, units.T) + rule.bias_scale**2
         dots[:, 1:] += states[:, :n][:, :-1] * links[1:]
         products, past = self._kernel(dots, norm, norms), states[:, n + 2 :]
         if rule.leak == 1:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .._devices.base import Array, Device, DType
+from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .normal_equations import solve_gram
 from .ridge import Blocks, Solution, each_alpha
 
@@ -27,6 +28,7 @@ def _centred_problem(device: Device, blocks: Blocks, n_rows: int) -> tuple[Array
     return gram, extra, target - target_mean, means, target_mean
 
 
+@blas_on_idle_cores()
 def kernel_ridge(
     device: Device, blocks: Callable[[], Blocks], n_rows: int, alphas: Sequence[float], dtype: DType
 ) -> Solution:

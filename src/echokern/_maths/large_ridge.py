@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from .._devices.base import Array, Device, to_host
+from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .kernel_ridge import kernel_ridge
 from .ridge import Blocks, Solution
 
@@ -87,6 +88,7 @@ def _preconditioner(device: Device, sample: Array, n_rows: int, alphas: Array) -
     return apply
 
 
+@blas_on_idle_cores()
 def conjugate_gradients(
     device: Device,
     blocks: Callable[[], Blocks],

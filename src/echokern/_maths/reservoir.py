@@ -27,9 +27,11 @@ def _hadamard_mixer(weights: HadamardWeights, device: Device, dtype: DType) -> M
         mixed[:, : states.shape[1]] = states * (weights.radius / size)
         mixed[:, size - n_inputs :] += inputs * gains
         for flips in signs:
-            mixed, stride = (mixed * flips).reshape(-1, len(factors[0])) @ factors[0], len(factors[0])
+            stride = len(factors[0])
+            mixed = device.matmul((mixed * flips).reshape(-1, stride), factors[0])
             for factor in factors[1:]:
-                mixed, stride = factor @ mixed.reshape(-1, len(factor), stride), stride * len(factor)
+                mixed = device.matmul(factor, mixed.reshape(-1, len(factor), stride))
+                stride *= len(factor)
             mixed = mixed.reshape(-1, size)
         return mixed
 
@@ -43,9 +45,11 @@ def mixer(weights: Weights, device: Device, dtype: DType) -> Mixer:
     input_matrix = device.array(weights.input_matrix.T, dtype)
     if isinstance(weights, DenseWeights):
         matrix = device.array(weights.matrix, dtype)
-        return lambda states, inputs: (states @ matrix.T) * weights.radius + inputs @ input_matrix
+        return lambda states, inputs: (
+            device.matmul(states, matrix.T) * weights.radius + device.matmul(inputs, input_matrix)
+        )
     sources, values = device.array(weights.sources.T, np.int64), device.array(weights.values.T, dtype)
-    return lambda states, inputs: (states[:, sources] * values).sum(1) + inputs @ input_matrix
+    return lambda states, inputs: (states[:, sources] * values).sum(1) + device.matmul(inputs, input_matrix)
 
 
 class ReservoirMap(FeatureMap):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._devices.base import Array, Device
+from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .backlog import Backlog, longest_backlog
 from .normal_equations import EPS, Summary, cholesky_is_accurate, factorised, solve_factorised, solve_gram, trace_of
 
@@ -158,6 +159,7 @@ def ridge(
     return _solved(device, blocks, n_rows, width, alphas, earlier.settled() if earlier else None, few)
 
 
+@blas_on_idle_cores()
 def _solved(
     device: Device,
     blocks: Callable[[], Blocks],

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._devices.base import Array, Device, to_host
+from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .ridge import ridge
 
 
@@ -21,6 +22,7 @@ def across_folds(device: Device, design: Array, targets: Array, n_folds: int, al
     return np.concatenate(parts, axis=1)
 
 
+@blas_on_idle_cores()
 def leaving_one_out(device: Device, features: Array, targets: Array, alphas: Sequence[float]) -> NDArray[Any]:
     """The same for independent rows, each left out alone, in closed form. `features` has no column of ones."""
     n_rows, gram = len(features), device.zeros((len(features), len(features)), float)

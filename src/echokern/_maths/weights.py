@@ -11,6 +11,7 @@ from scipy.sparse.linalg import LinearOperator, eigs
 
 from .._devices import get_device
 from .._devices.activations import ActivationLike, lookup
+from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .._devices.specs import DenseWeights, HadamardWeights, SparseWeights
 
 _SMALLEST_TRANSFORM = 128
@@ -62,6 +63,7 @@ def sparse_matrix(sources: NDArray[Any], values: NDArray[Any], n_units: int) -> 
     return sparse.csr_array((values.ravel(), sources.ravel(), pointers), (len(sources), n_units), copy=True)
 
 
+@blas_on_idle_cores()
 def spectral_radius(matrix: Any) -> float:
     """The largest modulus of a sparse matrix's eigenvalues."""
     # Only cycles have eigenvalues, and with few links most units lie on none.

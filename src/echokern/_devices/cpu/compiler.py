@@ -1,9 +1,7 @@
 """Compile loops on first use, and keep the machine code on disk."""
 
 import hashlib
-import logging
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import config, njit, types
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
+from .code_cache import keep_on_disk
 from .elementary import Elementary
 from .simd import REGISTER_BYTES, Memory, Value
 
@@ -28,33 +26,6 @@ def _fingerprint() -> str:
 
 
 @cache
-def _announce(kept: bool) -> None:
-    later = "Later runs reuse the result." if kept else "To keep the result, set NUMBA_CACHE_DIR to a writable folder."
-    logging.getLogger("echokern").warning("Compiling for this processor, which takes a few seconds. %s", later)
-
-
-class _Cache(FunctionCache):
-    """Numba's cache, where a file that is damaged, mixed up or cannot be written only costs a compilation."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            found = super().load_overload(signature, context)
-        except Exception:  # a cut-off pickle can raise almost anything
-            found = None
-            with suppress(OSError):
-                self.flush()
-        # Two processes that compile for different types at once can pick the same file name.
-        if found and found.signature.args == signature:
-            return found
-        _announce(True)
-        return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(signature, result)
-
-
-@cache
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Numba's compiled form of `function`, free of the GIL."""
     if config.DISABLE_JIT:
@@ -62,10 +33,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     # Numba names its cache files after the function, and misses edits to what the function calls.
     function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
     dispatcher = njit(nogil=True, error_model="numpy")(function)
-    try:
-        dispatcher._cache = _Cache(function)
-    except RuntimeError:  # no folder is writable: compile in every process instead
-        _announce(False)
+    keep_on_disk(dispatcher)
     return dispatcher
 
 

@@ -12,11 +12,12 @@ from ..activations import ActivationLike
 from ..base import Array, Device, DType, Loops, to_host
 from ..specs import Fusable
 from . import moments
+from .blas_threads import blas_on_idle_cores, blas_threads_for
 from .compiler import compiled, traced
 from .kernel_cell import kernel_block
 from .loops import CompiledLoops
 from .nested_cells import plan
-from .threads import blas_threads_for, n_shares, share, split
+from .threads import n_shares, share, split
 
 _NARROW_QR, _QR_CHUNK = 800, 256
 # OpenBLAS's threaded `syrk`, which its Cholesky calls too, overruns a buffer and crashes from about 15,000 columns on.
@@ -68,7 +69,8 @@ class Cpu(Device):
         return 16
 
     def repeat(self, body: Callable[[], None], count: int, replay: bool = True) -> None:
-        with np.errstate(over="ignore", invalid="ignore"):  # callers report a blow-up, with its step
+        # Callers report a blow-up, with its step.
+        with np.errstate(over="ignore", invalid="ignore"), blas_on_idle_cores():
             for _ in range(count):
                 body()
 

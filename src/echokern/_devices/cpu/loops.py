@@ -10,8 +10,9 @@ from ..base import Array, DType, LinearReadout, Loops, PatchReadout
 from . import relay, time_loops
 from .cells import CACHE_BYTES, Plan
 from .compiler import traced
+from .cores import idle_cores, n_threads
 from .products import TILE_ROWS, padded_rows
-from .threads import n_shares, n_threads, share, split
+from .threads import n_shares, share, split
 
 _MOST_HELPERS = 3
 _WORTH_PREPARING = 32  # steps
@@ -98,7 +99,7 @@ class CompiledLoops(Loops):
 
         if long and linear and n_starts == 1 and readout.on_features.nbytes + plan.shared_bytes > 2 * CACHE_BYTES:
             # One core cannot fetch so many weights as fast as it can multiply.
-            run(slice(None), min(n_threads() - 1, _MOST_HELPERS))
+            run(slice(None), min(n_threads() - 1, idle_cores() - 1, _MOST_HELPERS))
         else:
             n = n_shares(n_starts, n_starts * horizon * (plan.cost + readout.on_features.size))
             share([partial(run, mine) for mine in split(n_starts, n)])

@@ -2,20 +2,32 @@
 
 A step is too short to wake a thread, so helpers poll a board of three counters: tickets issued,
 taken and done. A ticket is a few rows of a product. The leader takes tickets too and never waits
-for a helper to turn up, so a helper that is late, or has no core, changes only the speed.
+for a helper to turn up, so a helper that is late, or has no core, changes only the speed. Whoever
+has polled for long in vain offers its core to other threads, one of which it may be waiting for.
 """
 
+import ctypes
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import binding, ir
+from numba.core import cgutils
 from numpy.typing import NDArray
 
 from .products import aligned
-from .simd import Memory, Tracer, Value
+from .simd import Memory, Tracer, Value, Variable
 
 _ISSUED, _TAKEN, _DONE = 0, 8, 16  # on separate cache lines
 _CLOSED = -1
+_PATIENCE = 1 << 14  # polls, which take some microseconds
+
+if sys.platform == "win32":
+    _yield_core = ctypes.windll.kernel32.SwitchToThread
+else:
+    _yield_core = ctypes.CDLL(None).sched_yield
+binding.add_symbol("echokern_yield", ctypes.cast(_yield_core, ctypes.c_void_p).value)
 
 
 class Job(NamedTuple):
@@ -39,21 +51,34 @@ def _add(xp: Tracer, board: Memory, counter: int, amount: Any) -> None:
     xp.builder.atomic_rmw("add", board.after(counter).pointer, xp.index(amount).raw, "acq_rel")
 
 
-def _take_a_ticket(xp: Tracer, board: Memory, work: Callable[[Value], None]) -> None:
-    ticket = _read(xp, board, _TAKEN)
-    with xp.when(ticket < _read(xp, board, _ISSUED)):
-        swap = xp.builder.cmpxchg(board.after(_TAKEN).pointer, ticket.raw, (ticket + 1).raw, "acq_rel", "acquire")
-        with xp.when(ticket.new(xp.builder.extract_value(swap, 1))):
-            work(ticket)
-            _add(xp, board, _DONE, 1)
+def _take_tickets(xp: Tracer, board: Memory, wanted: Callable[[], Value], work: Callable[[Value], None]) -> None:
+    """Do the work of any ticket that is issued, for as long as `wanted` holds."""
+    yield_core = cgutils.get_or_insert_function(
+        xp.builder.module, ir.FunctionType(ir.IntType(32), []), "echokern_yield"
+    )
+    polls = Variable(xp.index(0))
+    for _ in xp.loop_while(wanted):
+        ticket = _read(xp, board, _TAKEN)
+        with xp.when(ticket < _read(xp, board, _ISSUED)):
+            swap = xp.builder.cmpxchg(board.after(_TAKEN).pointer, ticket.raw, (ticket + 1).raw, "acq_rel", "acquire")
+            with xp.when(ticket.new(xp.builder.extract_value(swap, 1))):
+                work(ticket)
+                _add(xp, board, _DONE, 1)
+            polls.value = xp.index(0)
+        polls.value += 1
+        with xp.when(polls.value > _PATIENCE):
+            xp.builder.call(yield_core, [])
 
 
 def lead(xp: Tracer, board: Memory, job: Job) -> None:
     """Return when each part of `job` has been done, by this thread or by helpers."""
     first = _read(xp, board, _ISSUED)
     _add(xp, board, _ISSUED, job.n_parts)
-    for _ in xp.loop_while(lambda: _read(xp, board, _DONE) < _read(xp, board, _ISSUED)):
-        _take_a_ticket(xp, board, lambda ticket: job.do(ticket - first))
+
+    def unfinished() -> Value:
+        return _read(xp, board, _DONE) < _read(xp, board, _ISSUED)
+
+    _take_tickets(xp, board, unfinished, lambda ticket: job.do(ticket - first))
 
 
 def follow(xp: Tracer, board: Memory, jobs: list[Job]) -> None:
@@ -66,5 +91,4 @@ def follow(xp: Tracer, board: Memory, jobs: list[Job]) -> None:
                 job.do(part)
             part = part - job.n_parts
 
-    for _ in xp.loop_while(lambda: _read(xp, board, _ISSUED) > _CLOSED):
-        _take_a_ticket(xp, board, work)
+    _take_tickets(xp, board, lambda: _read(xp, board, _ISSUED) > _CLOSED, work)

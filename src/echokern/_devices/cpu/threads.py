@@ -1,85 +1,66 @@
 """Share work between the cores.
 
-The compiled loops are serial and release the GIL. A plain thread pool over them, unlike Numba's
-`prange`, survives forks and calls from several threads at once.
+The compiled loops are serial and release the GIL. Plain threads over them, unlike Numba's `prange`,
+survive forks and calls from several threads at once. The standard library's pool would not do:
+it refuses work once the main thread has ended, and fails where a thread cannot be started.
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache, cached_property
-from itertools import repeat
-from threading import Lock, get_ident
-from typing import Any
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+from queue import SimpleQueue
+from threading import Thread
 
-import numba
-from threadpoolctl import ThreadpoolController
+from .blas_threads import blas_threads_for as blas_threads_for
+from .cores import n_threads
 
 # Below this much arithmetic, waking another of our threads takes longer than the work.
 _WORTH_A_THREAD = 8e6
-# BLAS's threads spin for tens of milliseconds after a job, in the way of ours.
-_WORTH_BLAS_THREADS = 2e9
+
+Job = Callable[[], None]
 
 
-def n_threads() -> int:
-    """The cores this process may use, or NUMBA_NUM_THREADS, which joblib sets in its workers."""
-    return int(numba.config.NUMBA_NUM_THREADS)
+class _Pool:
+    """Threads that sleep until there is a job. There may be none."""
+
+    def __init__(self, size: int) -> None:
+        self._queue: SimpleQueue[tuple[Job, Future[None]]] = SimpleQueue()
+        self._has_threads = False
+        with suppress(RuntimeError):  # the system allows no more threads
+            for number in range(size):
+                Thread(target=self._serve, name=f"echokern_{number}", daemon=True).start()
+                self._has_threads = True
+
+    def _serve(self) -> None:
+        while True:
+            _run(*self._queue.get())
+
+    def offer(self, job: Job) -> Future[None]:
+        future: Future[None] = Future()
+        if self._has_threads:
+            self._queue.put((job, future))
+        return future
+
+
+def _run(job: Job, future: Future[None]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            job()
+        except BaseException as error:
+            future.set_exception(error)
+        else:
+            future.set_result(None)
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(n_threads(), "echokern")
+def _pool() -> _Pool:
+    return _Pool(n_threads() - 1)
 
-
-class _Blas:
-    """Holds BLAS to one thread for as long as any of our threads is in the middle of small work."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._lock, self._small, self._usual = Lock(), set[int](), list[int]()
-
-    @cached_property
-    def _libraries(self) -> list[Any]:
-        return ThreadpoolController().select(user_api="blas").lib_controllers
-
-    def _set(self, counts: Iterable[int]) -> None:
-        for library, count in zip(self._libraries, counts, strict=False):
-            library.set_num_threads(count)
-            # From 3.8 on, threadpoolctl heeds only the thread that set a limit, until that one lets go.
-            if hasattr(library, "clear_controlling_thread"):
-                library.clear_controlling_thread()
-
-    def mark(self, small: bool) -> bool:
-        """Say whether this thread's work is small, and return whether it was."""
-        with self._lock:
-            before, held = get_ident() in self._small, bool(self._small)
-            (self._small.add if small else self._small.discard)(get_ident())
-            if self._small and not held:
-                self._usual = [library.num_threads for library in self._libraries]
-                self._set(repeat(1))
-            elif held and not self._small:
-                self._set(self._usual)
-            return before
-
-
-_BLAS = _Blas()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
-    os.register_at_fork(after_in_child=_BLAS.reset)
-
-
-@contextmanager
-def blas_threads_for(work: float) -> Iterator[None]:
-    """Keep small BLAS and LAPACK calls on one thread. The innermost use decides."""
-    before = _BLAS.mark(work < _WORTH_BLAS_THREADS)
-    try:
-        yield
-    finally:
-        _BLAS.mark(before)
 
 
 def n_shares(n_items: int, work: float) -> int:
@@ -90,12 +71,19 @@ def split(n_items: int, n: int) -> list[slice]:
     return [slice(n_items * i // n, n_items * (i + 1) // n) for i in range(n)]
 
 
-def share(jobs: Sequence[Callable[[], None]], release: Callable[[], None] = lambda: None) -> None:
-    """Run the jobs at once, the first on this thread. `release` tells the others that it has ended."""
+def share(jobs: Sequence[Job], release: Job = lambda: None) -> None:
+    """Run the jobs at once. This thread does the first, and then any that no other has begun.
+
+    `release` tells the others that the first has ended.
+    """
     try:
-        futures = [_pool().submit(job) for job in jobs[1:]]
+        futures = [_pool().offer(job) for job in jobs[1:]]
         jobs[0]()
     finally:
         release()
+    for job, future in zip(jobs[1:], futures, strict=True):
+        if future.cancel():
+            job()
     for future in futures:
-        future.result()
+        if not future.cancelled():
+            future.result()

@@ -1,17 +1,21 @@
-"""PyTorch's primitives. Sums of products are float64, which TF32 never touches."""
+"""PyTorch's primitives. The linear algebra is float64, which neither `autocast` nor TF32 touches."""
 
+import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..base import Array, Device, DType, Loops, is_tensor
+from ..base import Array, CompilationError, Device, DType, Loops, is_tensor
 from ..specs import Fusable, MeasuredKernel
 
 _WORTH_A_GRAPH = 12  # steps
+# PyTorch allows one capture at a time in a process. Its streams come from a small pool, so threads may share one too.
+_CAPTURE_LOCK = threading.Lock()
 
 
 def _torch_dtype(dtype: Any) -> Any:
@@ -24,6 +28,7 @@ class Torch(Device):
     def __init__(self, name: str) -> None:
         self.place = torch.device(name)
         self.block_rows, self.block_bytes = (4096, 32768), 256 << 20
+        self._has_triton = self.place.type == "cuda" and find_spec("triton") is not None
         if self.place.type == "cuda":
             count = torch.cuda.device_count()
             if (self.place.index or 0) >= count:
@@ -54,8 +59,15 @@ class Torch(Device):
                 body()
             return
         # A step is many small kernels. Replaying them as a graph saves launching each from Python.
-        mine, graph = vars(self._capturing), torch.cuda.CUDAGraph()
         with torch.cuda.device(self.place):
+            graph = self._run_and_capture(body)
+            for _ in range(count - 1):
+                graph.replay()
+
+    def _run_and_capture(self, body: Callable[[], None]) -> Any:
+        mine = vars(self._capturing)
+        with _CAPTURE_LOCK:
+            graph = torch.cuda.CUDAGraph()
             side = mine.setdefault("stream", torch.cuda.Stream())
             side.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(side):
@@ -67,18 +79,47 @@ class Torch(Device):
                     graph.capture_end()
             torch.cuda.current_stream().wait_stream(side)
             mine["graph"] = graph  # keeps its memory for the next one
-            for _ in range(count - 1):
-                graph.replay()
+        return graph
 
     def fuse(self, spec: Fusable, dtype: DType) -> Loops | None:
-        if self.place.type != "cuda" or not find_spec("triton"):
+        if not self._has_triton:
             return None
-        from .hadamard import fuse
-        from .kernel import KernelLoops
-
+        try:
+            from .hadamard import fuse
+            from .kernel import KernelLoops
+        except Exception as error:  # a Triton that does not match this PyTorch or Python can raise anything
+            self._give_up_triton(error)
+            return None
         if isinstance(spec, MeasuredKernel):
             return KernelLoops(self, spec, dtype) if spec.spec.recursion.leak == 1 else None
         return fuse(self, spec, dtype)
+
+    @contextmanager
+    def launching(self) -> Iterator[None]:
+        """Around the call of a Triton kernel, which compiles it if its arguments are of a new kind."""
+        with torch.cuda.device(self.place):
+            try:
+                yield
+            except Exception as error:  # no C compiler, too old a card and an unwritable cache share no class
+                self._give_up_triton(error)
+                raise CompilationError from error
+
+    def _give_up_triton(self, error: Exception) -> None:
+        if self._has_triton:
+            self._has_triton = False
+            logging.getLogger("echokern").warning(
+                "Triton cannot compile here, so the loops run as PyTorch operations, which is slower. %r", error
+            )
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        backend = torch.backends.cuda if self.place.type == "cuda" else torch.backends.mkldnn
+        if left.dtype == torch.float32 and backend.matmul.fp32_precision in ("tf32", "bf16"):
+            # That setting is the whole process's, so changing it would reach the caller's other threads.
+            return (left.double() @ right.double()).float()
+        if torch.is_autocast_enabled(self.place.type):
+            with torch.autocast(self.place.type, enabled=False):
+                return left @ right
+        return left @ right
 
     def free_memory(self) -> int:
         if self.place.type != "cuda":

@@ -86,7 +86,7 @@ class HadamardLoops(Loops):
         self.lanes = cores * max(1, 16 // self._warps)
 
     def _launch(self, states: Array, *rows: Any) -> None:
-        with torch.cuda.device(self._device.place):
+        with self._device.launching():
             _scan[(len(states),)](states, *rows, *self._fixed, num_warps=self._warps, num_stages=1)
 
     def scan(

@@ -93,8 +93,10 @@ class KernelLoops(Loops):
 
     def _launch(self, states: Array, rows: Array, *places: Any) -> Array:
         """`rows` is (B, depth, d)."""
-        new, dots, powers = (torch.empty_like(states), rows @ self._units, (rows * rows).sum(2) * self._variance)
-        with torch.cuda.device(self._device.place):
+        new = torch.empty_like(states)
+        dots = self._device.matmul(rows, self._units)
+        powers = (rows * rows).sum(2) * self._variance
+        with self._device.launching():
             _sweep[len(states), self._blocks](states, new, dots, powers, *places, rows.shape[1], *self._fixed)
         return new
 
