@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 
 from ._devices import get_device
 from ._devices.base import Array, Device, LinearReadout, to_host
+from ._devices.cpu.blas_threads import blas_on_idle_cores
 from ._maths import large_ridge
 from ._maths.backlog import Backlog
 from ._maths.closed_loop import Readout
@@ -116,6 +117,7 @@ class RegressorReadout:
     n_inputs: int
 
     @classmethod
+    @blas_on_idle_cores()
     def fit(cls, regressor: Any, training: TrainingSet, seed: int) -> "RegressorReadout":
         from sklearn.multioutput import MultiOutputRegressor  # slow to import
 
@@ -139,6 +141,7 @@ class RegressorReadout:
             regressor = MultiOutputRegressor(regressor).fit(design, targets)
         return cls(regressor, training.input_weight, training.inputs.shape[1])
 
+    @blas_on_idle_cores()
     def predict(self, features: Array, inputs: Array) -> Array:
         now = inputs[:, : self.n_inputs if self.input_weight else 0] * self.input_weight
         design = np.concatenate([features, now, inputs[:, self.n_inputs :]], axis=1, dtype=float)

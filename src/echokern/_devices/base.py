@@ -84,7 +84,6 @@ class Device(Protocol):
 
     def matmul(self, left: Array, right: Array) -> Array:
         """`left @ right`, to all the digits of their type. Every product that may be float32 goes through this."""
-        return left @ right
 
     def kernel(self, activation: ActivationLike, dots: Array, lefts: Array, rights: Array) -> Array:
         """An activation's kernel, given a norm for each row and each column. `dots` may be overwritten."""

@@ -19,6 +19,7 @@ from .loops import CompiledLoops
 from .nested_cells import plan
 from .threads import n_shares, share, split
 
+_NEVER_THREADED = 8192  # multiplications: BLAS keeps fewer on one thread by itself
 _NARROW_QR, _QR_CHUNK = 800, 256
 # OpenBLAS's threaded `syrk`, which its Cholesky calls too, overruns a buffer and crashes from about 15,000 columns on.
 _WIDEST_SYMMETRIC, _STRIP = 10_000, 1536
@@ -77,6 +78,12 @@ class Cpu(Device):
     def fuse(self, spec: Fusable, dtype: DType) -> Loops | None:
         planned = plan(spec, dtype)
         return CompiledLoops(planned, dtype) if planned else None
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        if left.size * right.shape[-1] < _NEVER_THREADED:
+            return left @ right
+        with blas_on_idle_cores():
+            return left @ right
 
     def kernel(self, activation: ActivationLike, dots: Array, lefts: Array, rights: Array) -> Array:
         if not isinstance(activation, str):
