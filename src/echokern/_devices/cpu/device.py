@@ -12,12 +12,14 @@ from ..activations import ActivationLike
 from ..base import Array, Device, DType, Loops, to_host
 from ..specs import Fusable
 from . import moments
+from .blas_threads import blas_on_idle_cores, blas_threads_for
 from .compiler import compiled, traced
 from .kernel_cell import kernel_block
 from .loops import CompiledLoops
 from .nested_cells import plan
-from .threads import blas_threads_for, n_shares, share, split
+from .threads import n_shares, share, split
 
+_NEVER_THREADED = 8192  # multiplications: BLAS keeps fewer on one thread by itself
 _NARROW_QR, _QR_CHUNK = 800, 256
 # OpenBLAS's threaded `syrk`, which its Cholesky calls too, overruns a buffer and crashes from about 15,000 columns on.
 _WIDEST_SYMMETRIC, _STRIP = 10_000, 1536
@@ -68,13 +70,20 @@ class Cpu(Device):
         return 16
 
     def repeat(self, body: Callable[[], None], count: int, replay: bool = True) -> None:
-        with np.errstate(over="ignore", invalid="ignore"):  # callers report a blow-up, with its step
+        # Callers report a blow-up, with its step.
+        with np.errstate(over="ignore", invalid="ignore"), blas_on_idle_cores():
             for _ in range(count):
                 body()
 
     def fuse(self, spec: Fusable, dtype: DType) -> Loops | None:
         planned = plan(spec, dtype)
         return CompiledLoops(planned, dtype) if planned else None
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        if left.size * right.shape[-1] < _NEVER_THREADED:
+            return left @ right
+        with blas_on_idle_cores():
+            return left @ right
 
     def kernel(self, activation: ActivationLike, dots: Array, lefts: Array, rights: Array) -> Array:
         if not isinstance(activation, str):
