@@ -151,7 +151,7 @@ def test_a_message_names_the_cause_and_its_option_settles_it(text, message, opti
 def test_a_bad_cell_is_reported_with_its_line_and_column(cell, row):
     lines = [f"{t};{t % 7}.5;{cell if t == row else f'{t % 5}.25'}" for t in range(40)]
     with pytest.raises(ValueError, match=rf"in.csv: Line {row + 4}, column 3 \('v'\)"):
-        read("\n".join(["A title", "", "t;u;v", *lines]))
+        read("\n".join(["A title", "", "t;u;v", *lines, ""]))
 
 
 def test_line_numbers_survive_comments_and_long_files():

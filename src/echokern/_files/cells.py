@@ -37,6 +37,11 @@ def is_number(cell: str, decimal: str) -> bool:
     return _NUMBERS[decimal].fullmatch(cell) is not None
 
 
+def to_number(cell: str, decimal: str) -> float:
+    """The value of a cell that `is_number`."""
+    return float(re.sub(f"[{_GROUPS[decimal]}]", "", cell).replace(decimal, ".").replace("\u2212", "-"))
+
+
 def is_value(cell: str) -> bool:
     return is_number(cell, ".") or is_number(cell, ",") or TIME.fullmatch(cell) is not None
 

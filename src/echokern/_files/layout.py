@@ -6,6 +6,7 @@ import shlex
 from collections import Counter
 from typing import NamedTuple
 
+from . import limits
 from .cells import MISSING, SHEET_ERROR, is_numeric_in_look, is_value
 
 SPACES = " "  # any run of white space
@@ -132,6 +133,7 @@ def find_layout(lines: list[str], decimal: str | None) -> Layout:
         raise ValueError("It holds no rows of numbers.")
     typical = [live[number] for number in numeric[len(numeric) // 4 :]]
     typical = typical[:: 1 + sum(map(len, typical)) // 2000]
+    limits.check_width(max(len(typical[0].split()), *map(typical[0].count, _SEPARATORS[:-1])))
     separator = _separator(typical, [line for number, line in live.items() if number < numeric[0]], decimal)
 
     sample = [split(line, separator) for line in typical]

@@ -1,6 +1,7 @@
 """Read a series from a file, as people really save it."""
 
 import os
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,17 @@ import numpy as np
 import pandas as pd
 
 from .. import _settings as settings
+from .._codes import describe_codes, find_codes, parse_missing, suspect_columns
 from .cells import as_text, to_numbers
+from .layout import is_time_name
 from .sampling import regular, resampled
-from .sources import GRID, Cells, read_cells
+from .sources import GRID, Cells, Options, read_cells
 from .times import find_time, is_counter, numbers_in, read_time
 
 Names = str | Sequence[str] | None
+
+_EDGE_COLUMNS = 50  # of a wide table, where a time or a counter without a telling name may be
+_MOST_SPANS_NAMED = 5
 
 
 class UnknownColumnError(ValueError):
@@ -27,13 +33,20 @@ def _listed(names: Sequence[str]) -> str:
 
 def _choose(cells: Cells, wanted: Names) -> list[int]:
     """Columns by name, in any letter case, or by their number from 1. Text may list several with commas."""
-    titles, chosen = [cells.title(column) for column in range(len(cells.names))], []
+    if wanted is None:
+        return []
+    titles = [cells.title(column) for column in range(len(cells.names))]
+    exact = defaultdict(list)
+    folded = defaultdict(list)
+    for column, title in enumerate(titles):
+        exact[title].append(column)
+        folded[title.casefold()].append(column)
+    numbered = {str(column + 1): [column] for column in range(len(titles))}
     if isinstance(wanted, str):
-        wanted = [wanted] if wanted in titles else [name.strip() for name in wanted.split(",")]
-    for name in map(str, wanted or []):
-        found = [column for column, title in enumerate(titles) if title == name]
-        found = found or [column for column, title in enumerate(titles) if title.casefold() == name.casefold()]
-        found = found or [column for column in range(len(titles)) if str(column + 1) == name]
+        wanted = [wanted] if wanted in exact else [name.strip() for name in wanted.split(",")]
+    chosen = []
+    for name in map(str, wanted):
+        found = exact.get(name) or folded.get(name.casefold()) or numbered.get(name, [])
         if len(found) != 1:
             fault = "Several columns are" if found else "No column is"
             raise UnknownColumnError(
@@ -41,6 +54,12 @@ def _choose(cells: Cells, wanted: Names) -> list[int]:
             )
         chosen += found
     return chosen
+
+
+def _may_keep_time(cells: Cells, column: int) -> bool:
+    """Whether to look for a time or a counter in it, which would take minutes in each column of a wide field."""
+    at_an_edge = min(column, len(cells.names) - 1 - column) < _EDGE_COLUMNS
+    return at_an_edge or is_time_name(cells.names[column]) or cells.frame[column].dtype.kind not in "iuf"
 
 
 def _drop_empty_rows(cells: Cells, timed: bool, empty_rows: str | None) -> None:
@@ -77,7 +96,7 @@ def _signals(cells: Cells, taken: list[int]) -> list[int]:
         if (
             count >= min(2, len(cells.frame))
             and _is_numeric(cells, column)
-            and not (taken and is_counter(cells, column))
+            and not (taken and _may_keep_time(cells, column) and is_counter(cells, column))
         ):
             signals.append(column)
         elif count or cells.names[column]:
@@ -86,6 +105,31 @@ def _signals(cells: Cells, taken: list[int]) -> list[int]:
         cells.notes.append(f"Left out {_listed(left_out)}: not signals.")
         cells.notes += ["If one is the time, give --time and --date-format."] * (not taken)
     return signals
+
+
+def _blank_codes(values: dict[str, Any], titles: list[str], stated: list[float] | None) -> dict[tuple[str, float], int]:
+    """Turn the missing-value codes in the columns named by `titles` into NaN, and count them."""
+    counts = {}
+    for title in titles:
+        column = values[title]
+        if suspect_columns(column[:, None], stated):
+            codes = find_codes(column, stated)
+            counts.update({(title, code): int((column == code).sum()) for code in codes})
+            values[title] = np.where(np.isin(column, codes), np.nan, column)
+    return counts
+
+
+def _without_dead_signals(cells: Cells, signals: list[int], values: dict[str, Any]) -> list[int]:
+    """The signals that held more than codes. The others are taken out of `values`."""
+    live = [column for column in signals if not np.isnan(values[cells.title(column)]).all()]
+    if not live:
+        raise ValueError("Its signals hold nothing but missing-value codes. If these are real, give --missing none.")
+    dead = [cells.title(column) for column in sorted(set(signals) - set(live))]
+    for title in dead:
+        del values[title]
+    if dead:
+        cells.notes.append(f"Left out {_listed(dead)}: nothing but codes.")
+    return live
 
 
 def _without_totals(frame: Any, notes: list[str]) -> Any:
@@ -101,6 +145,34 @@ def _without_totals(frame: Any, notes: list[str]) -> Any:
     return frame
 
 
+def _describe_spans(present: Any, index: Any, names: list[str]) -> list[str]:
+    """Sentences on the columns that start late or stop early, by more than their own gaps would explain."""
+    if not len(present):
+        return []
+    sentences = []
+    for column in np.flatnonzero(~(present[0] & present[-1])):
+        rows = np.flatnonzero(present[:, column])
+        if not len(rows):
+            continue
+        longest_step = np.diff(rows).max(initial=1)
+        events = []
+        if rows[0] > 2 * longest_step:
+            events.append(f"starts at {_spell_time(index, rows[0])}")
+        if len(present) - 1 - rows[-1] > 2 * longest_step:
+            events.append(f"stops at {_spell_time(index, rows[-1])}")
+        if events:
+            sentences.append(f"{names[column]!r} {' and '.join(events)}.")
+    if len(sentences) > _MOST_SPANS_NAMED:
+        sentences[_MOST_SPANS_NAMED:] = [f"{len(sentences) - _MOST_SPANS_NAMED:,} more start late or stop early."]
+    return sentences
+
+
+def _spell_time(index: Any, row: int) -> str:
+    if index.dtype.kind in "iuf":
+        return f"{index.name} {index[row]:.12g}"
+    return str(index[row]).removesuffix(" 00:00:00")
+
+
 def _describe(frame: Any, n_signals: int, timing: str, notes: list[str]) -> str:
     names, missing = list(frame.columns), frame.isna().to_numpy()
     n_rows, gaps = len(frame), 0
@@ -114,7 +186,8 @@ def _describe(frame: Any, n_signals: int, timing: str, notes: list[str]) -> str:
     if n_rows < len(frame):
         what = "with only inputs, which are the future" if names[n_signals:] else "with nothing to forecast from"
         text += f" After them come {len(frame) - n_rows:,} {what}."
-    return " ".join([text, *notes])
+    spans = _describe_spans(~missing[:n_rows], frame.index, names) if gaps else []
+    return " ".join([text, *spans, *notes])
 
 
 def read_table(
@@ -132,6 +205,7 @@ def read_table(
     empty_rows: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    missing: str | float | Sequence[float] = "auto",
 ) -> pd.DataFrame:
     """Read a text, gzip, `.npy`, `.xlsx` or Parquet file, or "-" for standard input, as the command line does.
 
@@ -140,26 +214,38 @@ def read_table(
     `attrs["summary"]` says what was understood, `attrs["inputs"]` names the
     inputs, and `attrs["timed"]` is whether the index came from the file. Each argument is the
     command line's option of that name. What is ambiguous raises a ValueError that names the option.
+
+    Missing-value codes such as -999 become NaN. `missing` is "auto" to find them, "none", or the codes.
     """
     for name, value, options in (("empty_rows", empty_rows, ("gaps", "skip")), ("decimal", decimal, (".", ","))):
         if value is not None:
             settings.choice(name, value, options)
-    skipped = settings.whole("skip_rows", skip_rows, 0), settings.whole("skip_footer", skip_footer, 0)
+    stated_codes = parse_missing(missing)
+    layout_options = Options(
+        skip_rows=settings.whole("skip_rows", skip_rows, 0),
+        skip_footer=settings.whole("skip_footer", skip_footer, 0),
+        decimal=decimal,
+        encoding=encoding,
+        has_inputs=inputs is not None or categories is not None,
+        has_columns=columns is not None,
+    )
     try:
-        cells = read_cells(Path(path), *skipped, decimal, encoding)
+        cells = read_cells(Path(path), layout_options)
         if cells.frame.empty:
             raise ValueError("It holds no rows of numbers.")
         signals, known = _choose(cells, columns), _choose(cells, inputs)
         known += [column for column in _choose(cells, categories) if column not in known]
         times = _choose(cells, None if time == "none" else time)
         if time is None:
-            times = find_time(cells, [column for column in cells.frame if column not in signals + known])
+            chosen = {*signals, *known}
+            others = [column for column in cells.frame if column not in chosen]
+            times = find_time(cells, [column for column in others if _may_keep_time(cells, column)])
         _drop_empty_rows(cells, bool(times), empty_rows)
         signals = signals or _signals(cells, times + known)
         titles = [cells.title(column) for column in signals + known]
         if not signals:
             raise ValueError("It has no column of numbers to forecast. Choose one with --columns.")
-        if repeated := [title for title in set(titles) if titles.count(title) > 1]:
+        if repeated := [title for title, count in Counter(titles).items() if count > 1]:
             raise ValueError(f"The column name {repeated[0]!r} is used twice. Choose columns with --columns.")
 
         # Until the rows are on their grid, a category is its number.
@@ -177,6 +263,12 @@ def read_table(
             else numbers_in(cells, column).to_numpy()
             for title, column in zip(titles, signals + known, strict=True)
         }
+        numeric = [cells.title(column) for column in signals + known if column not in coded]
+        if counts := _blank_codes(values, numeric, stated_codes):
+            cells.notes.append(describe_codes(counts))
+        if counts and columns is None:
+            signals = _without_dead_signals(cells, signals, values)
+            titles = list(values)
         frame, timing = pd.DataFrame(values, copy=False).rename_axis("step"), "in the order of the file"
         if times:
             frame.index = read_time(cells, times, date_format, time_zone)

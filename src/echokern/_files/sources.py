@@ -1,27 +1,30 @@
 """Open a file of any supported kind as a table of cells that remembers where each came from."""
 
-import encodings
-import gzip
 import io
 import os
 import re
-import sys
 import warnings
-import zlib
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from bs4.dammit import UnicodeDammit
 
-from .cells import MISSING, MONTHS, TIME, decimal_mark
-from .layout import COMMENT, SPACES, Layout, count_footer, find_layout, split
+from . import limits
+from .brackets import unbracket
+from .cells import MISSING, MONTHS, TIME, decimal_mark, to_numbers
+from .last_line import is_half_written
+from .layout import COMMENT, SPACES, Layout, count_footer, find_layout, is_time_name, split
+from .parquet import find_parts, read_parquet
+from .sheets import read_sheet
+from .text import CUT_CHARACTER, read_text
 
 _SAMPLE_BYTES, _SAMPLE_LINES = 1 << 17, 400
-_ENCODINGS = ["utf-8", "cp1252"]  # in this order, where no byte-order mark says otherwise
+_MOST_PADDING = 10_000_000  # cells that short rows leave out
 # Before 3.1, pandas' quick parser keeps 17 digits, and counts the zeros after the mark among them.
 _LOSES_DIGITS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 
@@ -29,6 +32,16 @@ GRID = (
     "It is laid out as a grid of years by months: one monthly series, not twelve signals. "
     "Reshape it to one row for each month"
 )
+
+
+@dataclass
+class Options:
+    skip_rows: int
+    skip_footer: int
+    decimal: str | None
+    encoding: str | None
+    has_inputs: bool  # so that the last rows may be the future, with empty cells
+    has_columns: bool  # so that only some columns are wanted
 
 
 @dataclass
@@ -100,6 +113,9 @@ def _read_csv(source: Any, layout: Layout, decimal: str, skipped: int = 0) -> An
 
 def _parse(body: bytes, layout: Layout, decimal: str, first_line: int) -> tuple[Any, Any]:
     """The cells, indexed by line, and the lines that are blank."""
+    n_lines = body.count(b"\n")
+    if n_lines * layout.width > len(body) + _MOST_PADDING:
+        raise limits.TooLargeError(f"Most of its {n_lines:,} lines have far fewer than {layout.width:,} fields.")
     rows, numbers = body, None
     if b"#" in body:  # pandas cannot skip comments itself: it would take a quote in one to go on over the rows below
         kept = {n: line for n, line in enumerate(body.split(b"\n")) if not re.match(COMMENT.encode(), line)}
@@ -127,48 +143,75 @@ def _parse(body: bytes, layout: Layout, decimal: str, first_line: int) -> tuple[
     return frame.drop(spacing) if spacing else frame, blank
 
 
-def _survey(head: list[str], tail: bytes, decimal: str | None) -> tuple[Layout, int, str | None, list[str]]:
+def _survey(head: list[str], tail: bytes, options: Options) -> tuple[Layout, int, str | None, list[str]]:
     """From a file's two ends: its layout, the length of its footer, its decimal mark, and notes on what is skipped."""
-    layout, last = find_layout(head, decimal), tail.decode(errors="ignore").removesuffix("\n").split("\n")
+    layout = find_layout(head, options.decimal)
     if len({name.lower()[:3] for name in layout.names} & set(MONTHS)) == 12:
         raise ValueError(f"{GRID}.")
-    footer, notes = count_footer(last, layout), []
+    decimal = options.decimal or decimal_mark(layout.sample, layout.separator)
+    last = tail.decode(errors="ignore").removesuffix("\n").split("\n")
+    footer = count_footer(last, layout)
+    notes = []
     above = [line for number, line in enumerate(head[: layout.first]) if number != layout.header]
     for lines, side in ((above, "above"), (last[len(last) - footer :], "below")):
         if count := sum(bool(re.search(r"\w", line)) for line in lines):
             notes.append(f"Skipped {count} line{'s' * (count > 1)} of text {side} the data.")
-    return layout, footer, decimal or decimal_mark(layout.sample, layout.separator), notes
+    if footer or tail.endswith((b"\n", b"\r")):
+        return layout, footer, decimal, notes
+    rows = last[layout.first if last[:1] == head[:1] else 1 :]  # the tail of a long file starts within a line
+    if rows and is_half_written(rows, layout.separator, decimal or ".", options.has_inputs):
+        footer = 1
+        shown = rows[-1].removesuffix(CUT_CHARACTER)[-60:]
+        notes.append(f"Left out the last line, {shown!r}: it has no line end, and looks half written.")
+    return layout, footer, decimal, notes
+
+
+def _check_shape(n_rows: int, n_columns: int, options: Options) -> None:
+    limits.check_width(n_columns)
+    if not options.has_columns:
+        limits.check_orientation(n_rows, n_columns)
 
 
 def _text_cells(frame: Any, layout: Layout, decimal: str, notes: list[str], blank: Any = ()) -> Cells:
     return Cells(frame, list(map(_clean_name, layout.names)), decimal, "line", notes, blank, layout.width == 1)
 
 
-def _read_text(data: bytes, skip_rows: int, skip_footer: int, decimal: str | None) -> Cells:
+def _read_text(data: bytes, options: Options) -> Cells:
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    data = _unwrap_names(_trim(data, skip_rows, skip_footer) if skip_rows or skip_footer else data)
-    layout, footer, decimal, notes = _survey(_head(data), data[-_SAMPLE_BYTES:], decimal)
-    frame, blank = _parse(_trim(data, layout.first, footer), layout, decimal or ".", skip_rows + layout.first + 1)
+    if options.skip_rows or options.skip_footer:
+        data = _trim(data, options.skip_rows, options.skip_footer)
+    data, bracket_notes = unbracket(_unwrap_names(data), options.decimal)
+    head = _head(data)
+    tail = data[-max(_SAMPLE_BYTES, 30 * max(map(len, head), default=0)) :]
+    layout, footer, decimal, notes = _survey(head, tail, options)
+    _check_shape(data.count(b"\n") - layout.first, sum(layout.valued), options)
+    first_line = options.skip_rows + layout.first + 1
+    frame, blank = _parse(_trim(data, layout.first, footer), layout, decimal or ".", first_line)
     if decimal is None:  # the first rows had no marks, but later ones may
         texts = [column for column, valued in enumerate(layout.valued) if valued and frame[column].dtype.kind == "O"]
         commas = [frame[column].astype(str) for column in texts]
         late = [["0", *cells[cells.str.contains(",", regex=False)][:1000]] for cells in commas]
         decimal = decimal_mark(late, layout.separator) or "."
-    return _text_cells(frame, layout, decimal, notes, blank)
+    return _text_cells(frame, layout, decimal, notes + bracket_notes, blank)
 
 
-def _read_clean(path: Path, decimal: str | None) -> Cells | None:
+def _read_clean(path: Path, options: Options) -> Cells | None:
     """A large ASCII table with nothing to tidy, or None. pandas is several times faster when given the path."""
     with path.open("rb") as file:
         start = file.read(_SAMPLE_BYTES + 1)
-        file.seek(-_SAMPLE_BYTES // 8, os.SEEK_END)
+        for place in range(0, path.stat().st_size, limits.LONGEST_LINE // 2):
+            file.seek(place)
+            if len(file.readline(_SAMPLE_BYTES)) == _SAMPLE_BYTES:
+                return None  # pandas would hold a line of any length
+        file.seek(-_SAMPLE_BYTES, os.SEEK_END)
         end = file.read()
     if not start.isascii() or b"\0" in start or _unwrap_names(start) != start or len(head := _head(start)) < 10:
         return None
     try:
-        layout, footer, decimal, notes = _survey(head, end, decimal)
-        if footer or any(line.count('"') % 2 for line in head[: layout.first]):
+        layout, footer, decimal, notes = _survey(head, end, options)
+        ragged = len(split(end.decode().splitlines()[-1], layout.separator)) < layout.width - 1
+        if footer or ragged or any(line.count('"') % 2 for line in head[: layout.first]):
             return None
         frame = _read_csv(path.absolute(), layout, decimal or ".", layout.first)
     except (ValueError, pd.errors.ParserWarning):
@@ -186,56 +229,89 @@ def _need(package: str, kind: str) -> None:
         raise ValueError(f"Reading {kind} files needs the package {package}: pip install {package}")
 
 
-def _read_binary(path: Path, suffix: str) -> Any:
-    path.open("rb").close()  # an absent file gets the system's own message
-    if suffix != ".npy":
-        _need(*{".xlsx": ("openpyxl", "Excel"), ".parquet": ("pyarrow", "Parquet")}[suffix])
+@contextmanager
+def _reporting_damage(path: Path, suffix: str) -> Iterator[None]:
+    if not path.is_dir():
+        path.open("rb").close()  # an absent file gets the system's own message
     try:
-        if suffix == ".xlsx":
-            return pd.read_excel(path, header=None, dtype=object, engine="openpyxl", keep_default_na=False)
-        # Mapping a .npy file checks the size that its header claims without taking any memory.
-        return pd.read_parquet(path) if suffix == ".parquet" else np.load(path, mmap_mode="r", allow_pickle=False)
+        yield
+    except (limits.TooLargeError, MemoryError):
+        raise
     except Exception as error:  # each library has errors of its own for a damaged file
         raise ValueError(f"It is not a sound {suffix} file of numbers ({str(error).split('. ')[0]}).") from None
 
 
-def _from_frame(frame: Any, names: list[Any], skip_rows: int, skip_footer: int) -> Cells:
+def _from_frame(frame: Any, names: list[Any], options: Options) -> Cells:
     frame = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(range(1, len(frame) + 1))
-    frame = frame.astype(dict.fromkeys(frame.select_dtypes("category"), object))
-    return Cells(frame.iloc[skip_rows : len(frame) - skip_footer], list(map(_clean_name, names)))
+    if categories := list(frame.select_dtypes("category")):
+        frame = frame.astype(dict.fromkeys(categories, object))
+    return Cells(frame.iloc[options.skip_rows : len(frame) - options.skip_footer], list(map(_clean_name, names)))
 
 
-def read_cells(path: Path, skip_rows: int, skip_footer: int, decimal: str | None, encoding: str | None) -> Cells:
+def _read_array(path: Path, options: Options) -> Cells:
+    with _reporting_damage(path, ".npy"):
+        # Mapping the file checks the size that its header claims without taking any memory.
+        array = np.load(path, mmap_mode="r", allow_pickle=False)
+    if getattr(array, "ndim", 0) not in (1, 2) or array.dtype.kind not in "biuf":
+        raise ValueError("A .npy file must hold real numbers, shaped (T,) or (T, d).")
+    width = array.shape[1] if array.ndim == 2 else 1
+    _check_shape(len(array), width, options)
+    return _from_frame(pd.DataFrame(np.array(array, float)), [""] * width, options)
+
+
+def _read_parts(path: Path, options: Options) -> Cells:
+    _need("pyarrow", "Parquet")
+    with _reporting_damage(path, ".parquet"):
+        frame = read_parquet(path)
+    _check_shape(len(frame), frame.shape[1], options)
+    return _from_frame(frame, list(frame.columns), options)
+
+
+def _settle_durations(cells: Cells, columns: list[int]) -> None:
+    """A column of hours that were durations is the time elapsed, or the time of day beside a date, or else a signal."""
+    frame = cells.frame.dropna(how="all")
+    used = list(frame.dropna(axis=1, how="all"))
+    dates = [column for column in used if TIME.fullmatch(str(frame[column].iloc[0]))]
+    is_timed = bool(dates) and frame[dates[0]].is_unique
+    for column in (column for column in columns if column in used):
+        hours, bad = to_numbers(cells.frame[column], cells.decimal)
+        if bad.any():
+            continue
+        times = pd.to_timedelta(hours, "h").dt.round("ms")
+        ordered = hours.dropna().is_monotonic_increasing or hours.dropna().is_monotonic_decreasing
+        is_placed_as_time = column == used[0] or is_time_name(cells.names[column])
+        if not is_timed and dates and hours.max() < 24 and hours.min() >= 0:
+            cells.frame[column] = (pd.Timestamp(0) + times).dt.strftime("%H:%M:%S.%f")
+            is_timed = True
+        elif not (is_timed or dates) and ordered and is_placed_as_time and len(used) > 1:
+            cells.frame[column] = times
+            is_timed = True
+        else:
+            cells.notes.append(f"Read the durations in {cells.title(column)!r} as hours.")
+
+
+def _read_workbook(path: Path, options: Options) -> Cells:
+    _need("openpyxl", "Excel")
+    decimal = options.decimal or "."
+    with _reporting_damage(path, ".xlsx"):
+        sheet = read_sheet(path, decimal)
+    cells = _read_text(sheet.text, replace(options, decimal=decimal))
+    cells.notes += sheet.notes
+    if sheet.durations:
+        _settle_durations(cells, sheet.durations)
+    return cells
+
+
+def read_cells(path: Path, options: Options) -> Cells:
     suffix = path.suffix.lower()
     if suffix == ".npy":
-        array = _read_binary(path, suffix)
-        if getattr(array, "ndim", 0) not in (1, 2) or array.dtype.kind not in "biuf":
-            raise ValueError("A .npy file must hold real numbers, shaped (T,) or (T, d).")
-        frame = pd.DataFrame(np.array(array, float))
-        return _from_frame(frame, [""] * frame.shape[1], skip_rows, skip_footer)
-    if suffix == ".parquet":
-        frame = _read_binary(path, suffix)
-        frame = frame.reset_index(drop=isinstance(frame.index, pd.RangeIndex), allow_duplicates=True)
-        return _from_frame(frame, list(frame.columns), skip_rows, skip_footer)
-    if suffix == ".xlsx":  # a sheet has titles and footers just as text does
-        sheet = _read_binary(path, suffix).replace(r"[\r\n]+", " ", regex=True)
-        text = sheet.to_csv(sep=";", header=False, index=False, lineterminator="\n")
-        return _read_text(text.encode(), skip_rows, skip_footer, decimal or ".")
-
+        return _read_array(path, options)
+    if suffix == ".xlsx":
+        return _read_workbook(path, options)
+    if find_parts(path) if path.is_dir() else suffix == ".parquet":
+        return _read_parts(path, options)
     large = path.is_file() and path.stat().st_size > 8 * _SAMPLE_BYTES
-    if large and not (skip_rows or skip_footer or encoding) and (cells := _read_clean(path, decimal)):
+    as_it_is = not (options.skip_rows or options.skip_footer or options.encoding)
+    if large and as_it_is and (cells := _read_clean(path, options)):
         return cells
-    data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.decompress(data)
-        except (EOFError, OSError, zlib.error) as error:
-            raise ValueError(f"It is not a sound gzip file ({error}).") from None
-    if not data.strip():
-        raise ValueError("It is empty.")
-    if encoding and not encodings.search_function(encoding.lower()):
-        raise ValueError(f"--encoding {encoding} is not an encoding that Python knows.")
-    text = UnicodeDammit(data, [encoding] if encoding else [], user_encodings=_ENCODINGS).unicode_markup
-    if text is None or "\0" in text[:_SAMPLE_BYTES]:
-        raise ValueError("It is not text. Give --encoding, or name it .xlsx, .parquet or .npy if it is one.")
-    return _read_text(text.encode(), skip_rows, skip_footer, decimal)
+    return _read_text(read_text(path, options.encoding), options)

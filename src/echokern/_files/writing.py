@@ -1,7 +1,10 @@
 """Write a table of results."""
 
+import gzip
+import io
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +20,21 @@ def _as_text(name: Any) -> Any:
 
 
 def write_table(frame: pd.DataFrame, path: Path | None) -> None:
-    """Write CSV with the index first, by default to standard output. `.npy` takes the values alone."""
+    """Write CSV with the index first, as UTF-8, by default to standard output. `.npy` takes the values alone."""
     suffixes = [suffix.lower() for suffix in path.suffixes] if path else []
     if path and suffixes[-1:] == [".npy"]:
         with path.open("wb") as file:
             np.save(file, frame.to_numpy())
         return
     frame = frame.rename(columns=_as_text).rename_axis(_as_text(frame.index.name))
-    frame.to_csv(path or sys.stdout, sep="\t" if ".tsv" in suffixes[-2:] else ",", lineterminator="\n")
+    write = partial(frame.to_csv, sep="\t" if ".tsv" in suffixes[-2:] else ",", lineterminator="\n")
+    if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has the local code page
+            sys.stdout.reconfigure(encoding="utf-8")
+        write(sys.stdout)
+    elif suffixes[-1:] == [".gz"]:
+        # The path may be a scratch file's, so the header has no name, and gunzip goes by the file's own.
+        with path.open("wb") as file, gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
+            write(packed, mode="wb")
+    else:
+        write(path)
