@@ -139,7 +139,7 @@ def endless_line(n_rows):
 
 def wide(name):
     values = np.random.default_rng(0).normal(size=(30, 20_000))
-    np.save(name, values) if name.endswith(".npy") else np.savetxt(name, values, "%.3f", ",")
+    np.save(name, values) if name.endswith(".npy") else np.savetxt(name, values, "%.6f", ",", header="A title")
     return name
 
 

@@ -38,6 +38,11 @@ from echokern._files.writing import write_table
         ("", " [{t} {a} {b} {c}]", ["y2", "y3", "y4"]),
         ("", "({a} {b}) ({c}) {t}", ["y1", "y2", "y3"]),
         ("time (s),x (1),y [2],z[0]\n[s],[1],[1],[1]", "{t},{a},{b},{c}", ["x (1)", "y [2]", "z[0]"]),
+        ("time,x,y,z", "({t}),{a}[V],{b} (m/s),{c}", ["x", "y", "z"]),
+        ("time x y z", "{t} {a}[°C] {b}(kW) {c}", ["x", "y", "z"]),
+        ("time|pos", "{t}|[{a}|{b}|{c}]", ["pos_1", "pos_2", "pos_3"]),
+        ("time, pos", "{t}, ({a}, {b}, {c})", ["pos_1", "pos_2", "pos_3"]),
+        ("time,Sensor 1 (V),2 (V),y", "{t},{a},{b},{c}", ["Sensor 1 (V)", "2 (V)", "y"]),
         ("time,room,x,y,z", "{t},Lab (2),{a},{b},{c}", ["x", "y", "z"]),
     ],
 )
@@ -54,6 +59,7 @@ def test_numbers_in_brackets(header, row, names, rng):
     ("text", "expected"),
     [
         ("t,u\n0,5\n1,(123)\n2,7\n", [[5], [-123], [7]]),
+        ("t,u\n0,1.5-\n1,2.5\n2,7.25-\n", [[-1.5], [2.5], [-7.25]]),
         ("t u\n0 (5)\n1 (123)\n2 7\n", [[-5], [-123], [7]]),
         ("u\n(5)\n9\n(123)\n", [[-5], [9], [-123]]),
         ('t,u,v\n0,"(1,234.50)",(2)\n1,"2,000.00",(8)\n2,(7.25),(1)\n', [[-1234.5, -2], [2000, -8], [-7.25, -1]]),
@@ -76,6 +82,8 @@ def test_what_brackets_mean(text, expected):
 
 def test_negatives_in_brackets_are_noted_and_odd_vectors_refused():
     assert "as negative" in read("t,u\n0,5\n1,(123)\n2,7\n").attrs["summary"]
+    with pytest.raises(ValueError, match=r"Line 4.*\[MW"):
+        read("t,u\n0,5[kW]\n1,7[kW]\n2,1[MW]\n3,6[kW]\n")
     with pytest.raises(ValueError, match=r"Line 3.*\(4 5\)"):
         read("t,u\n0,(1 2 3)\n1,(4 5)\n2,(7 8 9)\n3,(1 2 4)\n")
 

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from .cells import MISSING, TIME, is_number, is_value
-from .layout import COMMENT, SPACES, Layout, find_layout
+from .layout import COMMENT, SPACES, Layout, find_layout, is_time_name
 from .text import CUT_CHARACTER
 
 _OPEN = r"[(\[{<]"
@@ -16,7 +16,11 @@ _CLOSE = r"[)\]}>]"
 _PLAIN = r"[^()\[\]{}<>\n]"
 _PREFIX = r"(?:\b(?:array|tensor|POINT ?|np\.[a-z]+\d*))?"
 _BRACKET = re.compile(rf"{_PREFIX}{_OPEN}|{_CLOSE}")
-_OPENS_A_NUMBER = re.compile(rf"{_OPEN}[ '\"]*[-+$]?\.?\d".encode())
+_TOUCHES_A_NUMBER = re.compile(rf"{_OPEN}(?:[ '\"]*[-+]?\.?\d|(?<=\d.)|(?<=\d .))".encode())
+# 1.5[V] anywhere, or 1.5 (V) where the number starts a cell
+_WITH_A_UNIT = re.compile(
+    r"""((?<![^\s,;|"])[-+]?[\d.]++(?! )|(?<![^\t,;|"])[-+]?[\d.]++ )([(\[](?!nan|inf)(?:[^\W\d]|[°%])[\w/°%^]*[)\]])"""
+)
 _GROUP = rf"{_OPEN}{_PLAIN}*+{_CLOSE}"
 for _ in range(3):  # a tensor is a group of groups
     _GROUP = rf"{_OPEN}(?:{_PLAIN}|{_GROUP})*+{_CLOSE}"
@@ -45,7 +49,8 @@ def _items(cell: str, commas_split: bool) -> list[str] | None:
     inner = _BRACKET.sub(" ", cell).strip()
     if TIME.fullmatch(inner):
         return [inner]
-    items = re.split(r"\s*[,;]\s*|\s+" if commas_split else r"\s*;\s*|,?\s+", inner.removesuffix(","))
+    between = r"\s*[,;|]\s*|\s+" if commas_split else r"\s*[;|]\s*|,?\s+"
+    items = [item.strip("'") for item in re.split(between, inner.removesuffix(","))]
     return items if all(item in MISSING or is_value(item) for item in items) else None
 
 
@@ -82,7 +87,7 @@ def _spaced_or_listed(vectors: list[str]) -> bool:
     return all(re.search(r"[\s;]", vector) for vector in vectors)
 
 
-def _survey(cells: list[str], layout: Layout, decimal: str | None) -> _Column | None:
+def _survey(cells: list[str], place: int, layout: Layout, decimal: str | None) -> _Column | None:
     cells = [cell for cell in cells if cell not in MISSING]
     marked = [cell for cell in cells if _BRACKET.search(cell)]
     bracketed = [cell for cell in marked[:: 1 + len(marked) // _SAMPLE_LINES] if _is_bracketed(cell)]
@@ -94,9 +99,10 @@ def _survey(cells: list[str], layout: Layout, decimal: str | None) -> _Column | 
     commas_split = _commas_split(bracketed + plain, bracketed, layout, decimal)
     sizes = Counter(len(_items(cell, commas_split) or []) for cell in bracketed)
     size = max(1, sizes.most_common(1)[0][0]) if len(marked) > len(plain) else 1
-    # Accounts come from spreadsheets. Between spaces, brackets round a whole column only set it apart.
+    # Accounts come from spreadsheets. Brackets round all of a time, or of a column between spaces, only set it apart.
     unsigned = all(re.match(r"\(\s*[\d.,]", cell) and not TIME.fullmatch(cell[1:-1]) for cell in bracketed)
-    in_accounts = bool(plain) or layout.separator != SPACES
+    may_be_time = (place == 0 and layout.width > 1) or is_time_name(layout.names[place])
+    in_accounts = bool(plain) or not (layout.separator == SPACES or may_be_time)
     return _Column(size, commas_split, size == 1 and unsigned and in_accounts)
 
 
@@ -118,7 +124,7 @@ def _names(name: str, column: _Column | None) -> list[str]:
     if column is None or column.size == 1:
         return [name]
     listed = re.findall(r"[^\s,;]+", _BRACKET.sub(" ", name))
-    if len(listed) == column.size and re.fullmatch(_GROUP, name):
+    if len(listed) == column.size and (re.fullmatch(_GROUP, name) or "," in name):
         return listed
     return [f"{name}_{number}" if name else "" for number in range(1, column.size + 1)]
 
@@ -145,47 +151,75 @@ def _without_brackets(line: str) -> str:
     return _BRACKET.sub("", line).strip().removesuffix(",").replace("'", '"')
 
 
-def unbracket(data: bytes, decimal: str | None) -> tuple[bytes, list[str]]:
-    """The same lines without brackets round their numbers, and notes on what these were taken to mean."""
-    if not (any(bracket in data for bracket in b"([{<") and _OPENS_A_NUMBER.search(data)):
-        return data, []
-    lines = data.decode().split("\n")
-    head = lines[: min(_SAMPLE_LINES, 10 + _SAMPLE_SIZE * len(lines) // len(data))]
-    if _unclosed(lines[-1]) > 0:
-        lines[-1] += CUT_CHARACTER  # it must still look half written once the brackets are gone
-    numeric = [line for line in head if re.search(r"\d", line) and not re.match(COMMENT, line)]
-    if 2 * sum(map(_is_whole_row, numeric)) > len(numeric):
-        return "\n".join(map(_without_brackets, lines)).encode(), []
+def _without_units(lines: list[str], sample: list[str]) -> list[str]:
+    """Without the units in brackets that most rows share. A row with others keeps them, and is reported later."""
 
-    layout = find_layout(list(map(_masked, head)), decimal)
+    def units(line: str) -> tuple[str, ...]:
+        return tuple(unit for _, unit in _WITH_A_UNIT.findall(line))
+
+    usual, count = Counter(map(units, sample)).most_common(1)[0]
+    if not usual or 2 * count <= len(sample):
+        return lines
+    return [_WITH_A_UNIT.sub(lambda found: found[1].strip(), line) if units(line) == usual else line for line in lines]
+
+
+def _spread_header(line: str, separator: str, columns: list[_Column | None]) -> str:
+    """With a name for each of a vector's numbers, if it has only one for the vector."""
+    mark = "# " if re.match(COMMENT, line) else ""
+    names = _fields(line.lstrip(" \t#") if mark else line, separator)
+    if len(names) != len(columns) or not any(names):
+        return line
+    spread = [each for name, column in zip(names, columns, strict=True) for each in _names(name, column)]
+    return mark + _joined(spread, separator)
+
+
+def _spread_columns(lines: list[str], layout: Layout, decimal: str | None) -> list[_Column | None]:
+    """Rewrite the lines in place, and return how each column was read."""
     separator = layout.separator
     rows = {
         number: _fields(line, separator)
         for number, line in enumerate(lines)
         if number >= layout.first and line.strip() and not re.match(COMMENT, line)
     }
-    if rows and not any(map(is_value, _fields(_masked(lines[min(rows)]), separator)[:1])) and layout.valued[0]:
+    if rows and layout.valued[0] and not is_value(_masked(rows[min(rows)][0])):
         del rows[min(rows)]  # units, some of which look like numbers: [s],[1]
     columns = [
-        _survey([row[place] for row in rows.values() if place < len(row)], layout, decimal)
+        _survey([row[place] for row in rows.values() if place < len(row)], place, layout, decimal)
         for place in range(len(layout.valued))
     ]
     if not any(columns):
-        return data, []
-
+        return columns
     for number, row in rows.items():
         is_cut = lines[number].count('"') % 2 or lines[number].endswith(CUT_CHARACTER)
         if not is_cut and (len(row) == len(columns) or any(map(_is_bracketed, row))):
             spread = [item for cell, column in zip(row, columns, strict=False) for item in _spread(cell, column)]
             lines[number] = _joined(spread + row[len(columns) :], separator)
-    start = min(rows)
-    for number in range(max(start - 3, 0), start):
-        mark = "# " if re.match(COMMENT, lines[number]) else ""
-        names = _fields(lines[number].lstrip(" \t#") if mark else lines[number], separator)
-        if len(names) == len(columns) and any(names):
-            spread = [each for name, column in zip(names, columns, strict=True) for each in _names(name, column)]
-            lines[number] = mark + _joined(spread, separator)
+    for number in range(max(min(rows) - 3, 0), min(rows)):
+        lines[number] = _spread_header(lines[number], separator, columns)
+    return columns
+
+
+def unbracket(data: bytes, decimal: str | None) -> tuple[bytes, list[str]]:
+    """The same lines without brackets round their numbers, and notes on what these were taken to mean."""
+    # Most often the last bracket is in the header, which spares a search of the rows.
+    last_bracket = max(map(data.rfind, b"([{<"))
+    if not _TOUCHES_A_NUMBER.search(data, 0, last_bracket + 100):
+        return data, []
+    lines = data.decode().split("\n")
+    if _unclosed(lines[-1]) > 0:
+        lines[-1] += CUT_CHARACTER  # it must still look half written once the brackets are gone
+    n_head = min(_SAMPLE_LINES, 10 + _SAMPLE_SIZE * len(lines) // len(data))
+    numeric = [line for line in lines[:n_head] if re.search(r"\d", line) and not re.match(COMMENT, line)]
+    if not numeric:
+        return data, []
+    lines = _without_units(lines, numeric)
     notes = []
-    if any(column and column.negative for column in columns):
-        notes.append("Read numbers in round brackets as negative, as in accounts.")
+    if 2 * sum(map(_is_whole_row, numeric)) > len(numeric):
+        lines = list(map(_without_brackets, lines))
+    else:
+        layout = find_layout(list(map(_masked, lines[:n_head])), decimal)
+        if data.count(b"\n", 0, last_bracket) < layout.first:
+            return data, []  # all are in the header, as in `Sensor 1 (V)`
+        if any(column and column.negative for column in _spread_columns(lines, layout, decimal)):
+            notes.append("Read numbers in round brackets as negative, as in accounts.")
     return "\n".join(lines).encode(), notes

@@ -14,11 +14,13 @@ _SPACES = " \u00a0\u202f'\u2019"
 
 def _number_pattern(decimal: str, groups: str) -> re.Pattern[str]:
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{groups}][0-9]{{3}})+)"
-    return re.compile(rf"[-+\u2212]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?")
+    size = rf"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    return re.compile(rf"(?:[-+\u2212]?{size}(?:[eE][-+]?[0-9]+)?|{size}-)")  # accounts may put the sign last
 
 
 _GROUPS = {".": "," + _SPACES, ",": "." + _SPACES}
 _NUMBERS = {decimal: _number_pattern(decimal, groups) for decimal, groups in _GROUPS.items()}
+_SIGN_TO_FRONT = (r"^(.*)-$", r"-\1")
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?"
 _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*\.?"
 _DAY = (
@@ -39,7 +41,8 @@ def is_number(cell: str, decimal: str) -> bool:
 
 def to_number(cell: str, decimal: str) -> float:
     """The value of a cell that `is_number`."""
-    return float(re.sub(f"[{_GROUPS[decimal]}]", "", cell).replace(decimal, ".").replace("\u2212", "-"))
+    plain = re.sub(f"[{_GROUPS[decimal]}]", "", cell).replace(decimal, ".").replace("\u2212", "-")
+    return float(re.sub(*_SIGN_TO_FRONT, plain))
 
 
 def is_value(cell: str) -> bool:
@@ -89,6 +92,8 @@ def to_numbers(column: Any, decimal: str) -> tuple[Any, Any]:
     plain = (
         plain.str.replace(f"[{_GROUPS[decimal]}]", "", regex=True).str.replace(decimal, ".").str.replace("\u2212", "-")
     )
+    if plain.str.endswith("-").any():
+        plain = plain.str.replace(*_SIGN_TO_FRONT, regex=True)
     numbers = pd.Series(plain.to_numpy(object, na_value=np.nan), column.index, float).mask(
         parsed, column.where(parsed).astype(float)
     )

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import shlex
 from collections import Counter
 from typing import NamedTuple
 
@@ -38,9 +37,10 @@ def is_time_name(name: str) -> bool:
 def split(line: str, separator: str) -> list[str]:
     try:
         if separator == SPACES:
-            return shlex.split(line) if '"' in line else line.split()
+            cells = re.findall(r'(?:"[^"]*"|\S)+', line) if '"' in line else line.split()
+            return [cell.replace('"', "") for cell in cells]
         return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-    except (ValueError, csv.Error):
+    except csv.Error:
         return [line]
 
 

@@ -67,12 +67,12 @@ def _clean_name(name: Any) -> str:
 
 
 def _head(data: bytes) -> list[str]:
-    size = max(_SAMPLE_BYTES, 8 * data.find(b"\n"))
-    lines = data[:size].split(b"\n", _SAMPLE_LINES)
-    return [
-        line.decode().rstrip("\r")
-        for line in (lines if len(data) <= size and len(lines) <= _SAMPLE_LINES else lines[:-1])
-    ]
+    """The first lines, of which there are several however long they are."""
+    end = _SAMPLE_BYTES
+    for _ in range(8):
+        end = data.find(b"\n", end) + 1 or len(data)
+    lines = data[:end].removesuffix(b"\n").split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+    return [line.decode().rstrip("\r") for line in lines]
 
 
 def _unwrap_names(data: bytes) -> bytes:
@@ -199,7 +199,7 @@ def _read_text(data: bytes, options: Options) -> Cells:
 def _read_clean(path: Path, options: Options) -> Cells | None:
     """A large ASCII table with nothing to tidy, or None. pandas is several times faster when given the path."""
     with path.open("rb") as file:
-        start = file.read(_SAMPLE_BYTES + 1)
+        start = file.read(_SAMPLE_BYTES).rpartition(b"\n")[0]
         for place in range(0, path.stat().st_size, limits.LONGEST_LINE // 2):
             file.seek(place)
             if len(file.readline(_SAMPLE_BYTES)) == _SAMPLE_BYTES:
