@@ -138,9 +138,8 @@ def test_an_error_on_another_thread_reaches_the_caller(monkeypatch):
 def test_a_fit_outlives_the_main_thread(before, python):
     code = f"""
 import threading, echokern as ek
-model = ek.Forecaster(ek.Reservoir(400))
 def fit():
-    return model.fit(ek.datasets.lorenz63(5000)).forecast(2).shape
+    return ek.Forecaster(ek.Reservoir(400)).fit(ek.datasets.lorenz63(5000)).forecast(2).shape
 def late():
     threading.main_thread().join()
     print(fit())

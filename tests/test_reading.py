@@ -116,7 +116,7 @@ def test_small_tables(text, expected):
             {"date_format": "%d/%m/%Y"},
             3,
         ),
-        ("d,h,u\n2020-01-01,0,1\n2020-01-01,1,2\n2020-01-01,3,5\n", "Line 3.*repeated.*--time", {"time": "d,h"}, 4),
+        ("d,k,u\n2020-01-01,0,1\n2020-01-01,1,2\n2020-01-01,3,5\n", "Line 3.*repeated.*--time", {"time": "d,k"}, 4),
         ("t,u\n0,1\n1,2\n1,4\n2,5\n", "Line 4.*repeated.*--resample", {"resample": "1"}, 3),
         ("t,u\n0,1\n1,2\n2,1\n3.5,4\n4,5\n5,0\n6,0\n7,0\n", "Line 5.*uneven.*--resample", {"resample": "1"}, 8),
         ("time,u\n0,1\n2,2\n1,4\n3,5\n", "Line 4.*out of order", {"time": "none", "columns": "u"}, 4),
@@ -135,9 +135,9 @@ def test_small_tables(text, expected):
             {"date_format": "%Y.%m"},
             6,
         ),
-        ("d,hm,u\n2020-01-01,0030,1\n2020-01-01,0100,2\n2020-01-01,0130,5\n", "repeated", {"time": "d,hm"}, 3),
+        ("d,at,u\n2020-01-01,0030,1\n2020-01-01,0100,2\n2020-01-01,0130,5\n", "repeated", {"time": "d,at"}, 3),
         ("u,u\n1,2\n0,1\n5,3\n", "'u' is used twice", {"columns": "2"}, 3),
-        ("year,month,u\n2020,11,1\n2020,12,4\n2021,1,2\n", "repeated", {"time": "year,month"}, 3),
+        ("year,part,u\n2020,11,1\n2020,12,4\n2021,1,2\n", "repeated", {"time": "year,part"}, 3),
     ],
 )
 def test_a_message_names_the_cause_and_its_option_settles_it(text, message, options, n_rows):
@@ -338,8 +338,7 @@ def test_quarters_are_not_months(rng):
     frame = frame.assign(year=1970 + np.arange(1, 23) // 4, quarter=1 + np.arange(1, 23) % 4)
     text = frame.to_csv(index=False)
     assert read(text, time="year,quarter").index.equals(pd.period_range("1970Q2", "1975Q3", freq="Q"))
-    with pytest.raises(ValueError, match="YEAR,QUARTER"):
-        read(text)
+    assert read(text).index.equals(pd.period_range("1970Q2", "1975Q3", freq="Q"))
     with pytest.raises(ValueError, match="never passes 4"):
         read(text.replace("quarter", "part"), time="year,part")
 

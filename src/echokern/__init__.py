@@ -1,5 +1,8 @@
 """Forecast dynamical systems with fast reservoirs and recurrent kernels."""
 
+# scikit-learn imports these two, which fails once the main thread has ended. Our own imports may come that late.
+import concurrent.futures.process
+import concurrent.futures.thread  # noqa: F401
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

@@ -12,15 +12,15 @@ from sklearn.base import clone
 
 from . import _settings as settings
 from ._base import BaseForecaster
+from ._clock import Clock
+from ._devices import get_device
 from ._devices.base import Array, to_host
 from ._maths.logarithm import Logarithm
 from ._maths.profile import Profile
 from ._maths.smoothing import Smoother, fit_smoother
-from ._schema import Given
-from ._clock import Clock
-from ._devices import get_device
 from ._nonnegative import is_intermittent
-from ._seasons import calendar_seasons
+from ._schema import Given
+from ._seasons import follows_the_wall
 
 Restore = Callable[[NDArray[Any] | None], NDArray[Any]]
 _CLEARLY = 0.99
@@ -137,8 +137,7 @@ class Adjusted(BaseForecaster):
 
     def _fit_profile(self, given: Given, series: list[NDArray[Any]], firsts: list[int], periods: list[float]) -> None:
         """People keep to the local clock and the sun does not, so across a clock change both are tried."""
-        clock = self.schema_.clock
-        self.local_clock_ = bool(clock and clock.unit == "time" and set(periods) & set(calendar_seasons(clock)[:2]))
+        self.local_clock_ = follows_the_wall(self.schema_.clock, periods)
         counted = np.repeat(firsts, given.series.lengths) + given.series.positions
         local = counted + self._row_shifts(given)
         self.profile_ = Profile.of(series, given.split(local), periods)
@@ -182,7 +181,9 @@ class Adjusted(BaseForecaster):
         """What is left of the series, and the states after them."""
         values, known = self._deseasoned(given, firsts)
         pairs = zip(given.split(values), given.split(self._row_shifts(given)), strict=True)
-        runs = [self.smoother_.run(each[None], states[i : i + 1], shifts[None]) for i, (each, shifts) in enumerate(pairs)]
+        runs = [
+            self.smoother_.run(each[None], states[i : i + 1], shifts[None]) for i, (each, shifts) in enumerate(pairs)
+        ]
         errors, ends = np.concatenate([run[0][0] for run in runs]), np.concatenate([run[1] for run in runs])
         return given.derived(errors, known), ends
 
@@ -202,7 +203,12 @@ class Adjusted(BaseForecaster):
         return left
 
     def _restored(
-        self, errors: NDArray[Any] | None, states: NDArray[Any], positions: NDArray[Any], shifts: NDArray[Any], floors: Any
+        self,
+        errors: NDArray[Any] | None,
+        states: NDArray[Any],
+        positions: NDArray[Any],
+        shifts: NDArray[Any],
+        floors: Any,
     ) -> NDArray[Any]:
         errors = np.zeros((*positions.shape, states.shape[1])) if errors is None else errors
         smoothed, _ = self.smoother_.run(errors, states, shifts, restore=True)
@@ -218,7 +224,9 @@ class Adjusted(BaseForecaster):
 
     def _rewound(self, given: Given) -> Self:
         model = self._moved_back(given)
-        left = model._take_in(given, self._firsts(given._replace(places=given.places or [0])), self.smoother_.rest(1), True)
+        left = model._take_in(
+            given, self._firsts(given._replace(places=given.places or [0])), self.smoother_.rest(1), True
+        )
         model.forecaster_ = self.forecaster_ and self.forecaster_._rewound(left)
         return model
 
@@ -264,7 +272,9 @@ class Adjusted(BaseForecaster):
             states.append(state)
         at_cuts = np.concatenate(states[1:-1])
         rows = cuts[:, None] + np.arange(horizon)
-        restore = partial(self._restored, states=at_cuts, positions=firsts[0] + rows, shifts=shifts[rows], floors=self.floor_)
+        restore = partial(
+            self._restored, states=at_cuts, positions=firsts[0] + rows, shifts=shifts[rows], floors=self.floor_
+        )
         return given.derived(np.concatenate(parts), known), restore
 
     def _along(self, given: Given, cuts: NDArray[Any], horizon: int) -> NDArray[Any]:

@@ -13,12 +13,11 @@ from . import _settings as settings
 from . import metrics
 from ._auto.forecaster import AutoForecaster
 from ._base import BaseForecaster, read_training
+from ._codes import parse_missing
 from ._devices import get_device
 from ._devices.base import to_host
 from ._holdout import FEWEST_ROWS, held_out_calibration
-from ._codes import parse_missing
 from ._intake import continued, screened_for_fit
-from ._screen import without_codes
 from ._maths.gaps import bridged
 from ._maths.intervals import MOST_COVERAGE
 from ._maths.origins import rows_ahead
@@ -26,6 +25,7 @@ from ._naive import naive_forecasters
 from ._progress import progress
 from ._scaling import mean_and_spread
 from ._schema import Given
+from ._screen import without_codes
 from ._seasons import find_seasons
 from ._series import NothingToLearnError
 
@@ -201,12 +201,16 @@ def backtest(
             elif number:
                 fitted = _refit(fitted, given.part(0, cut))
             ahead = np.minimum(cut + np.arange(fitted._leads or horizon), given.n_rows - 1)
-            forecast, *interval = fitted._predict(horizon, known[None, ahead], None, fitted.calibration_ and coverage)
+            forecast, *interval = fitted._predict(
+                horizon, known[None, ahead], None, coverage if fitted.calibration_ else None
+            )
             forecasts[number] = to_host(forecast)[0]
             if interval:
                 bounds[:, number, None, : fitted.calibrated_horizon_] = interval
 
-    seasons = settings.seasons(season, given.n_rows) if season else getattr(fitted, "seasons_", None) or find_seasons(first)
+    seasons = (
+        settings.seasons(season, given.n_rows) if season else getattr(fitted, "seasons_", None) or find_seasons(first)
+    )
     seasons = _best_season(first, seasons)
     naive = naive_forecasters(seasons)[1:]
     others = {name: each._fitted(first)._along(measured, cuts, horizon) for name, each in naive}

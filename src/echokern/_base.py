@@ -15,6 +15,7 @@ from ._codes import parse_missing
 from ._core import ForecasterCore
 from ._devices import get_device
 from ._devices.base import Array, to_host
+from ._devices.cpu.blas_threads import blas_on_idle_cores
 from ._intake import Notes
 from ._journal import CORRECTABLE_ROWS
 from ._labelled import AlreadyReadError
@@ -33,7 +34,7 @@ from ._series import (
 )
 
 _SCORE_HORIZON, _SCORE_ORIGINS, _WORST_ERROR = 20, 32, 1e3
-_WIDE, _MOST_COLUMNS_PER_ROW = 2000, 100
+_WIDE, _MOST_COLUMNS_PER_ROW = 10_000, 100
 # Kept beside the models, because a lock inside one could not be copied or pickled.
 _LOCKS: WeakKeyDictionary[ForecasterCore, RLock] = WeakKeyDictionary()
 
@@ -73,6 +74,7 @@ class BaseForecaster(ForecasterCore):
     def _lock(self) -> RLock:
         return _LOCKS.get(self) or _LOCKS.setdefault(self, RLock())
 
+    @blas_on_idle_cores()
     def _fit(self, given: Given) -> tuple[Self, Notes]:
         """A copy that is fitted on the screened series."""
         read, screened = intake.screened_for_fit(self, given)
@@ -178,7 +180,9 @@ class BaseForecaster(ForecasterCore):
         require_room(horizon, n_starts * (self.schema_.width + self.schema_.known_width))
         known = self.schema_.future(X, clocks, (n_starts, self._leads or horizon))
         if known.size:
-            intake.screen_of(self).refuse_codes(known.reshape(-1, known.shape[2]), self.schema_, parse_missing(self.missing))
+            intake.screen_of(self).refuse_codes(
+                known.reshape(-1, known.shape[2]), self.schema_, parse_missing(self.missing)
+            )
         return known
 
     def _predict(
@@ -241,7 +245,7 @@ class BaseForecaster(ForecasterCore):
         with one warning. The model is not changed.
         """
         (forecasts,), layout = self._forecasts(self._check_horizon(horizon), X, history, history_X)
-        return layout.restore(forecasts)
+        return layout.restore(forecasts, self._device)
 
     def _read_unseen(self, y: Any, X: Any) -> Given:
         """Series to measure forecasts on."""
@@ -253,6 +257,7 @@ class BaseForecaster(ForecasterCore):
         """The rows of a series that come before the first origin in it."""
         return max(min(self.washout_, length // 2), self._min_history) + 1
 
+    @blas_on_idle_cores()
     def calibrate(self, horizon: int, y: ArrayLike, X: ArrayLike | None = None) -> Self:
         """Measure the errors of forecasts of up to `horizon` steps, for `forecast_interval`.
 
@@ -283,6 +288,7 @@ class BaseForecaster(ForecasterCore):
             raise NothingToLearnError(f"Column {name!r} has only gaps in the rows that errors are measured on.")
         return Calibration.of(forecasts, truth, sum(part.n_rows - int(cuts[0]) for part, cuts in plan))
 
+    @blas_on_idle_cores()
     def forecast_interval(
         self,
         horizon: int,
@@ -300,8 +306,9 @@ class BaseForecaster(ForecasterCore):
         coverage = settings.number("coverage", coverage, positive=True, most=MOST_COVERAGE)
         if self.calibration_ is None or horizon > self.calibrated_horizon_:
             raise ValueError(self._calibration_advice(horizon))
-        (_, lower, upper), layout = self._forecasts(horizon, X, history, history_X, coverage)
-        return layout.restore(lower.astype(layout.dtype)), layout.restore(upper.astype(layout.dtype))
+        (_, *bounds), layout = self._forecasts(horizon, X, history, history_X, coverage)
+        lower, upper = (layout.restore(bound.astype(layout.dtype), self._device) for bound in bounds)
+        return lower, upper
 
     def _calibration_advice(self, horizon: int) -> str:
         state = f"is calibrated for {self.calibrated_horizon_} steps" if self.calibration_ else "is not calibrated"

@@ -67,6 +67,11 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
         return None
 
     @property
+    def _device(self) -> str:
+        """Where it computes: the first device of a forecaster inside it that is not the CPU."""
+        return next((part._device for part in self._parts if part._device != "cpu"), "cpu")
+
+    @property
     def _is_by_column(self) -> bool:
         """Whether some columns are forecast without others."""
         return any(part._is_by_column for part in self._parts)

@@ -14,11 +14,9 @@ from . import _intake as intake
 from . import _settings as settings
 from ._adjusted import Adjusted
 from ._base import BaseForecaster, read_training
-from ._ensemble import Ensemble
-from ._series import NothingToLearnError
-from ._tiers import Tier, find_tiers
 from ._devices import get_device
 from ._devices.base import Array, LinearReadout
+from ._ensemble import Ensemble
 from ._learning import Archive, Learned, Recipe, learn
 from ._maths.predictor import Origin, Predictor
 from ._maths.training import Rows
@@ -26,7 +24,9 @@ from ._readouts import RegressorReadout, placed
 from ._reservoir import Reservoir
 from ._scaling import mean_and_spread
 from ._schema import Given, Schema
+from ._series import NothingToLearnError
 from ._stepping import SteppingForecaster
+from ._tiers import Tier, find_tiers
 from ._transformer import SeriesTransformer, learnable
 
 
@@ -188,9 +188,11 @@ class Forecaster(SteppingForecaster):
         return model._holding(ensemble)
 
     def _holding(self, tiers: Ensemble) -> Self:
-        """A copy that forecasts with these models. Its own fitted attributes describe the first, of the full columns."""
+        """A copy that forecasts with these models. Its own attributes describe the first, of the full columns."""
         model = copy.copy(self)
-        vars(model).update({name: value for name, value in vars(tiers.forecasters_[0]).items() if name.endswith("_")})
+        model.__dict__.update(
+            {name: value for name, value in vars(tiers.forecasters_[0]).items() if name.endswith("_")}
+        )
         model.schema_ = tiers.schema_
         model.layout_ = tiers.layout_
         model.floor_ = tiers.floor_
@@ -205,10 +207,12 @@ class Forecaster(SteppingForecaster):
         return self._holding(self.tiers_._rewound(given)) if self.tiers_ else super()._rewound(given)
 
     def _ahead(self, horizon: int, known: Array, history: Given | None) -> Array:
-        return (self.tiers_ or super())._ahead(horizon, known, history)
+        if self.tiers_:
+            return self.tiers_._ahead(horizon, known, history)
+        return super()._ahead(horizon, known, history)
 
     def _along(self, given: Given, cuts: NDArray[Any], horizon: int) -> NDArray[Any]:
-        return (self.tiers_ or super())._along(given, cuts, horizon)
+        return self.tiers_._along(given, cuts, horizon) if self.tiers_ else super()._along(given, cuts, horizon)
 
     @property
     def _parts(self) -> list[BaseForecaster]:

@@ -71,7 +71,9 @@ class Holdout:
         return [each.n_rows - begin for each, begin in zip(self.series, self.begins, strict=True)]
 
     def select(self, columns: list[int], inputs: list[int]) -> "Holdout":
-        return Holdout(self.train.select(columns, inputs), [each.select(columns, inputs) for each in self.series], self.begins)
+        return Holdout(
+            self.train.select(columns, inputs), [each.select(columns, inputs) for each in self.series], self.begins
+        )
 
     def plan(self, count: int, ahead: int) -> list[tuple[Given, NDArray[Any]]]:
         """About `count` cuts in all, with `ahead` rows after each where a series has that many."""

@@ -114,7 +114,7 @@ def _reread(
         rows = given.continuation(journal.read[first:end], given.clock if end == start + given.n_rows else None)
         moved = moved._taught(rows) if learn and moved._can_learn else moved._passed(rows)
     moved = copy.copy(moved)
-    vars(moved).update({name: value for name, value in vars(model).items() if not name.endswith("_")})
+    moved.__dict__.update({name: value for name, value in vars(model).items() if not name.endswith("_")})
     moved.calibration_ = model.calibration_
     return moved, replace(journal, checkpoints=checkpoints)
 
@@ -133,6 +133,10 @@ def _correction_note(old: Journal, rows: NDArray[Any], n_rows: int) -> str:
     if n_corrected:
         sentences.append("Corrected 1 earlier row." if n_corrected == 1 else f"Corrected {n_corrected} earlier rows.")
     if n_rows < old.n_read:
-        fate = "It waits until the rows reach it." if len(rows) > n_rows else "It is dropped; if it is right, give it again."
+        fate = (
+            "It waits until the rows reach it."
+            if len(rows) > n_rows
+            else "It is dropped; if it is right, give it again."
+        )
         sentences.append(f"These rows come before the last one read, whose time looks mistyped. {fate}")
     return " ".join(sentences)

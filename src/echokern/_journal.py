@@ -94,7 +94,7 @@ def rows_with_values(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def oldest_correctable(values: NDArray[Any]) -> int:
-    """The first of the last rows that can be corrected. Empty rows do not count, or a mistyped date would use them up."""
+    """The oldest row that can be corrected. Empty rows do not count, or a mistyped date would use them up."""
     if not np.isnan(values[-CORRECTABLE_ROWS:, 0]).any():
         return max(0, len(values) - CORRECTABLE_ROWS)
     present = rows_with_values(values)

@@ -15,6 +15,7 @@ _FEWEST_ROWS = 24
 _LONGEST_LAG = 170
 _MEASURED_ROWS = 2000
 _DEVIATIONS = 3.5  # standard deviations that a step must exceed
+_WHEN_WANDERING = 1.7  # times as many where one row must show it, since every change of such a column is held
 _MOST_STEPS = 2  # with more of one size, steps are part of how the column behaves
 _WATCHED_ROWS = 100  # a step that fades within so many rows was an event, such as a flood
 _KEPT_LEVELS = 8
@@ -80,9 +81,14 @@ class Baseline(NamedTuple):
             return []
         deviations = self.deviations(column, starts, WINDOW)
         # Where the last row is the best prediction, later rows have wandered and say less about the size.
-        sizes = deviations[:, 0] if self.lag == self.cycles == 1 else _mean(deviations)
+        wanders = self.lag == self.cycles == 1
+        sizes = deviations[:, 0] if wanders else _mean(deviations)
         is_held = ~(abs(deviations - sizes[:, None]) > 0.55 * abs(sizes[:, None])).any(axis=1)
-        is_step = is_held & (abs(sizes) > self.limit) & ((~np.isnan(deviations)).sum(axis=1) >= 2)
+        is_step = (
+            is_held
+            & (abs(sizes) > self.limit * (_WHEN_WANDERING if wanders else 1))
+            & ((~np.isnan(deviations)).sum(axis=1) >= 2)
+        )
         steps: list[tuple[int, float]] = []
         for row, size in zip(starts[is_step].tolist(), sizes[is_step].tolist(), strict=True):
             # Until a whole lag has passed, the baseline still predicts the old level.
@@ -154,7 +160,7 @@ class Levels:
         for level in self.levels:
             if n_rows - level.row < WINDOW:
                 noise = level.gain * self.baselines[level.column].limit / _DEVIATIONS
-                doubts[level.column] = 2 * noise / (n_rows - level.row) ** 0.5
+                doubts[level.column] = noise / (n_rows - level.row) ** 0.5
         return doubts
 
     def aligned(self, values: NDArray[Any]) -> NDArray[Any]:

@@ -17,11 +17,11 @@ _SHRINKING = 0.6  # the noise at low values over that at high ones, where zero p
 
 def never_negative(values: NDArray[Any]) -> NDArray[Any]:
     """Which columns of a (rows, columns) array have no value below zero."""
-    return ~(values < 0).any(axis=0)
+    return ~(np.fmin.reduce(values) < 0)
 
 
 def is_intermittent(values: NDArray[Any]) -> NDArray[Any]:
-    """Which columns are never negative and often zero. Their median is far below their mean, and their totals matter."""
+    """Which columns are never negative and often zero. Their median is far below their mean."""
     n_present = (~np.isnan(values)).sum(axis=0)
     return never_negative(values) & ((values == 0).sum(axis=0) >= _INTERMITTENT_ZEROS * n_present)
 

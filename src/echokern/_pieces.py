@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from ._codes import parse_missing
 from ._devices import get_device
 from ._devices.base import to_host
 from ._devices.specs import KernelSpec
@@ -23,7 +24,6 @@ from ._reservoir import Reservoir
 from ._scaling import Scaling, mean_and_spread
 from ._schema import Given, Schema, read_given
 from ._screen import without_codes
-from ._codes import parse_missing
 from ._transformer import Inputs, learnable
 
 Piece = tuple[Any, Any]  # some rows of one series, or some whole series; and their known inputs
@@ -41,7 +41,9 @@ class Census(NamedTuple):
         given = without_codes(read_given(*piece, ("y", "X"), schema), parse_missing(missing))
         values = np.hstack([given.values, given.known])
         if has_gaps(values):
-            raise ValueError("A fit on a cluster cannot cross gaps or missing-value codes. Split the series at them, or fill them.")
+            raise ValueError(
+                "A fit on a cluster cannot cross gaps or missing-value codes. Split the series at them, or fill them."
+            )
         return cls(given.series.lengths, *mean_and_spread(values))
 
     @classmethod

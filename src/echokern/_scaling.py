@@ -80,7 +80,7 @@ class Scaling:
         """Back to the data's units and precision. `scaled` may be overwritten."""
         values = device.array(scaled, dtype) if scaled.itemsize < np.dtype(dtype).itemsize else scaled
         if self.basis is not None:
-            values = values @ device.array(self.basis.T / (self.basis[:, 0] ** 2).sum(), values.dtype)
+            values = device.matmul(values, device.array(self.basis.T / (self.basis[:, 0] ** 2).sum(), values.dtype))
         values *= device.array(self.scale, values.dtype)
         values += device.array(self.offset, values.dtype)
         return device.array(values, dtype)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ._categories import Categories, categories_of, encoded, encoded_columns, indicators, input_sources
 from ._clock import Clock
+from ._devices import get_device
 from ._devices.base import Array, Device, as_tensor, is_tensor, to_host
 from ._labelled import by_name, names_of, on_grid, rows_at
 from ._maths.gaps import has_gaps
@@ -30,9 +31,9 @@ class Layout:
     grid: tuple[int, ...] | None = None  # the shape that each row came in, if not flat
     tensors: bool = field(default=False, metadata={"saved": False})
 
-    def restore(self, forecasts: Array) -> Any:
-        """From (n, horizon, d)."""
-        forecasts = as_tensor(forecasts) if self.tensors else to_host(forecasts)
+    def restore(self, forecasts: Array, device: str) -> Any:
+        """From (n, horizon, d). Tensors come back on `device`."""
+        forecasts = as_tensor(get_device(device).array(forecasts)) if self.tensors else to_host(forecasts)
         forecasts = forecasts.reshape(*forecasts.shape[:2], *self.grid) if self.grid else forecasts
         if not self.single:
             return forecasts

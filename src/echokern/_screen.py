@@ -132,7 +132,9 @@ class Screen:
             levels = self.levels.starting(table[:, :width], self.aligned_reference)
             each_levels.append(levels.revised(table[:, :width], 0, _stirred(table, width), floors))
         if any(levels.levels for levels in each_levels):
-            screened = screened._replace(table=np.concatenate(list(map(Levels.aligned, each_levels, tables))), is_aligned=True)
+            screened = screened._replace(
+                table=np.concatenate(list(map(Levels.aligned, each_levels, tables))), is_aligned=True
+            )
         return screened, each_levels
 
     def refuse_codes(self, known: NDArray[Any], schema: Schema, stated: list[float] | None) -> None:
@@ -179,7 +181,9 @@ def with_levels_aligned(screened: Screened, given: Given, floors: NDArray[Any]) 
     else:
         levels = replace(levels, levels=[])
         found = [levels.revised(each[:, :width], 0, _stirred(each, width), floors) for each in tables]
-        table = np.concatenate([own.relative_to_present().aligned(each) for each, own in zip(tables, found, strict=True)])
+        table = np.concatenate(
+            [own.relative_to_present().aligned(each) for each, own in zip(tables, found, strict=True)]
+        )
     screen = replace(screened.screen, levels=levels, aligned_reference=_quantiles(table[:, :width]))
     return screened._replace(table=table, screen=screen, is_aligned=bool(levels.levels) or len(tables) > 1)
 

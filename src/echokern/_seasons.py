@@ -53,6 +53,18 @@ def calendar_seasons(clock: Clock | None) -> list[float]:
     return [round(length, 6) for length in lengths if length >= 2]
 
 
+def follows_the_wall(clock: Clock | None, seasons: list[float]) -> bool:
+    """Whether rows are evenly spaced in time, so that a clock change would move a day or a week among these seasons."""
+    return bool(clock and clock.unit == "time" and set(seasons) & set(calendar_seasons(clock)[:2]))
+
+
+def changes_its_clocks(clock: Clock | None) -> bool:
+    """Whether its zone's offset differs within the year before its origin."""
+    if clock is None or getattr(clock.origin, "tz", None) is None:
+        return False
+    return len({(clock.origin[0] - pd.Timedelta(days=days)).utcoffset() for days in range(0, 365, 30)}) > 1
+
+
 class _Spectrum:
     """The power of the changes at each frequency, over the power around it, averaged over the columns."""
 

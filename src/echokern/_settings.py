@@ -61,7 +61,7 @@ def seasons(value: Any, n_rows: int = _LONGEST_SEASON) -> list[float]:
     for length in lengths:
         if not 2 <= number("Each season", length) <= _LONGEST_SEASON:
             raise ValueError(f"A season must last from 2 to {_LONGEST_SEASON:,} rows, not {length!r}.")
-        if length > max(_ANY_SEASON, _SEASON_OVER_ROWS * n_rows):
+        if float(length) > max(_ANY_SEASON, _SEASON_OVER_ROWS * n_rows):
             raise ValueError(
                 f"A season of {length:,.0f} rows is over {_SEASON_OVER_ROWS} times the series' {n_rows:,}. "
                 "Seasons are counted in rows, not in units of time."

@@ -41,7 +41,7 @@ def find_spikes(column: NDArray[Any], quantiles: NDArray[Any], ordinary: tuple[f
 
 
 def range_without_extremes(column: NDArray[Any], n_extremes: int) -> tuple[float, float]:
-    """The least and the greatest value once so many are set aside at each end. It is empty, (inf, -inf), with too few."""
+    """The least and the greatest value once so many are set aside at each end, or (inf, -inf) with too few."""
     present = column[~np.isnan(column)]
     if len(present) <= 2 * n_extremes:
         return np.inf, -np.inf

@@ -1,4 +1,4 @@
-"""Sort columns into tiers by the rows that they cover, so that a weekly, late or stopped one costs a full one nothing."""
+"""Sort columns into tiers by the rows they cover, so that a weekly, late or stopped one costs a full one nothing."""
 
 from typing import Any, NamedTuple
 

@@ -19,7 +19,7 @@ from ._auto.forecaster import AutoForecaster
 from ._base import BaseForecaster, read_training
 from ._devices import get_device
 from ._devices.base import to_host
-from ._devices.cpu.threads import blas_threads_for
+from ._devices.cpu.blas_threads import blas_threads_for
 from ._forecaster import Forecaster
 from ._maths.normal_equations import Summary, cholesky_is_accurate
 from ._maths.ridge import merged, ridge

@@ -10,7 +10,7 @@ from . import _settings as settings
 from ._adjusted import Adjusted
 from ._base import BaseForecaster
 from ._devices.base import to_host
-from ._devices.cpu.threads import blas_threads_for
+from ._devices.cpu.blas_threads import blas_threads_for
 from ._ensemble import Ensemble
 from ._labelled import by_name, names_of
 from ._maths.lyapunov import spectrum

@@ -13,6 +13,7 @@ from ._base import read_training
 from ._delays import Delays
 from ._forecaster import Forecaster
 from ._holdout import held_out_calibration
+from ._intake import screened_for_fit
 
 try:
     from sktime.forecasting.base import BaseForecaster
@@ -72,13 +73,25 @@ class EchoForecaster(BaseForecaster):
         return self
 
     def _update(self, y: Any, X: Any = None, update_params: bool = True) -> Self:
-        end, with_inputs = self._rows.index[-1], self._known is not None
-        if len(new := y[y.index > end]):
-            known = (self._known if X is None else X).reindex(new.index) if with_inputs else None
-            model = copy.copy(self.model_)
-            self.model_ = (model.partial_fit if update_params else model.update)(new, known)
-            self._rows = pd.concat([self._rows, new])
-            self._known = pd.concat([self._known[self._known.index <= end], known]) if with_inputs else None
+        """sktime gives rows again, to overlap or to correct. Those that differ from ours are passed on."""
+        rows = y.combine_first(self._rows)[self._rows.columns]
+        is_changed = _differs(rows, self._rows)
+        known = self._known
+        if known is not None:
+            known = (known if X is None else X.combine_first(known)[known.columns]).reindex(rows.index)
+            is_changed |= _differs(known, self._known)
+        if not is_changed.any():
+            return self
+        first = int(is_changed.argmax())
+        model = copy.copy(self.model_)
+        clock = model.layout_.clock
+        if clock and clock.distance(rows.index[first:]) <= -model._n_correctable:
+            self.model_ = model.fit(rows, known)
+        else:
+            take = model.partial_fit if update_params else model.update
+            self.model_ = take(_with_times(rows.iloc[first:]), known)
+        self._rows = rows
+        self._known = known
         return self
 
     def _leads(self, fh: Any) -> Any:
@@ -106,7 +119,7 @@ class EchoForecaster(BaseForecaster):
     def _predict_interval(self, fh: Any, X: Any, coverage: list[float]) -> Any:
         model, arguments, rows = copy.copy(self.model_), self._arguments(fh, X), self._leads(fh) - 1
         if model.calibrated_horizon_ < arguments["horizon"]:
-            given = read_training(self._rows, self._known)
+            given, _ = screened_for_fit(model, read_training(self._rows, self._known, model))
             chosen = model.best_estimator_ if isinstance(model, AutoForecaster) else model
             model.calibration_ = held_out_calibration(chosen, given, arguments["horizon"])
         pairs = [
@@ -121,3 +134,15 @@ class EchoForecaster(BaseForecaster):
     def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
         """Quick models, for sktime's checks."""
         return [{"model": Forecaster(Delays(1), alpha=1.0)}, {"model": Adjusted(drift=0.5)}]
+
+
+def _differs(new: Any, old: Any) -> Any:
+    """Which rows of `new` are not in `old`, or have other values there."""
+    earlier = old.reindex(new.index)
+    is_same = (new.astype(object) == earlier.astype(object)) | (new.isna() & earlier.isna())
+    return ~is_same.to_numpy().all(axis=1) | ~new.index.isin(old.index)
+
+
+def _with_times(rows: Any) -> Any:
+    """sktime's index always says when a row was measured, even where it is pandas' default numbering."""
+    return rows.set_axis(pd.Index(rows.index.to_numpy())) if isinstance(rows.index, pd.RangeIndex) else rows

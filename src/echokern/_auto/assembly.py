@@ -61,7 +61,9 @@ def only_moved_on(choice: ColumnChoice) -> list[Member]:
 
 
 def _as_searched(choice: ColumnChoice) -> list[Member]:
-    return [member for each in choice.used for member in members_of(each, {trial: trial.fitted for trial in each.chosen})]
+    return [
+        member for each in choice.used for member in members_of(each, {trial: trial.fitted for trial in each.chosen})
+    ]
 
 
 def validated(choice: ColumnChoice) -> BaseForecaster:

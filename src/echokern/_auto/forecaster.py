@@ -14,7 +14,7 @@ from .. import _settings as settings
 from .._base import BaseForecaster, read_training
 from .._devices import get_device
 from .._devices.base import Array
-from .._devices.cpu.threads import blas_threads_for
+from .._devices.cpu.blas_threads import blas_threads_for
 from .._holdout import FEWEST_ROWS
 from .._intake import Notes
 from .._progress import Report, progress
@@ -185,13 +185,18 @@ class AutoForecaster(BaseForecaster):
         self._record(validated, searcher.interrupted)
         self.best_estimator_.missing = self.missing
         self.best_estimator_.nonnegative = self.nonnegative
-        calibrations = [choice and assembly.calibration_of(choice, validated[choice], searcher.horizon) for choice in choices]
+        calibrations = [
+            assembly.calibration_of(choice, validated[choice], searcher.horizon) if choice else None
+            for choice in choices
+        ]
         fullest, first = choices[0], calibrations[0]
         assert fullest is not None
         assert first is not None
         try:
             if searcher.horizon and not remark:
-                calibrations[0] = assembly.calibrated_further(first, validated[fullest], fullest.given, searcher.horizon)
+                calibrations[0] = assembly.calibrated_further(
+                    first, validated[fullest], fullest.given, searcher.horizon
+                )
         except KeyboardInterrupt:
             remark = f" Interrupted, so its intervals reach only {len(first.scale)} steps."
         self.calibration_ = assembly.joined_calibration(given, tiers, calibrations)
@@ -209,11 +214,15 @@ class AutoForecaster(BaseForecaster):
         self.lost_to_naive_ = summary.lost_to_naive
         self.horizon_ = choices[0].joint.ledger.judge.horizon
         self.seasons_ = sorted({season for selection in choices[0].used for season in selection.seasons})
-        searches = {each.ledger: [choice.names[c] for c in each.columns] for choice in choices for each in choice.selections}
+        searches = {
+            each.ledger: [choice.names[c] for c in each.columns] for choice in choices for each in choice.selections
+        }
         self._records_ = []
         for ledger, names in searches.items():
             records = sorted(ledger.records, key=lambda record: record["loss"])
-            self._records_ += [record | {"columns": _span(names)} for record in records] if len(searches) > 1 else records
+            self._records_ += (
+                [record | {"columns": _span(names)} for record in records] if len(searches) > 1 else records
+            )
         self.summary_ = summary.text
         if interrupted:
             self.summary_ = f"Stopped early, after {len(self._records_)} trials. {summary.text}"
@@ -247,6 +256,10 @@ class AutoForecaster(BaseForecaster):
     def _calibration_advice(self, horizon: int) -> str:
         remedy = f"Or fit with horizon={horizon}, on well over {horizon + FEWEST_ROWS} rows."
         return f"{super()._calibration_advice(horizon)} {remedy}"
+
+    @property
+    def _device(self) -> str:
+        return self.device
 
     @property
     def _parts(self) -> list[BaseForecaster]:

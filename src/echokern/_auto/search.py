@@ -15,7 +15,7 @@ from .._adjusted import Adjusted
 from .._holdout import Holdout
 from .._naive import naive_forecasters
 from .._progress import Report
-from .._seasons import calendar_seasons, changes_its_clocks
+from .._seasons import changes_its_clocks, follows_the_wall
 from .._spreading import spread
 from . import spaces
 from .ledger import MERIT, Ledger
@@ -81,7 +81,7 @@ class Search:
         self._probe(tracks[0])
         best = self.ledger.best(tracks[0])
         clock = self.holdout.train.clock
-        has_local_season = bool(clock and changes_its_clocks(clock) and set(seasons) & set(calendar_seasons(clock)[:2]))
+        has_local_season = changes_its_clocks(clock) and follows_the_wall(clock, seasons)
         if has_local_season or not (best and best.loss < naive - DECISIVE and not best.strays):
             tracks += self._adjust(seasons)
             # A model of the series itself counts rows, so a clock change would put its day out by an hour.

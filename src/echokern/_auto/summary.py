@@ -52,7 +52,8 @@ def summarise(choices: list[ColumnChoice], scores: list[Scores]) -> Summary:
     lost = error > naive_error * (1 + 1e-9)
     words = _choice_in_words(used, len(errors))
     if is_naive:
-        text = f"No model beat {words} on the held-out rows, so that is used."
+        naive = words if len({trial.kind for _, each in used for trial in each.chosen}) == 1 else "a naive forecast"
+        text = f"No model beat {naive} on the held-out rows, so that is used."
         if lost:
             text += f" The {scores[0].naive_kind} forecast did better there, by no more than chance can explain."
         return Summary(text, error, naive_error, True, lost)
@@ -70,13 +71,16 @@ def summarise(choices: list[ColumnChoice], scores: list[Scores]) -> Summary:
 
 
 def _choice_in_words(used: list[tuple[ColumnChoice, Selection]], width: int) -> str:
-    if len(used) == 1:
-        return describe_blend(used[0][1].chosen)
+    alike = {describe_blend(selection.chosen) for _, selection in used}
+    if len(alike) == 1:
+        return alike.pop()
     if len(used) > _MOST_NAMED:
         return f"a model or a blend for each of {width} columns"
     phrases = []
     for choice, selection in used:
-        names = [choice.names[column] for column, share in zip(selection.columns, selection.shares, strict=True) if share]
+        names = [
+            choice.names[column] for column, share in zip(selection.columns, selection.shares, strict=True) if share
+        ]
         phrases.append(f"for {_listed(names)}, {describe_blend(selection.chosen)}")
     return f"by column ({'; '.join(phrases)})"
 

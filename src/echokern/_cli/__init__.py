@@ -3,6 +3,7 @@
 import atexit
 import gc
 import inspect
+import io
 import os
 import sys
 import warnings
@@ -63,6 +64,10 @@ ChosenEffort = Annotated[Effort | None, Option(help="How much to search.  [defau
 Seasons = Annotated[
     str | None, Option(metavar="24,168|none", help="The seasons' lengths in rows. By default they are found.")
 ]
+Nonnegative = Annotated[
+    bool | None,
+    Option("--nonnegative/--signed", help="Keep columns that were never negative so, or not. By default it is judged."),
+]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw to this .png, .svg or .pdf file.")]
 _COVERAGE = Option(min=0.01, max=0.99, help="The share of the values that the intervals should hold, such as 0.9.")
 
@@ -78,6 +83,7 @@ _READING = [
     ("skip_rows", int, "N", "Ignore the first N lines."),
     ("skip_footer", int, "N", "Ignore the last N lines."),
     ("empty_rows", str, "gaps|skip", "What an empty row means where there is no time column."),
+    ("missing", str, "CODES|none", "Missing-value codes, such as -999,99. By default they are found."),
     ("decimal", str, ".|,", "The decimal mark."),
     ("encoding", str, "NAME", "The text encoding, if it is not Unicode or Windows-1252."),
 ]
@@ -116,6 +122,7 @@ def forecast(
     method: ChosenMethod = None,
     effort: ChosenEffort = None,
     seasons: Seasons = None,
+    nonnegative: Nonnegative = None,
     seed: Seed = 0,
     device: Device = "cpu",
     scheduler: Scheduler = None,
@@ -127,11 +134,11 @@ def forecast(
     """Print the rows that come after FILE, or after a saved model's data, as CSV."""
     if file is None and model is None:
         raise ValueError("Give a FILE to forecast, or a saved model with --model.")
-    if model and (method or effort or seasons or scheduler):
-        raise ValueError("--method, --effort, --seasons and --scheduler are for a fit, so they cannot go with --model.")
+    if model and (method or effort or seasons or scheduler or nonnegative is not None):
+        raise ValueError("--method, --effort, --seasons, --nonnegative and --scheduler are for a fit, not for --model.")
     from . import commands
 
-    fitting = commands.Fitting(method, effort, seasons, seed, device, scheduler)
+    fitting = commands.Fitting(method, effort, seasons, nonnegative, seed, device, scheduler)
     commands.forecast(file, reading, horizon, coverage, model, fitting, output, plot)
 
 
@@ -146,6 +153,7 @@ def backtest(
     method: ChosenMethod = None,
     effort: ChosenEffort = None,
     seasons: Seasons = None,
+    nonnegative: Nonnegative = None,
     seed: Seed = 0,
     device: Device = "cpu",
     scheduler: Scheduler = None,
@@ -157,7 +165,7 @@ def backtest(
     """Forecast FILE's own last rows, and print the error at each step ahead as CSV, beside naive forecasts'."""
     from . import commands
 
-    fitting = commands.Fitting(method, effort, seasons, seed, device, scheduler)
+    fitting = commands.Fitting(method, effort, seasons, nonnegative, seed, device, scheduler)
     commands.backtest(file, reading, horizon, origins, refit, coverage, fitting, output, plot)
 
 
@@ -170,6 +178,7 @@ def fit(
     method: ChosenMethod = None,
     effort: ChosenEffort = None,
     seasons: Seasons = None,
+    nonnegative: Nonnegative = None,
     keep_learning: Annotated[bool, Option("--keep-learning", help="Save what `update --learn` needs.")] = False,
     seed: Seed = 0,
     device: Device = "cpu",
@@ -184,7 +193,7 @@ def fit(
         file,
         reading,
         horizon,
-        commands.Fitting(method, effort, seasons, seed, device, scheduler),
+        commands.Fitting(method, effort, seasons, nonnegative, seed, device, scheduler),
         output,
         keep_learning,
     )
@@ -221,6 +230,12 @@ def simulate(
 
 
 def main() -> None:
+    from .._quotas import usable_cores
+
+    # BLAS starts a thread for each of the machine's cores as it loads, which a tight `ulimit` makes fatal.
+    os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
+    if isinstance(sys.stderr, io.TextIOWrapper):  # redirected on Windows, it has the local code page
+        sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Searching the libraries' objects for cycles, as they load and again at exit, is a quarter of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -11,20 +11,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._files.atomic import replacing
+from .._files.atomic import locked, replacing
 from .._files.writing import SUFFIXES
-from .data import Data, horizon_for, new_rows, note, read_for
+from .data import Data, horizon_for, note, read_for, rows_to_take
 from .outputs import Outputs, draw_forecast, refuse_overwriting
 
 if TYPE_CHECKING:
     from .._auto.forecaster import AutoForecaster
     from .._base import BaseForecaster
 
+_COPIES_TO_WRITE = 4  # a forecast, its bounds and their table
+
 
 class Fitting(NamedTuple):
     method: str | None
     effort: str | None
     seasons: str | None
+    nonnegative: bool | None
     seed: int
     device: str
     scheduler: str | None
@@ -47,6 +50,9 @@ class Fitting(NamedTuple):
             hint = " Time must run down the rows: transpose the file." * (data.y.shape[1] > FEWEST_ROWS)
             raise ValueError(f"{len(data.y)} rows are too few to learn from; {FEWEST_ROWS} are needed.{hint}")
         model = AutoForecaster(horizon, effort=str(self.effort or "normal"), random_state=self.seed, device=self.device)
+        model.missing = data.missing
+        if self.nonnegative is not None:
+            model.nonnegative = self.nonnegative
         if self.method not in (None, "auto"):
             model.models = [str(self.method)]
         if self.seasons:
@@ -84,6 +90,8 @@ def forecast(
     output: Path | None,
     plot: Path | None,
 ) -> None:
+    from .._base import require_room
+
     with Outputs([*filter(None, (file, saved))], output, plot) as outputs:
         data: Data | None
         model: BaseForecaster
@@ -92,17 +100,20 @@ def forecast(
             assert file is not None
             data = Data.read(file, reading)
             horizon = horizon_for(horizon, data)
+            require_room(horizon, _COPIES_TO_WRITE * data.y.shape[1])
             model = fitting.fit(data, horizon)
         else:
             model = _load(saved, fitting.device)
             data = read_for(model, file, reading) if file else None
             horizon = horizon_for(horizon, data)
+            require_room(horizon, _COPIES_TO_WRITE * model.schema_.width)
+            model.missing = reading.get("missing", model.missing)
             if data is None and model.input_columns_:
                 raise ValueError(f"This model needs a FILE with the future of its inputs {model.input_columns_}.")
             if data and len(data.y) and not data.continues(model):
                 history = {"history": data.y, "history_X": data.known}
-            elif data and len(data.y) and len((new := new_rows(model, data)).y):
-                model.update(new.y, new.known)
+            elif data and len(data.y):
+                _move_past(model, data, learn=False)
         known = None if data is None or data.future is None else data.future[:horizon]
         if data and known is not None and not (data.timed and model.columns_):
             known = np.asarray(known[model.input_columns_] if model.input_columns_ else known)
@@ -166,12 +177,25 @@ def fit(
 
 
 def update(saved: Path, file: Path, reading: dict[str, Any], learn: bool, device: str) -> None:
-    model = _load(saved, device)
-    if learn and not model._can_learn:
-        raise ValueError(f"{saved} cannot learn more. Fit it again with --keep-learning.")
-    new = new_rows(model, read_for(model, file, reading))
-    if len(new.y):
-        (model.partial_fit if learn else model.update)(new.y, new.known).save(saved, keep_learning=True)
+    saved.stat()  # an absent model gets the system's own message, and no lock
+    with locked(saved):
+        model = _load(saved, device)
+        if learn and not model._can_learn:
+            raise ValueError(f"{saved} cannot learn more. Fit it again with --keep-learning.")
+        data = read_for(model, file, reading)
+        own_codes = model.missing
+        model.missing = reading.get("missing", own_codes)
+        if _move_past(model, data, learn):
+            model.missing = own_codes
+            model.save(saved, keep_learning=True)
+
+
+def _move_past(model: "BaseForecaster", data: Data, learn: bool) -> bool:
+    """Give the model a file's new and corrected rows. Returns whether there were any to give."""
+    rows = rows_to_take(model, data)
+    if len(rows.y) and (remarks := model._take(rows.y, rows.known, learn).remarks):
+        note(remarks)
+    return len(rows.y) > 0
 
 
 def simulate(system: str, steps: int, dt: float | None, seed: int, output: Path | None) -> None:

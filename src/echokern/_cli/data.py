@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._codes import parse_missing
 from .._files.reading import UnknownColumnError, read_table
 
 if TYPE_CHECKING:
@@ -26,17 +27,17 @@ class Data(NamedTuple):
     known: Any  # or None
     future: Any  # the known inputs of the rows after y, or None
     timed: bool
+    missing: Any = "auto"  # the setting that it was read with
 
     @classmethod
     def read(cls, file: Path, reading: dict[str, Any]) -> "Data":
         frame = read_table(file, **reading)
-        summary, inputs, timed = (frame.attrs.pop(key) for key in ("summary", "inputs", "timed"))
+        summary, inputs, timed, end = (frame.attrs.pop(key) for key in ("summary", "inputs", "timed", "n_past"))
         note(summary)
         y = frame.drop(columns=inputs)
-        present = np.flatnonzero(y.notna().to_numpy().any(1))
-        begin, end = (present[0], present[-1] + 1) if len(present) else (0, 0)
+        begin = int(y.notna().to_numpy().any(1).argmax())
         known, future = (frame[inputs].iloc[part] if inputs else None for part in (slice(begin, end), slice(end, None)))
-        return cls(y.iloc[begin:end], known, future, timed)
+        return cls(y.iloc[begin:end], known, future, timed, reading.get("missing", "auto"))
 
     def named_as(self, model: "BaseForecaster") -> "Data":
         """With the model's own column names, or as plain arrays if it has none."""
@@ -48,9 +49,26 @@ class Data(NamedTuple):
             return frame.set_axis(names, axis=1) if renamed else frame
 
         inputs = model.input_columns_
-        return Data(
-            renamed(self.y, model.columns_), renamed(self.known, inputs), renamed(self.future, inputs), self.timed
+        return self._replace(
+            y=renamed(self.y, model.columns_), known=renamed(self.known, inputs), future=renamed(self.future, inputs)
         )
+
+    def on_clock_of(self, model: "BaseForecaster") -> "Data":
+        """Without the rows that the reader made up: a few rows cannot show it the model's timetable, or its zone."""
+        clock = model.layout_.clock
+        if not (self.timed and clock and isinstance(self.y, pd.DataFrame)):
+            return self
+        is_real = self.y.notna().any(axis=1)
+        if isinstance(self.known, pd.DataFrame):
+            is_real |= self.known.notna().any(axis=1)
+        data = self.rows(is_real.to_numpy())
+        if getattr(self.y.index, "tz", None) and getattr(clock.origin, "tz", True) is None and clock.unit != "time":
+            y, known, future = (None if frame is None else frame.tz_localize(None) for frame in data[:3])
+            return data._replace(y=y, known=known, future=future)
+        return data
+
+    def rows(self, chosen: Any) -> "Data":
+        return self._replace(y=self.y[chosen], known=None if self.known is None else self.known[chosen])
 
     def continues(self, model: "BaseForecaster") -> bool:
         """Whether these rows are too few to warm a state up on, and do not end before the model's own."""
@@ -65,15 +83,18 @@ class Data(NamedTuple):
             new = self.y.index > end
         except TypeError:
             raise ValueError(f"The file's times, such as {self.y.index[0]}, are not like the model's {end}.") from None
-        return self._replace(y=self.y[new], known=None if self.known is None else self.known[new])
+        return self.rows(new)
 
 
 def read_for(model: "BaseForecaster", file: Path, reading: dict[str, Any]) -> Data:
     """Read the columns that the model was fitted on, unless options choose others."""
     wanted = {"columns": model.columns_, "inputs": model.input_columns_}
     named = {key: names for key, names in wanted.items() if names and all(isinstance(name, str) for name in names)}
+    # The model knows its columns better than a short file does, so it finds the codes. But a mean would hide them.
+    finds_codes = parse_missing(model.missing) is None and "resample" not in reading
+    reading = {"missing": "none" if finds_codes else model.missing} | reading
     try:
-        return Data.read(file, named | reading).named_as(model)
+        return Data.read(file, named | reading).named_as(model).on_clock_of(model)
     except UnknownColumnError:
         if "inputs" not in named or {"columns", "inputs"} & set(reading) or str(file) == "-":
             raise
@@ -81,19 +102,36 @@ def read_for(model: "BaseForecaster", file: Path, reading: dict[str, Any]) -> Da
     return Data(only_inputs.y.iloc[:0], None, only_inputs.y, only_inputs.timed)
 
 
-def new_rows(model: "BaseForecaster", data: Data) -> Data:
-    """The rows that follow the model's own data. A few rows after a long gap are more likely a mistyped date."""
-    new, clock = data.after(model.end_), model.layout_.clock
-    skipped = int(clock.positions(new.y.index[:1])[0]) - 1 if clock and data.timed and len(new.y) else 0
-    if skipped > max(model.washout_, 10) >= len(new.y):
+def rows_to_take(model: "BaseForecaster", data: Data) -> Data:
+    """The rows that follow the model's own data, and before them those that it can still correct.
+
+    A few rows after a long gap are more likely a mistyped date.
+    """
+    new = data.after(model.end_)
+    clock = model.layout_.clock
+    if not (clock and data.timed):
+        note(f"{len(new.y):,} rows were new to the model.")
+        return new
+    longest_gap = max(model.washout_, 10)
+    times = new.y.index
+    skipped = clock.distance(times) - 1 if len(times) else 0
+    if skipped > longest_gap >= len(times):
         raise ValueError(
-            f"The model has read up to {model.end_}, and the file goes on at {new.y.index[0]}, {skipped:,} steps "
-            f"later. Check that time. After a gap so long, give more than {max(model.washout_, 10)} rows."
+            f"The model has read up to {model.end_}, and the file goes on at {times[0]}, {skipped:,} steps "
+            f"later. Check that time. After a gap so long, give more than {longest_gap} rows."
         )
-    note(f"{len(new.y):,} rows were new to the model{f', after a gap of {skipped:,}' if skipped else ''}.")
-    if len(data.y) and not len(new.y):
-        note(f"It has read up to {model.end_}. With --time none, every row counts as new.")
-    return new
+    if len(times) > 1 and clock.distance(times[-1:]) - clock.distance(times[-2:]) - 1 > longest_gap:
+        note(f"Left out the last row, at {times[-1]}, which comes long after the one before it. Check that time.")
+        data = data.rows(data.y.index != times[-1])
+        times = times[:-1]
+    note(f"{len(times):,} rows were new to the model{f', after a gap of {skipped:,}' if skipped else ''}.")
+    taken = data.after(clock.labels(-model._n_correctable, 1)[0])
+    if len(data.y) and not len(taken.y):
+        note(
+            f"It has read up to {model.end_}, and these rows are too old to correct. "
+            "With --time none, every row counts as new."
+        )
+    return taken
 
 
 def horizon_for(horizon: int | None, data: Data | None) -> int:

@@ -1,4 +1,4 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and one writer at a time."""
 
 import os
 import secrets
@@ -6,6 +6,14 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock
+
+
+def locked(path: Path) -> FileLock:
+    """A lock for reading a file and replacing it. The system frees it if the process dies."""
+    target = path.resolve()
+    return FileLock(target.with_name(f".{target.name}.lock"))
 
 
 @contextmanager

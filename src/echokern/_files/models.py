@@ -26,8 +26,10 @@ from .._devices import specs
 from .._devices.base import LinearReadout, is_tensor, to_host
 from .._ensemble import Ensemble
 from .._forecaster import Forecaster
+from .._journal import Journal
 from .._kernel import RecurrentKernel
 from .._learning import Archive, Recipe, Sums
+from .._levels import Baseline, Level, Levels
 from .._local import LocalForecaster
 from .._maths.backlog import Backlog
 from .._maths.intervals import Calibration
@@ -42,14 +44,12 @@ from .._regressor import Regressor, Steps
 from .._reservoir import Reservoir
 from .._scaling import Scaling
 from .._schema import Layout, Schema
+from .._screen import Screen
 from .._series import is_labelled
 from .._transformer import Scratch, SeriesTransformer
-from .._screen import Screen
-from .._journal import Journal
-from .._levels import Baseline, Level, Levels
-from .migration import migrate
 from .atomic import replacing
 from .consistency import check_model
+from .migration import migrate
 
 FORMAT, VERSION = "echokern model", 2
 _TYPES: dict[str, Any] = {

@@ -173,12 +173,19 @@ def _spell_time(index: Any, row: int) -> str:
     return str(index[row]).removesuffix(" 00:00:00")
 
 
-def _describe(frame: Any, n_signals: int, timing: str, notes: list[str]) -> str:
-    names, missing = list(frame.columns), frame.isna().to_numpy()
-    n_rows, gaps = len(frame), 0
-    if missing.any():
-        n_rows = int(np.flatnonzero(~missing[:, :n_signals].all(1)).max(initial=-1)) + 1
-        gaps = int(missing[:n_rows].any(1).sum())
+def _count_past(signals: Any, end: Any) -> int:
+    """The rows up to the last that has a signal, or up to the label `end`."""
+    if end is not None:
+        return int((signals.index <= end).sum())
+    if signals.iloc[-1].notna().any():
+        return len(signals)
+    return int(np.flatnonzero(signals.notna().to_numpy().any(1)).max(initial=-1)) + 1
+
+
+def _describe(frame: Any, n_signals: int, n_rows: int, timing: str, notes: list[str]) -> str:
+    names = list(frame.columns)
+    missing = frame.isna().to_numpy()
+    gaps = int(missing[:n_rows].any(1).sum()) if missing.any() else 0
     text = f"Read {n_rows:,} row{'s' * (n_rows != 1)} of {_listed(names[:n_signals])}, {timing}"
     text += f", with the inputs {_listed(names[n_signals:])}." if names[n_signals:] else "."
     if gaps:
@@ -212,7 +219,8 @@ def read_table(
     The result has a regular time index, oldest first, with NaN in the gaps. Its columns are the
     signals, then the `inputs`, of which those of text and the `categories` have pandas' category type.
     `attrs["summary"]` says what was understood, `attrs["inputs"]` names the
-    inputs, and `attrs["timed"]` is whether the index came from the file. Each argument is the
+    inputs, `attrs["timed"]` is whether the index came from the file, and `attrs["n_past"]` counts the
+    rows up to the last that has a signal. Each argument is the
     command line's option of that name. What is ambiguous raises a ValueError that names the option.
 
     Missing-value codes such as -999 become NaN. `missing` is "auto" to find them, "none", or the codes.
@@ -264,6 +272,7 @@ def read_table(
             for title, column in zip(titles, signals + known, strict=True)
         }
         numeric = [cells.title(column) for column in signals + known if column not in coded]
+        written = [values[title] for title in titles[: len(signals)]]
         if counts := _blank_codes(values, numeric, stated_codes):
             cells.notes.append(describe_codes(counts))
         if counts and columns is None:
@@ -272,12 +281,15 @@ def read_table(
         frame, timing = pd.DataFrame(values, copy=False).rename_axis("step"), "in the order of the file"
         if times:
             frame.index = read_time(cells, times, date_format, time_zone)
+        # A code is a measurement that failed, and the past goes on to it. With inputs, such rows are the future.
+        end = frame.index[~np.isnan(written).all(axis=0)].max() if counts and not (known or resample) else None
+        if times:
             lines, index = cells.frame.index, frame.index
             years = index.dtype.kind == "i" and 1500 < index.min() < index.max() < 2200
             if years and index.is_unique and columns is None and len(signals) in (12, 13):
                 raise ValueError(f"{GRID}, or name the signals with --columns.")
             if resample:
-                frame = resampled(frame, resample)
+                frame = resampled(frame, resample, cells.notes)
                 lines = np.zeros(len(frame), int)
             frame, step = regular(frame, lines, cells.unit)
             timing = f"{'resampled to' if resample else 'with'} a step of {step} in {frame.index.name!r}"
@@ -292,6 +304,7 @@ def read_table(
     except ValueError as error:
         kind = UnknownColumnError if isinstance(error, UnknownColumnError) else ValueError
         raise kind(f"{'Standard input' if str(path) == '-' else os.fspath(path)}: {error}") from None
-    summary = _describe(frame, len(signals), timing, cells.notes)
-    frame.attrs.update(summary=summary, inputs=titles[len(signals) :], timed=bool(times))
+    n_past = _count_past(frame.iloc[:, : len(signals)], end)
+    summary = _describe(frame, len(signals), n_past, timing, cells.notes)
+    frame.attrs.update(summary=summary, inputs=titles[len(signals) :], timed=bool(times), n_past=n_past)
     return frame

@@ -152,7 +152,7 @@ def _without_closed(frame: Any) -> Any:
     return rows if Clock.ending(rows.index).local.unit in ("times of the week", "weekday") else frame
 
 
-def resampled(frame: Any, step: str, notes: list[str] | None = None) -> Any:
+def resampled(frame: Any, step: str, notes: list[str]) -> Any:
     """Means over each step where it spans several rows. Otherwise straight lines between rows, except across gaps.
 
     A first or last step that the rows cover only in part is left out, and named in `notes`.
@@ -165,7 +165,7 @@ def resampled(frame: Any, step: str, notes: list[str] | None = None) -> Any:
     if size >= 2 * usual:
         end = grid[-1:] + (size if grid.dtype.kind in "iuf" else grid.freq)
         edges = np.append(points, _along(end, grid))
-        return _without_closed(_means(frame, grid, edges, [] if notes is None else notes))
+        return _without_closed(_means(frame, grid, edges, notes))
     columns = []
     for values in frame.to_numpy().T:
         present = times[~np.isnan(values)]

@@ -26,7 +26,12 @@ HEAD = 4  # a state is the level, the slope, the rows passed, the rows seen, and
 
 
 def _smooth(
-    series: NDArray[Any], states: NDArray[Any], shifts: NDArray[Any], rates: NDArray[Any], periods: NDArray[Any], restore: bool
+    series: NDArray[Any],
+    states: NDArray[Any],
+    shifts: NDArray[Any],
+    rates: NDArray[Any],
+    periods: NDArray[Any],
+    restore: bool,
 ) -> None:
     """Turn `series`, (n, T, d), into its errors, or with `restore` back again. It and `states` are overwritten.
 
@@ -78,7 +83,9 @@ class Smoother:
         states[:, :, 0] = self.mean
         return states
 
-    def run(self, series: NDArray[Any], states: NDArray[Any], shifts: NDArray[Any], restore: bool = False) -> tuple[Any, Any]:
+    def run(
+        self, series: NDArray[Any], states: NDArray[Any], shifts: NDArray[Any], restore: bool = False
+    ) -> tuple[Any, Any]:
         """The errors of series, (n, T, d), or with `restore` the series that have these errors; and the last states."""
         series, states = np.array(series, float, order="C"), states.copy()
         compiled(_smooth)(series, states, np.array(shifts, order="C"), self.rates, self.periods, restore)
@@ -97,7 +104,13 @@ def _slopes(series: list[NDArray[Any]]) -> NDArray[Any]:
 
 
 def fit_smoother(
-    series: list[NDArray[Any]], shifts: list[NDArray[Any]], rates: tuple[float | None, ...], drift: float, damping: float, periods: list[int], squared: NDArray[Any]
+    series: list[NDArray[Any]],
+    shifts: list[NDArray[Any]],
+    rates: tuple[float | None, ...],
+    drift: float,
+    damping: float,
+    periods: list[int],
+    squared: NDArray[Any],
 ) -> Smoother:
     """A rate of None is each column's own: the mean over a grid, weighted by the likelihood of one-step errors.
 
@@ -119,7 +132,9 @@ def fit_smoother(
         columns = np.arange(first, min(first + together, len(mean))).repeat(len(grid))
         tried = np.column_stack([np.resize(grid, (len(columns), 3)), drifts[columns], np.full(len(columns), damping)])
         trial = Smoother(tried, cycles, mean[columns])
-        runs = [trial.run(rows[None, -length:, columns], trial.rest(1), moves[None, -length:]) for rows, moves in recent]
+        runs = [
+            trial.run(rows[None, -length:, columns], trial.rest(1), moves[None, -length:]) for rows, moves in recent
+        ]
         errors = abs(np.concatenate([run[0][0] for run in runs]))
         sizes = np.nansum(errors, 0)
         if squared[columns].any():

@@ -13,7 +13,6 @@ from functools import cache
 from queue import SimpleQueue
 from threading import Thread
 
-from .blas_threads import blas_threads_for as blas_threads_for
 from .cores import n_threads
 
 # Below this much arithmetic, waking another of our threads takes longer than the work.
