@@ -75,8 +75,8 @@ def test_learning_more_moves_the_origin_and_a_failure_changes_nothing(model, sal
     model = clone(model).fit(sales[:200]).partial_fit(sales[200:290])
     before = model.forecast(6)
     assert before.index.equals(sales.index[290:296])
-    with pytest.raises(ValueError, match="already read"):
-        model.partial_fit(sales[280:])
+    with pytest.raises(ValueError, match="infinity"):
+        model.partial_fit(sales[280:].mask(sales[280:] == sales.iloc[-1], np.inf))
     pd.testing.assert_series_equal(model.forecast(6), before)
     assert np.isfinite(model.score(sales))
 

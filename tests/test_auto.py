@@ -119,7 +119,7 @@ def test_hundreds_of_columns(rng):
 
 
 @pytest.mark.parametrize("n_rows", [10, 17, 30])
-@pytest.mark.filterwarnings("ignore:No model beat")
+@pytest.mark.filterwarnings("ignore:No model beat", "ignore:Chose .* did worse")
 def test_few_rows_with_gaps(n_rows, rng):
     y = 20 + rng.normal(size=(n_rows, 2))
     y[3] = y[-2, 0] = np.nan
@@ -168,7 +168,7 @@ def test_the_summary_and_the_intervals_are_of_the_members_that_are_left(monkeypa
 
     monkeypatch.setattr(refit, "_refitted", only_the_first_is_sound)
     left = quick(5).fit(y)
-    monkeypatch.setattr("echokern._auto.forecaster.blend", lambda *_: {seen.pop(0): 1.0})
+    monkeypatch.setattr("echokern._auto.selection.blend", lambda *_: {seen.pop(0): 1.0})
     monkeypatch.setattr(refit, "_refitted", real)
     alone = quick(5).fit(y)
     assert (left.summary_, left.validation_error_) == (alone.summary_, pytest.approx(alone.validation_error_))
@@ -223,8 +223,8 @@ def test_intermittent_counts_get_their_mean_and_a_sane_interval(rng):
 @pytest.mark.parametrize("row", [20, 180, 199])
 def test_a_wild_value_is_a_gap(row, rng):
     y = seasonal(rng)
-    y[row] = 999
-    with pytest.warns(UserWarning, match=f"999 in row {row}"):
+    y[row] = 876
+    with pytest.warns(UserWarning, match=f"876 in row {row}"):
         model = quick(12).fit(y[:200])
     assert ek.metrics.rmse(y[200:], model.forecast(12)) < 0.5
 

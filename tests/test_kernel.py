@@ -161,7 +161,7 @@ def test_the_forecaster_is_kernel_ridge_in_closed_loop(leak, stride, device, lor
     model = ek.Forecaster(
         kernel(leak=leak), alpha=1e-3, washout=5, standardize=False, input_weight=0.5, stride=stride, device=device
     )
-    forecast, past, rows = model.fit(y).forecast(4), y[:-1], slice(5, None, stride)
+    forecast, past, rows = model.set_params(nonnegative=False).fit(y).forecast(4), y[:-1], slice(5, None, stride)
     gram = (reference.gram(past, None, leak=leak) + 0.25 * past @ past.T)[rows, rows]
     # The bordered system leaves the intercept unpenalised.
     system = np.block([[gram + 1e-3 * np.eye(len(gram)), np.ones((len(gram), 1))], [np.ones(len(gram)), 0]])

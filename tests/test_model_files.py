@@ -114,7 +114,7 @@ def test_foreign_and_newer_files(path):
         with pytest.raises(ValueError, match="not an echokern model"):
             ek.load(path)
     fitted("dense").save(path)
-    rewrite(path, lambda name, data: data.replace(b'"version": 1', b'"version": 99'))
+    rewrite(path, lambda name, data: data.replace(b'"version": 2', b'"version": 99'))
     with pytest.raises(ValueError, match=r"version 99.*newer"):
         ek.load(path)
 

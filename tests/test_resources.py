@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import pickle
 import shutil
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -173,3 +174,31 @@ def test_helpers_on_large_products_change_nothing(n_units, weights, rng, monkeyp
     unhelped = model.forecast(100, history=[y, y])[0]
     with ThreadPoolExecutor(4) as pool:  # more leaders than there are helpers
         assert_array_equal(list(pool.map(lambda _: model.forecast(100, history=y), range(8))), [unhelped] * 8)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
+def test_absurd_seasons_horizons_and_widths_are_refused_at_once(python, tmp_path):
+    (tmp_path / "short.csv").write_text("y\n" + "\n".join(str(row % 7) for row in range(100)) + "\n")
+    code = f"""
+import contextlib, io, resource, sys, numpy as np, psutil, echokern as ek
+from echokern._cli import main
+ek.AutoForecaster, ek.read_table
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 700_000_000, -1))
+resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+for options in ("--horizon 3 --seasons 1000000", "--horizon 100000000"):
+    sys.argv = ["echokern", "forecast", {str(tmp_path / "short.csv")!r}, *options.split()]
+    with contextlib.suppress(SystemExit), contextlib.redirect_stderr(io.StringIO()) as errors:
+        main()
+    print(errors.getvalue().splitlines()[-1])
+for model, y in [
+    (ek.AutoForecaster(10**8), np.arange(99.0)),
+    (ek.Adjusted(seasons=[10**6], season_rate=1), np.arange(99.0)),
+    (ek.AutoForecaster(), np.ones((30, 20_000))),
+]:
+    try:
+        model.fit(y)
+    except ValueError as error:
+        print(error)
+"""
+    words = ["counted in rows", "shorter horizon", "shorter horizon", "counted in rows", "transpose"]
+    assert all(word in line for word, line in zip(words, python(code).splitlines(), strict=True))

@@ -7,7 +7,6 @@ from pandas import offsets
 import echokern as ek
 from echokern._clock import Clock, as_times
 from echokern._files.sampling import resampled
-from echokern._labelled import AlreadyReadError
 from echokern._schema import read_given
 from echokern._seasons import calendar_seasons, find_seasons
 
@@ -81,8 +80,7 @@ def test_seasons_are_found_across_clock_changes(rng):
 
 def test_rows_that_were_read_and_rows_far_apart():
     y = wave(pd.date_range("2024", periods=100))
-    with pytest.raises(AlreadyReadError):
-        exact().fit(y.iloc[:80]).update(y.iloc[79:])
+    assert_allclose(exact().fit(y.iloc[:80]).update(y.iloc[79:90]).forecast(3), y.iloc[90:93], atol=1e-8)
     assert_allclose(exact().fit(y.iloc[:80]).update(y.iloc[81:90:2]).forecast(3), y.iloc[90:93], atol=1e-8)
 
 

@@ -83,12 +83,12 @@ def test_update_reads_only_the_new_rows(lorenz, monkeypatch):
 
 
 def test_a_refused_update_changes_nothing():
-    y = pd.Series(np.sin(np.arange(100.0)), pd.date_range("2020", periods=100))
+    y = pd.Series(np.sin(np.arange(300.0)), pd.date_range("2020", periods=300))
     model = ek.Forecaster(ek.Reservoir(20)).fit(y)
     before = model.forecast(3)
     for method in (model.update, model.partial_fit):
         for rows, message in [
-            (y.iloc[-5:], "already read up to"),
+            (y.iloc[-205:], "already read up to.*last 200 rows"),
             ([np.inf], "infinity"),
             (np.ones((4, 2)), "2 columns"),
         ]:

@@ -222,12 +222,10 @@ class Adjusted(BaseForecaster):
         model.forecaster_ = self.forecaster_ and self.forecaster_._passed(left)
         return model
 
-    def _rewound(self, given: Given) -> Self:
+    def _rewound(self, given: Given, n_back: int) -> Self:
         model = self._moved_back(given)
-        left = model._take_in(
-            given, self._firsts(given._replace(places=given.places or [0])), self.smoother_.rest(1), True
-        )
-        model.forecaster_ = self.forecaster_ and self.forecaster_._rewound(left)
+        left = model._take_in(given, [self.position_ - n_back - given.n_rows], self.smoother_.rest(1), True)
+        model.forecaster_ = self.forecaster_ and self.forecaster_._rewound(left, n_back)
         return model
 
     def _taught(self, given: Given) -> Self:

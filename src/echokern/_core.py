@@ -45,8 +45,8 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
         """Having learned from these rows too. One series continues the model's own, if it has an origin."""
 
     @abstractmethod
-    def _rewound(self, given: Given) -> Self:
-        """With its origin after these rows, which are the first of those that it was fitted on."""
+    def _rewound(self, given: Given, n_back: int) -> Self:
+        """With its origin after these rows, which are all but the last `n_back` of those that it was fitted on."""
 
     @abstractmethod
     def _ahead(self, horizon: int, known: Array, history: Given | None) -> Array:

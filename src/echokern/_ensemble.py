@@ -145,9 +145,9 @@ class Ensemble(BaseForecaster):
         model.forecasters_ = [member._passed(view) for member, view in self._members_with(given)]
         return model
 
-    def _rewound(self, given: Given) -> Self:
+    def _rewound(self, given: Given, n_back: int) -> Self:
         model = self._moved_back(given)
-        model.forecasters_ = [member._rewound(view) for member, view in self._members_with(given)]
+        model.forecasters_ = [member._rewound(view, n_back) for member, view in self._members_with(given)]
         return model
 
     def _taught(self, given: Given) -> Self:

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from ._devices import get_device
 from ._devices.base import Array, LinearReadout
 from ._ensemble import Ensemble
 from ._learning import Archive, Learned, Recipe, learn
+from ._maths.origins import stays_in_range
 from ._maths.predictor import Origin, Predictor
 from ._maths.training import Rows
 from ._readouts import RegressorReadout, placed
@@ -28,6 +30,8 @@ from ._series import NothingToLearnError
 from ._stepping import SteppingForecaster
 from ._tiers import Tier, find_tiers
 from ._transformer import SeriesTransformer, learnable
+
+_TRIAL_STEPS = 200
 
 
 class Forecaster(SteppingForecaster):
@@ -173,19 +177,22 @@ class Forecaster(SteppingForecaster):
         """A step is learned from only if all its columns have values, so sparse columns get a model of their own."""
         model = self._begun(given)
         inputs = list(range(given.n_inputs))
-        members: list[BaseForecaster] = []
-        for tier in tiers:
-            rows = given.select(tier.read, inputs)
-            try:
-                members.append(clone(self)._fitted_whole(rows))
-            except NothingToLearnError:
-                if not members:
-                    raise
-                members.append(Adjusted()._fitted(rows))
+        members: list[BaseForecaster] = [clone(self)._fitted_whole(given.select(tiers[0].read, inputs))]
+        members += [self._fitted_on_sparse(given.select(tier.read, inputs)) for tier in tiers[1:]]
         weights = [np.isin(tier.read, tier.columns).astype(float).tolist() for tier in tiers]
         settings_only = [clone(member) for member in members]
         ensemble = Ensemble(settings_only, weights, columns=[tier.read for tier in tiers])._of(given, members)
         return model._holding(ensemble)
+
+    def _fitted_on_sparse(self, given: Given) -> BaseForecaster:
+        """With these settings if so few steps make a steady loop, and otherwise by smoothing."""
+        with suppress(NothingToLearnError):
+            model = clone(self)._fitted_whole(given)
+            last = given.each()[-1]
+            forecast = model._along(last, np.array([last.n_rows]), model._leads or _TRIAL_STEPS)
+            if stays_in_range(forecast, given.values).all():
+                return model
+        return Adjusted()._fitted(given)
 
     def _holding(self, tiers: Ensemble) -> Self:
         """A copy that forecasts with these models. Its own attributes describe the first, of the full columns."""
@@ -203,8 +210,8 @@ class Forecaster(SteppingForecaster):
     def _passed(self, given: Given) -> Self:
         return self._holding(self.tiers_._passed(given)) if self.tiers_ else super()._passed(given)
 
-    def _rewound(self, given: Given) -> Self:
-        return self._holding(self.tiers_._rewound(given)) if self.tiers_ else super()._rewound(given)
+    def _rewound(self, given: Given, n_back: int) -> Self:
+        return self._holding(self.tiers_._rewound(given, n_back)) if self.tiers_ else super()._rewound(given, n_back)
 
     def _ahead(self, horizon: int, known: Array, history: Given | None) -> Array:
         if self.tiers_:

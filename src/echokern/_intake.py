@@ -41,9 +41,9 @@ def with_journal(model: Model, given: Given, read: Given, screened: Screened) ->
     model.screen_ = screened.screen
     if not (given.layout.single and _keeps_a_journal(model)):
         return model
-    first = max(oldest_correctable(given.values), min(model._min_history + 1, given.n_rows))
-    checkpoint = model._rewound(read.part(0, first))
     begin = oldest_correctable(given.values)
+    first = max(begin, min(model._min_history + 1, given.n_rows))
+    checkpoint = model._rewound(read.part(0, first), given.n_rows - first)
     rows = given.part(begin, given.n_rows).table.astype(float)
     rows_read = rows if read.series is given.series else screened.table[begin:].astype(float)
     model.journal_ = Journal(rows, rows_read, np.zeros(len(rows), bool), [(first - begin, checkpoint)])

@@ -15,7 +15,7 @@ _FEWEST_ROWS = 24
 _LONGEST_LAG = 170
 _MEASURED_ROWS = 2000
 _DEVIATIONS = 3.5  # standard deviations that a step must exceed
-_WHEN_WANDERING = 1.7  # times as many where one row must show it, since every change of such a column is held
+_WHEN_WANDERING = 1.35  # times as many where one row must show it, since every change of such a column is held
 _MOST_STEPS = 2  # with more of one size, steps are part of how the column behaves
 _WATCHED_ROWS = 100  # a step that fades within so many rows was an event, such as a flood
 _KEPT_LEVELS = 8
@@ -98,9 +98,11 @@ class Baseline(NamedTuple):
         return steps
 
     def _is_usual_lately(self, column: NDArray[Any], row: int, size: float) -> bool:
-        """A column that grows, grows noisier too."""
+        """A column that grows, grows noisier too, and one that is already on the move takes no step."""
         errors = abs(_present(self.deviations(column, np.arange(row - _FEWEST_ROWS, row), 1)))
-        return len(errors) < 4 or abs(size) < _DEVIATIONS * float(np.quantile(errors, 0.7))
+        if len(errors) < 4:
+            return True
+        return bool(abs(size) < max(_DEVIATIONS * np.quantile(errors, 0.7), 2.5 * np.median(errors[-4:])))
 
     def has_faded(self, column: NDArray[Any], row: int, end: int, size: float) -> bool:
         """Whether the rows before `end` have given most of a step back."""

@@ -63,7 +63,7 @@ class SteppingForecaster(BaseForecaster):
         model.memory_ = self.memory_ and self.memory_.passing(rows, self.recipe_)
         return model
 
-    def _rewound(self, given: Given) -> Self:
+    def _rewound(self, given: Given, n_back: int) -> Self:
         model = self._moved_back(given)
         remembered = given.part(max(0, given.n_rows - _WASHOUTS_REMEMBERED * max(self.washout_, 100)), given.n_rows)
         model.origin_ = self._predictor.read(self._scaled(remembered)).on_host()

@@ -9,7 +9,8 @@ from ._maths.gaps import has_gaps
 from ._schema import Given
 
 _COVERED = 2 / 3
-_LONG_STOP = 200  # rows without a value, after which a model can no longer stand in for a column
+# A column has stopped once it lacks this share of the rows at the end, within these bounds.
+_STOPPED, _SHORTEST_STOP, _LONGEST_STOP = 0.05, 5, 200
 
 
 class Tier(NamedTuple):
@@ -25,13 +26,14 @@ def find_tiers(given: Given) -> list[Tier]:
     present = ~np.isnan(given.values)
     steps = present[1:] & present[:-1]
     n_absent = rows_since_last(given.values)
+    stop = np.clip(_STOPPED * given.n_rows, _SHORTEST_STOP, _LONGEST_STOP)
     left = sorted(everything, key=lambda column: (-steps[:, column].sum(), -present[:, column].sum()))
     tiers: list[Tier] = []
     while left:
         leader = left[0]
         has_steps = steps[:, leader].sum() >= present[:, leader].sum() / 4
         covering = covers(steps, steps[:, leader]) if has_steps else covers(present, present[:, leader])
-        covering &= n_absent <= n_absent[leader] + _LONG_STOP
+        covering &= n_absent <= n_absent[leader] + stop
         columns = sorted(column for column in left if covering[column])
         fuller = [column for tier in tiers for column in tier.columns if covering[column] and has_steps]
         tiers.append(Tier(columns, sorted(columns + fuller)))

@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from .._adjusted import Adjusted
 from .._base import BaseForecaster
+from .._devices.base import to_host
 from .._ensemble import Ensemble
 from .._holdout import FEWEST_ROWS, held_out_calibration
 from .._maths.intervals import Calibration
@@ -72,7 +73,9 @@ def validated(choice: ColumnChoice) -> BaseForecaster:
     unserved = ~np.isin(choice.joint.columns, choice.served)
     if unserved.any():
         members.append(Member(choice.joint.validated(), choice.joint.columns, choice.joint.inputs, 1.0 * unserved))
-    return assembled(members, choice.holdout.train)
+    # An input that none of them reads may have no values so early.
+    train = choice.holdout.train
+    return assembled(members, train._replace(known=np.nan_to_num(to_host(train.known))))
 
 
 def unsearched(given: Given, tier: Tier) -> Member:

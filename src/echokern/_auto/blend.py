@@ -15,6 +15,7 @@ _MOST_OPTIONS = 16
 _EXACT = np.log(1e-12)
 _LEAST_WEIGHT, _MOST_LEARNED, _WORTH_A_MEMBER = 0.04, 5, 0.004
 _ENOUGH_TO_GIVE_UP = 4  # independent forecasts
+_HEDGE = 0.25  # the weight of a naive forecast that won, on too little evidence to take over
 
 
 def _prior(trial: Trial) -> float:
@@ -52,6 +53,13 @@ def plain_weights(trials: list[Trial], judge: Judge) -> NDArray[Any]:
 
 def blend(trials: list[Trial], judge: Judge) -> dict[Trial, float]:
     """Weights fall with the loss, the faster the more rows were held out. Then members are added while that helps."""
+    if judge.squared.all():
+        # A few held-out sales tell models apart less surely than all the rows show that there is no pattern.
+        for trial in trials:
+            if trial.kind == "mean" and not judge.plan[0][0].n_inputs and _leaves_noise(trial.fitted, judge):
+                return {trial: 1.0}
+    if judge.squared.any():  # the last row is no estimate of such demand, however well it did in a lull
+        trials = [trial for trial in trials if trial.kind != "persistence"]
     best = min(trial.merit for trial in trials)
     trials = [trial for trial in trials if not trial.strays or trial.merit == best]
     handicaps, losses = np.array([(trial.handicap, trial.merit) for trial in trials]).T
@@ -87,4 +95,8 @@ def blend(trials: list[Trial], judge: Judge) -> dict[Trial, float]:
         margin = 3.0 if white[simplest] else 0.5
         if losses[simplest] < _EXACT or (tested and not judge.beats(mean(weights), trials[simplest].forecasts, margin)):
             weights = alone[simplest]
+        else:
+            errors = np.array([judge.error(trial.forecasts) if trial.kind in NAIVE else np.inf for trial in trials])
+            if judge.error(mean(weights)) > errors.min():
+                weights = pruned((1 - _HEDGE) * weights + _HEDGE * alone[errors.argmin()])
     return {trials[i]: round(float(weights[i]), 3) for i in np.argsort(-weights, kind="stable") if weights[i]}

@@ -239,9 +239,9 @@ class AutoForecaster(BaseForecaster):
     def _passed(self, given: Given) -> Self:
         return self._with(given, self.best_estimator_._passed(given))
 
-    def _rewound(self, given: Given) -> Self:
+    def _rewound(self, given: Given, n_back: int) -> Self:
         model = self._moved_back(given)
-        model.best_estimator_ = self.best_estimator_._rewound(given)
+        model.best_estimator_ = self.best_estimator_._rewound(given, n_back)
         return model
 
     def _taught(self, given: Given) -> Self:

@@ -64,7 +64,7 @@ def summarise(choices: list[ColumnChoice], scores: list[Scores]) -> Summary:
     names = [name for each in scores for name in each.names]
     losers = [name for name, is_worse in zip(names, errors > 1.02 * naive_errors + 1e-9, strict=True) if is_worse]
     if lost:
-        text += " So it did worse than a naive forecast there. It is kept because those rows are too few to go by."
+        text += " So it did worse than that naive forecast there, though not clearly enough to give way to it."
     elif losers:
         text += f" It did worse than that forecast in {_listed(losers)}."
     return Summary(text, error, naive_error, False, lost)

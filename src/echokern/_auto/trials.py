@@ -13,7 +13,7 @@ from .._devices.base import to_host
 from .._forecaster import Forecaster
 from .._holdout import Holdout, Judge
 from .._maths.feature_map import DivergenceError
-from .._maths.origins import spread_cuts
+from .._maths.origins import spread_cuts, stays_in_range
 from .._schema import Given
 from .._series import NothingToLearnError
 
@@ -83,12 +83,11 @@ def newest(given: Given, count: int) -> Given:
 
 def strays(model: Forecaster, given: Given) -> float:
     """The share of long forecasts from within these rows that go further outside their range than it is wide."""
-    values, part = given.values, newest(given, 2 * _WARM_UP + _FREE_STEPS).each()[-1]
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    part = newest(given, 2 * _WARM_UP + _FREE_STEPS).each()[-1]
     first = min(model._warm_up(part.n_rows), part.n_rows)
     cuts = np.union1d(spread_cuts(first, part.n_rows, _FREE_STARTS), [part.n_rows])
     forecasts = model._along(part, cuts, min(_FREE_STEPS, 8 * given.n_rows))
-    return 1 - float((abs(forecasts - (low + high) / 2) <= 1.5 * (high - low) + 1e-9 * abs(high)).all((1, 2)).mean())
+    return 1 - float(stays_in_range(forecasts, given.values).mean())
 
 
 class Track:

@@ -207,8 +207,9 @@ class Clock:
         if not isinstance(labels, pd.DatetimeIndex):
             return labels
         if labels.unit != origin.unit:
-            with suppress(pd.errors.OutOfBoundsDatetime, ValueError):
-                labels = labels.as_unit(origin.unit, round_ok=False)
+            with suppress(pd.errors.OutOfBoundsDatetime):
+                converted = labels.as_unit(origin.unit)
+                labels = converted if (converted == labels).all() else labels
         return pd.DatetimeIndex(labels, freq="infer") if count > 2 else labels
 
     def _elapsed(self, offsets: NDArray[Any]) -> Any:

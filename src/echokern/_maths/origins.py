@@ -20,3 +20,9 @@ def rows_ahead(values: NDArray[Any], cuts: NDArray[Any], horizon: int) -> NDArra
     """The `horizon` rows after each cut, and NaN past the end."""
     rows = cuts[:, None] + np.arange(horizon)
     return np.where((rows < len(values))[:, :, None], values[np.minimum(rows, len(values) - 1)], np.nan)
+
+
+def stays_in_range(forecasts: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+    """Which forecasts never go further outside the range of `values` than it is wide."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return np.all(abs(forecasts - (low + high) / 2) <= 1.5 * (high - low) + 1e-9 * abs(high), axis=(1, 2))

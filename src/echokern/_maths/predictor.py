@@ -1,6 +1,6 @@
 """A fitted model on scaled arrays: read series, and run on from where they end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -81,16 +81,19 @@ class Predictor:
         """Read one series, with the model's own predictions in the gaps that it will still remember."""
         device, xp, missing = self.features.device, self.features.device.xp, gap_rows(rows.y)
         filled, done = rows._replace(y=bridged(device, rows.y, rows.lengths)), 0
+        measured = max(reach, reach_of(filled.y, filled.known))
         whole = np.flatnonzero(~missing)
         recent = whole[whole <= len(missing) - _REMEMBERED].max(initial=0)
         first = max(recent, 0 if warm else whole[0] + min(self.washout, whole[-1] - whole[0]) if len(whole) else 0) + 1
         for row in (first + np.flatnonzero(missing[first:])).tolist():
             origin = self.move(filled.part(done, row), states, reach)
             ahead = np.minimum(row + np.arange(self.leads or 1), len(missing) - 1)
+            # The model's own guesses must not raise the bar for a blow-up.
+            origin = replace(origin, reach=measured)
             guess = self.run(origin, rows.known[device.array(ahead)][None], 1)[0, 0]
             filled.y[row] = xp.where(xp.isnan(rows.y[row]) & ~xp.isnan(guess), guess, filled.y[row])
             states, done = origin.states, row - 1
-        return self.move(filled.part(done, len(missing)), states, reach)
+        return replace(self.move(filled.part(done, len(missing)), states, reach), reach=measured)
 
     def origins(self, rows: Rows, cuts: NDArray[Any]) -> Origin:
         """The origins after the first `cuts[i]` rows of one series. No later row reaches origin i."""
