@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._maths.extremes import column_extremes
+
 _NINES = re.compile(r"-9[9.]*|9\.?9[9.]*")
 # One digit repeated, the limits of integers, a data logger's overrange, and powers of ten that stand for infinity.
 _OTHER_SPELLINGS = re.compile(
@@ -58,7 +60,7 @@ def suspect_columns(values: NDArray[Any], stated: list[float] | None) -> list[in
         return list(range(values.shape[1])) if stated else []
     if not len(values):
         return []
-    extremes = zip(np.fmin.reduce(values).tolist(), np.fmax.reduce(values).tolist(), strict=True)
+    extremes = np.transpose(column_extremes(values)).tolist()
     return [column for column, pair in enumerate(extremes) if any(map(may_be_code, pair))]
 
 

@@ -59,6 +59,17 @@ def screened_from_rest(model: ForecasterCore, given: Given) -> tuple[Given, list
 
 def continued(model: Model, given: Given, n_repeated: int, learn: bool) -> tuple[Model, Notes]:
     """The model after more rows of its own series, of which the first `n_repeated` are at times that it has read."""
+    if not (model.journal_ or _keeps_a_journal(model)):
+        screened = screen_of(model).without_faults(given, given.table, parse_missing(model.missing))
+        if not screened.spikes:
+            read = screened.applied_to(given)
+            moved = model._taught(read) if learn else model._passed(read)
+            moved.screen_ = screened.screen
+            return moved, Notes(screened.gap_note(given))
+    return _continued_with_journal(model, given, n_repeated, learn)
+
+
+def _continued_with_journal(model: Model, given: Given, n_repeated: int, learn: bool) -> tuple[Model, Notes]:
     width = model.schema_.width
     old = model.journal_ or Journal.empty(width + model.schema_.known_width)
     start = old.n_read - n_repeated
@@ -68,11 +79,13 @@ def continued(model: Model, given: Given, n_repeated: int, learn: bool) -> tuple
         return model, Notes()
 
     # The newest rows are screened again, now that it is known what came after them.
-    first = max(old.first_correctable, first_new - WINDOW)
+    screen = screen_of(model)
+    unsettled = screen.levels.first_unsettled(old.n_read, CORRECTABLE_ROWS) if screen.levels else first_new
+    first = max(old.first_correctable, min(first_new - WINDOW, unsettled))
     table = rows[:n_rows].copy()
     table[:first][np.isnan(old.read[:first])] = np.nan
     floors = model.floor_
-    screened = screen_of(model).continuing(given, table, parse_missing(model.missing), first, floors)
+    screened = screen.continuing(given, table, parse_missing(model.missing), first, floors)
     read = np.concatenate([old.read[:first], screened.table[first:]])
     first_changed = first + first_difference(old.read[first:], read[first:])
 

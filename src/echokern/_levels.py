@@ -5,6 +5,7 @@ forecasts at the next.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -174,13 +175,14 @@ class Levels:
         return aligned
 
     def revised(self, values: NDArray[Any], first: int, stirred: NDArray[Any], floors: NDArray[Any]) -> "Levels":
-        """With the steps from row `first` on found anew, and without the earlier ones that have since faded."""
+        """With the steps from row `first` on found anew."""
+        if not (self.levels or self.leaps(values, first).any()):
+            return self
         settled = replace(self, levels=[level for level in self.levels if level.row < first])
-        settled = settled._without_faded(values)
         aligned = settled.aligned(values)
         gains, offsets = settled.present()
         levels = list(settled.levels)
-        for column in self._columns_that_leap(aligned, first):
+        for column in np.flatnonzero(self.leaps(aligned, first).any(axis=0)).tolist():
             baseline = self.baselines[column]
             series = aligned[:, column].astype(float)
             steps = baseline.steps(series, first)
@@ -189,10 +191,11 @@ class Levels:
             for (row, size), end in zip(steps, ends, strict=False):
                 if stirred[row] or baseline.has_faded(series, row, end, size):
                     continue
-                before = _present(values[max(0, row - _WATCHED_ROWS) : row, column])
+                since = max([0, row - _WATCHED_ROWS, *(level.row for level in levels if level.column == column)])
+                before = _present(values[since:row, column])
                 after = float(_mean(values[row : row + WINDOW, column]))
                 leap = size * float(gains[column])
-                if floors[column] and before.min() + leap < 0 < after:
+                if floors[column] and before.min(initial=np.inf) + leap < 0 < after:
                     # Taking so much off would make the column negative, so it has shrunk in proportion.
                     ratio = after / (after - leap)
                     gain, offset = gain * ratio, offset * ratio
@@ -201,26 +204,32 @@ class Levels:
                 levels.append(Level(row, column, gain, offset, size))
         return replace(self, levels=levels)
 
-    def _columns_that_leap(self, values: NDArray[Any], first: int) -> list[int]:
-        """A quick look at all columns at once, which spares most of them the search for steps."""
-        lags, _, drifts, limits = np.array(self.baselines).T
-        rows = np.arange(first, len(values))[:, None]
-        earlier = values[np.maximum(rows - lags.astype(int), 0), np.arange(len(lags))]
-        changes = values[first:] - earlier - lags * drifts
-        follows_a_gap = np.isnan(earlier) & ~np.isnan(values[first:])
-        return np.flatnonzero(((abs(changes) > 0.7 * limits) | follows_a_gap).any(axis=0) & (limits < np.inf)).tolist()
+    @cached_property
+    def _table(self) -> NDArray[Any]:
+        return np.array(self.baselines).T
 
-    def _without_faded(self, values: NDArray[Any]) -> "Levels":
-        newest = {level.column: level for level in self.levels}
-        levels = list(self.levels)
-        for column, level in newest.items():
-            if level.row > 0 and len(values) - level.row <= _WATCHED_ROWS:
-                without = replace(self, levels=[other for other in levels if other is not level])
-                if self.baselines[column].has_faded(
-                    without.aligned(values)[:, column], level.row, len(values), level.size
-                ):
-                    levels = without.levels
-        return replace(self, levels=levels)
+    def leaps(self, values: NDArray[Any], first: int) -> NDArray[Any]:
+        """Where a step may begin, from row `first` on. This quick look at all columns spares most of them a search."""
+        lags, _, drifts, limits = self._table
+        rows = np.arange(max(first, 1) - 1, len(values))
+        earlier = values[np.maximum(rows[:, None] - lags.astype(int), 0), np.arange(len(lags))]
+        changes = abs(values[rows] - earlier - lags * drifts)
+        is_smooth = (lags == 1) & (changes[:-1] > 0.8 * changes[1:])
+        is_leap = (changes[1:] > 0.7 * limits) & ~is_smooth
+        is_leap |= np.isnan(earlier[1:]) & ~np.isnan(values[rows[1:]]) & (limits < np.inf)
+        return is_leap if first else np.concatenate([np.zeros((1, len(lags)), bool), is_leap])
+
+    def is_steady(self, reference: NDArray[Any]) -> NDArray[Any]:
+        """Which columns, whose quantiles these are, are only noise about their level."""
+        limits = self._table[3]
+        return (reference[-1] - reference[0] < 2.2 * limits) & (limits < np.inf)
+
+    def first_unsettled(self, n_rows: int, n_kept: int) -> int:
+        """The row of the oldest step that may yet fade, while its baseline's rows are among the last `n_kept`."""
+        if not self.levels:
+            return n_rows
+        age = min(_WATCHED_ROWS, n_kept - int(self._table[0].max()))
+        return min((level.row for level in self.levels if n_rows - level.row <= age), default=n_rows)
 
     def renumbered(self, first: int) -> "Levels":
         """With rows counted from `first`, and only each column's last few levels."""
@@ -240,11 +249,10 @@ class Levels:
             misfits = [abs((start[column] - level.offset) / level.gain - median[column]) for level in known]
             if min(misfits) < abs(start[column] - median[column]):
                 levels.append(known[int(np.argmin(misfits))]._replace(row=_LONG_AGO))
-        # A column that is only noise about its level is at a new one if all its first rows are out of its range.
+        # A steady column is at a new one if all its first rows are out of its range.
         first_rows = replace(self, levels=levels).aligned(values[:_FEWEST_ROWS])
-        limits = np.array([baseline.limit for baseline in self.baselines])
         is_outside = ((first_rows > high).all(axis=0) | (first_rows < low).all(axis=0)) & (len(first_rows) > 1)
-        for column in np.flatnonzero(is_outside & (high - low < 3 * limits) & (limits < np.inf)).tolist():
+        for column in np.flatnonzero(is_outside & self.is_steady(reference)).tolist():
             levels.append(Level(_LONG_AGO, column, 1.0, float(start[column] - median[column]), 0.0))
         return replace(self, levels=levels)
 

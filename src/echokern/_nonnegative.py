@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _settings as settings
+from ._maths.extremes import column_extremes
 
 _SIGNED_NAME = re.compile(r"(?<![a-z])temp|°|celsius|anomal|balance|profit", re.IGNORECASE)
 _SAMPLED_ROWS = 1000
@@ -17,7 +18,7 @@ _SHRINKING = 0.6  # the noise at low values over that at high ones, where zero p
 
 def never_negative(values: NDArray[Any]) -> NDArray[Any]:
     """Which columns of a (rows, columns) array have no value below zero."""
-    return ~(np.fmin.reduce(values) < 0)
+    return ~(column_extremes(values)[0] < 0)
 
 
 def is_intermittent(values: NDArray[Any]) -> NDArray[Any]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ._categories import indicators, input_sources
 from ._codes import describe_codes, find_codes, suspect_columns
 from ._levels import WINDOW, Levels
+from ._maths.extremes import column_extremes
 from ._schema import Given, Schema
 from ._spikes import RANGES_BEYOND, ROWS_PER_SPIKE, find_spikes, range_without_extremes
 
@@ -42,6 +43,8 @@ class Screened(NamedTuple):
 
     def gap_note(self, given: Given) -> str:
         """A sentence or two on the values that were taken for gaps, or nothing."""
+        if not (self.codes or self.spikes):
+            return ""
         counts = {(given.table_name(column), code): len(rows) for (column, code), rows in self.codes.items()}
         sentences = [describe_codes(counts)]
         if self.spikes:
@@ -87,16 +90,16 @@ class Screen:
     def without_faults(self, given: Given, table: NDArray[Any], stated: list[float] | None, first: int = 0) -> Screened:
         """Screen later rows, from row `first` of `table` on. Those before it are only their context."""
         low, high = self.reference[0], self.reference[-1]
-        rows = table[first:]
+        least, greatest = column_extremes(table[first:])
         width = len(self.allowance)
         allowance = np.minimum(self.allowance + given.n_rows / ROWS_PER_SPIKE, _MOST_ALLOWED)
-        if stated is None and not ((rows < low) | (rows > high) | np.isnan(low)).any():
+        if stated is None and not ((least < low) | (greatest > high) | np.isnan(low)).any():
             return Screened(table, replace(self, allowance=allowance), {}, [])
         table, codes = _without_codes(given, table, stated, self.reference)
         spikes = []
         if stated is None:
             reach = RANGES_BEYOND * (high - low)
-            is_far = ((table[first:] < low - reach) | (table[first:] > high + reach)).any(axis=0)
+            is_far = (least < low - reach) | (greatest > high + reach)
             for column in np.flatnonzero(is_far[:width] & (allowance >= 1)).tolist():
                 own_low, own_high = range_without_extremes(table[:, column], 1 + len(table) // ROWS_PER_SPIKE)
                 ordinary = min(low[column], own_low), max(high[column], own_high)
@@ -104,9 +107,11 @@ class Screen:
         table = _without_spikes(table, spikes)
         for row, column, _ in spikes:
             allowance[column] -= row < len(table) - 1  # the last row is judged again when the next one comes
+        if codes or spikes:
+            least, greatest = column_extremes(table[first:])
         reference = self.reference.copy()
-        reference[0] = np.minimum(low, np.fmin(low, np.fmin.reduce(table[first:])))
-        reference[-1] = np.maximum(high, np.fmax(high, np.fmax.reduce(table[first:])))
+        reference[0] = np.where(least < low, least, low)
+        reference[-1] = np.where(greatest > high, greatest, high)
         return Screened(table, replace(self, reference=reference, allowance=allowance), codes, spikes)
 
     def continuing(
@@ -127,10 +132,14 @@ class Screen:
             return screened, []
         width = len(self.allowance)
         tables = given.split(screened.table)
+        is_leap = self.levels.leaps(screened.table[:, :width], 0).any(axis=1) & (given.series.positions > 0)
+        has_leaps = np.logical_or.reduceat(is_leap, given.series.ends - given.series.lengths)
+        may_start_elsewhere = self.levels.levels or self.levels.is_steady(self.aligned_reference).any()
         each_levels = []
-        for table in tables:
-            levels = self.levels.starting(table[:, :width], self.aligned_reference)
-            each_levels.append(levels.revised(table[:, :width], 0, _stirred(table, width), floors))
+        for table, leaps in zip(tables, has_leaps.tolist(), strict=True):
+            values = table[:, :width]
+            levels = self.levels.starting(values, self.aligned_reference) if may_start_elsewhere else self.levels
+            each_levels.append(levels.revised(values, 0, _stirred(table, width), floors) if leaps else levels)
         if any(levels.levels for levels in each_levels):
             screened = screened._replace(
                 table=np.concatenate(list(map(Levels.aligned, each_levels, tables))), is_aligned=True
@@ -238,8 +247,7 @@ def _stirred(table: NDArray[Any], width: int) -> NDArray[Any]:
 
 def _quantiles(table: NDArray[Any]) -> NDArray[Any]:
     """From the least value of each column to the greatest, or NaN if it has none."""
-    least = np.fmin.reduce(table)
-    greatest = np.fmax.reduce(table)
+    least, greatest = column_extremes(table)
     has_gaps = np.isnan(table.max(initial=0))
     sample = np.sort(table if has_gaps else table[:: 1 + len(table) // _SAMPLED_ROWS], axis=0)
     last = np.maximum((~np.isnan(sample)).sum(axis=0) - 1, 0)

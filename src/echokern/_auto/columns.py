@@ -14,11 +14,12 @@ from .._series import NothingToLearnError
 from .._tiers import covers
 from .blend import NAIVE, plain_weights
 from .dependence import related_groups
-from .search import DECISIVE
 from .selection import Searcher, Selection
 
 _FEWEST_SEARCHES, _MOST_SEARCHES, _ROWS_PER_ORIGIN = 8, 32, 600  # further searches, by the rows and the effort
 _NOISY, _FAR_CLEANER = 1e-3, 0.1  # of one step's error, in standard deviations and beside the noisiest column's
+_DECIDED = 1.0  # a lead over the naive forecasts, in the loss's units, that related columns owe to one another
+_BENEFIT_OF_DOUBT = 0.2  # for columns that seem unrelated, before their search gives way to the joint model
 _TO_KEEP, _TO_REPLACE = 2.0, 1.0  # the standard errors by which more columns, or fewer, must win outright
 
 
@@ -86,7 +87,7 @@ class ColumnChoice:
         """Whether the best so far is so much better than naive that the other columns must be what it needs."""
         judge = self.joint.ledger.judge
         naive = min(judge.errors(trial.forecasts)[column] for trial in self.joint.ledger.trials if trial.kind in NAIVE)
-        return self._loss(column) < np.log(naive + np.finfo(float).tiny) - DECISIVE or naive == 0
+        return self._loss(column) < np.log(naive + np.finfo(float).tiny) - _DECIDED or naive == 0
 
     def _cleanest(self) -> list[int]:
         """The columns whose next row is far better known than the noisiest one's, if that is noisy at all."""
@@ -111,7 +112,7 @@ class ColumnChoice:
         if self._searcher.interrupted or any(selection.columns == columns for selection in self.selections):
             return
         seasons = self._searcher.seasons_of(self.given.select(columns, []))
-        rival = np.inf if is_unrelated else self._loss(columns[0])
+        rival = np.mean([self._loss(column) for column in columns]) + _BENEFIT_OF_DOUBT * is_unrelated
         try:
             selection = self._searcher.select(self.holdout, columns, self._inputs, seasons, rival)
         except NothingToLearnError:

@@ -44,7 +44,7 @@ _MORE_FOR_DELAYS = 1.5  # polynomials come in few sizes, far apart
 _WIDE_PATH = (1e-28, 1e-22, 1e-17, 1e-12, 1e-9, 1e-6, 1e-3, 1e-1, 1e1)
 _EXACT_KERNEL_ROWS, _LEAST_KERNEL_ALPHA = 2500, 1e-9
 # In the loss's units: how far behind the best a family is still worth work, and a lead that needs no adjustment.
-_HOPE, DECISIVE = 0.25, 2.0
+_HOPE, _DECISIVE = 0.25, 2.0
 _STRIDE = 0.3  # a neighbour that is this much better is taken without a look at the larger ones
 _BATCH = 4
 
@@ -82,7 +82,7 @@ class Search:
         best = self.ledger.best(tracks[0])
         clock = self.holdout.train.clock
         has_local_season = changes_its_clocks(clock) and follows_the_wall(clock, seasons)
-        if has_local_season or not (best and best.loss < naive - DECISIVE and not best.strays):
+        if has_local_season or not (best and best.loss < naive - _DECISIVE and not best.strays):
             tracks += self._adjust(seasons)
             # A model of the series itself counts rows, so a clock change would put its day out by an hour.
             if has_local_season and any(track.adjusted.local_clock_ for track in tracks if track.adjusted):
@@ -98,7 +98,7 @@ class Search:
     def finalists(self) -> list[Trial]:
         """The models that may be chosen. If the user named some families, only theirs."""
         ledger, most = self.ledger, self.effort.finalists
-        reach = ledger.best_merit() + DECISIVE / ledger.judge.independent**0.5 if self._unrestricted else np.inf
+        reach = ledger.best_merit() + _DECISIVE / ledger.judge.independent**0.5 if self._unrestricted else np.inf
         groups = dict.fromkeys((t.track, t.kind) for t in ledger.trials if t.track and t.merit < reach)
         learned = [t for track, kind in groups if kind in self.families for t in ledger.leaders(track, kind, most)]
         return learned + (ledger.ranked(None) if self._unrestricted or not learned else [])
