@@ -19,15 +19,18 @@ def related_groups(values: NDArray[Any]) -> list[list[int]]:
     """Groups of columns, the most predictable first, between which no link shows.
 
     Each column's surprises are what its own past does not predict. Two columns are linked if their
-    surprises, or the sizes of those, go together within a few rows. Trends and seasons that they
-    merely share are no link.
+    values, their surprises or the sizes of either go together within a few rows, by more than
+    their slowness could explain. So a trend that they merely share is no link.
     """
     values = values[-_ROWS:].astype(float)
     if values.shape[1] > _MOST_COLUMNS or len(values) < 3 * _OWN_LAGS:
         return [list(range(values.shape[1]))]
     values = bridged(get_device("cpu"), values, np.array([len(values)]))
     surprises = np.column_stack([_surprises(column) for column in values.T])
-    _, labels = connected_components(_links(surprises) | _links(abs(surprises)), directed=False)
+    # Noise hides the surprises of a measured system, but not that its variables swing together.
+    width = values.shape[1]
+    swings = _links(np.hstack([values, abs(values - values.mean(axis=0))])).reshape(2, width, 2, width).any(axis=(0, 2))
+    _, labels = connected_components(swings | _links(surprises) | _links(abs(surprises)), directed=False)
     groups: dict[int, list[int]] = {}
     for column in surprises.std(axis=0).argsort(kind="stable").tolist():
         groups.setdefault(labels[column], []).append(column)
