@@ -154,6 +154,10 @@ def _marks_gaps_below_zero(value: float, column: NDArray[Any], others: NDArray[A
     return bool((column == value).sum() >= 3 and others[0] - value > 5 * (others[4] - others[0]))
 
 
+def column_in_words(name: Any) -> str:
+    return repr(name) if isinstance(name, str) else f"column {name}"
+
+
 def describe_codes(counts: Mapping[tuple[Any, float], int]) -> str:
     """A sentence that names each code, with its column and how often it occurs. It is empty if there are none."""
     if not counts:
@@ -165,7 +169,7 @@ def describe_codes(counts: Mapping[tuple[Any, float], int]) -> str:
     for spelling, columns in columns_of.items():
         total = sum(columns.values())
         times = "once" if total == 1 else f"{total:,} times"
-        places = f"{len(columns)} columns" if len(columns) > _MOST_NAMED else ", ".join(map(repr, columns))
+        places = f"{len(columns)} columns" if len(columns) > _MOST_NAMED else ", ".join(map(column_in_words, columns))
         phrases.append(f"{spelling} ({times}, in {places})")
     noun = "code" if len(phrases) == 1 else "codes"
     return f"Took the missing-value {noun} {' and '.join(phrases)} for gaps."

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._categories import indicators, input_sources
-from ._codes import describe_codes, find_codes, suspect_columns
+from ._codes import column_in_words, describe_codes, find_codes, suspect_columns
 from ._levels import WINDOW, Levels
 from ._maths.extremes import column_extremes
 from ._schema import Given, Schema
@@ -62,7 +62,7 @@ class Screened(NamedTuple):
         newest = max(steps)
         name = given.table_name(newest.column)
         others = f" and followed {len(steps) - 1} more" if len(steps) > 1 else ""
-        return f"Followed a change of level in column {name!r} at {given.place(newest.row)}{others}."
+        return f"Followed a change of level in {column_in_words(name)} at {given.place(newest.row)}{others}."
 
 
 @dataclass(frozen=True, eq=False)

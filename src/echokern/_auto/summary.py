@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base import BaseForecaster
+from .._codes import column_in_words
 from .blend import NAIVE
 from .columns import ColumnChoice
 from .describe import describe_blend
@@ -88,4 +89,4 @@ def _choice_in_words(used: list[tuple[ColumnChoice, Selection]], width: int) -> 
 def _listed(names: list[Any]) -> str:
     if len(names) > _MOST_NAMED:
         return f"{len(names)} columns"
-    return ", ".join(repr(name) if isinstance(name, str) else f"column {name}" for name in names)
+    return ", ".join(map(column_in_words, names))
