@@ -31,6 +31,7 @@ lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 benchmark: .venv/.peers
 	$(BIN)/python -m benchmarks.$(or $(NAME),engine) $(ARGS)

@@ -68,7 +68,7 @@ def outcomes(model):
 
 
 if __name__ == "__main__":
-    from echokern._files.models import VERSION
+    from echokern._model_files.models import VERSION
 
     folder = FOLDER / f"version-{VERSION}"
     folder.mkdir(parents=True)

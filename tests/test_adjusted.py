@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import echokern as ek
-from echokern._base import read_training
-from echokern._seasons import find_seasons
+from echokern._data.seasons import find_seasons
+from echokern._forecasting.base import read_training
 
 T = np.arange(300)
 COMPOSED = [
@@ -62,7 +62,7 @@ def test_every_way_to_an_origin_gives_one_forecast(model, sales):
         model.forecast(6, history=sales[:290]),
         model.forecast(6, history=sales.to_numpy()[:290]),
     )
-    along = model._along(read_training(sales, None), np.array([250, 290]), 6)
+    along = model._forecast_along(read_training(sales, None), np.array([250, 290]), 6)
     updated = model.update(sales[200:241]).update(sales.to_numpy()[241:290]).forecast(6)
     assert updated.index.equals(sales.index[290:296])
     for other in (from_history, along[1, :, 0]):

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import echokern as ek
-from echokern import _progress
-from echokern._auto import refit, trials
+from echokern._selection import refit, trials
+from echokern._support import progress as _progress
 
 T = np.arange(400)
 
@@ -168,7 +168,7 @@ def test_the_summary_and_the_intervals_are_of_the_members_that_are_left(monkeypa
 
     monkeypatch.setattr(refit, "_refitted", only_the_first_is_sound)
     left = quick(5).fit(y)
-    monkeypatch.setattr("echokern._auto.selection.blend", lambda *_: {seen.pop(0): 1.0})
+    monkeypatch.setattr("echokern._selection.selection.blend", lambda *_: {seen.pop(0): 1.0})
     monkeypatch.setattr(refit, "_refitted", real)
     alone = quick(5).fit(y)
     assert (left.summary_, left.validation_error_) == (alone.summary_, pytest.approx(alone.validation_error_))

@@ -6,9 +6,9 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict, cross_val_score
 
 import echokern as ek
-from echokern import _classifier
 from echokern._devices import get_device
 from echokern._maths.validation import leaving_one_out
+from echokern._supervised import classifier as _classifier
 
 NAMES = np.array(["slow", "middling", "fast"])
 

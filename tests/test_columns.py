@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import echokern as ek
-from echokern._auto.dependence import related_groups
+from echokern._selection.dependence import related_groups
 
 T = np.arange(520)
 SPARSE = {"weekly": T % 7 == 0, "late": T >= 440, "stopped": T < 60, "three values": np.isin(T, [9, 200, 450])}

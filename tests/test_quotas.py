@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import echokern as ek
-from echokern import _quotas
 from echokern._devices.cpu import blas_threads, cores, threads
+from echokern._support import quotas as _quotas
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
 MB = 1 << 20
@@ -102,7 +102,7 @@ except MemoryError as error:
 def test_threads_obey_ulimit_and_affinity(limit, python):
     code = f"""
 import os, resource, threading, echokern as ek
-from echokern._quotas import allowed_cpus
+from echokern._support.quotas import allowed_cpus
 model = ek.Forecaster(ek.Reservoir(400))
 {limit}
 model.fit(ek.datasets.lorenz63(5000))

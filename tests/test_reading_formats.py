@@ -198,8 +198,8 @@ def test_an_endless_pipe_is_refused_under_caps():
 
 
 def test_gzip_that_is_measured_first_is_read_whole(monkeypatch, rng):
-    monkeypatch.setattr("echokern._files.limits.ALWAYS_UNPACKED", 1000)
-    monkeypatch.setattr("echokern._files.limits.LONGEST_LINE", 5000)
+    monkeypatch.setattr("echokern._tables.limits.ALWAYS_UNPACKED", 1000)
+    monkeypatch.setattr("echokern._tables.limits.LONGEST_LINE", 5000)
     values = rng.normal(size=2000).round(3)
     assert_array_equal(read(gzip.compress("".join(f"{value}\n" for value in values).encode()))["y"], values)
 

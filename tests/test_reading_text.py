@@ -11,8 +11,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from test_reading import in_a_folder, read  # noqa: F401
 
-from echokern._files.atomic import replacing
-from echokern._files.writing import write_table
+from echokern._persistence.atomic import replacing
+from echokern._tables.writing import write_table
 
 
 @pytest.mark.parametrize(

@@ -124,7 +124,7 @@ def test_a_slow_reservoir_gives_the_sequential_answer(weights, leak_rate, device
 
 
 def test_pieces_that_never_meet_still_give_the_sequential_answer(rng, monkeypatch):
-    monkeypatch.setattr("echokern._dynamics.always_forgets", lambda *settings: True)
+    monkeypatch.setattr("echokern._features.dynamics.always_forgets", lambda *settings: True)
     inputs = 0.01 * rng.normal(size=(1200, 1))
     reservoir = ek.Reservoir(100, weights="dense", spectral_radius=3, bias_scale=0).fit(inputs)
     assert_array_equal(reservoir.transform(inputs), one_row_at_a_time(reservoir, inputs))

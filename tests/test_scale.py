@@ -7,9 +7,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 
 import echokern as ek
-from echokern import _progress, _readouts
 from echokern._devices import get_device
 from echokern._maths import large_ridge
+from echokern._readout import fitting as _readouts
+from echokern._support import progress as _progress
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from scipy.signal import lfilter
 from sklearn.base import clone
 
 import echokern as ek
-from echokern._base import read_training
-from echokern._codes import find_codes
-from echokern._intake import screened_for_fit
+from echokern._data.screening.codes import find_codes
+from echokern._forecasting.base import read_training
+from echokern._forecasting.intake import screened_for_fit
 
 T = np.arange(420)
 pytestmark = pytest.mark.filterwarnings("ignore:No model beat [^.]*\\.( Followed.*)?$")

@@ -5,10 +5,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas import offsets
 
 import echokern as ek
-from echokern._clock import Clock, as_times
-from echokern._files.sampling import resampled
-from echokern._schema import read_given
-from echokern._seasons import calendar_seasons, find_seasons
+from echokern._data.clock import Clock, as_times
+from echokern._data.schema import read_batch
+from echokern._data.seasons import calendar_seasons, find_seasons
+from echokern._tables.sampling import resampled
 
 
 def exact():
@@ -75,7 +75,7 @@ def test_a_zone_outlasts_rows_that_give_only_an_offset():
 def test_seasons_are_found_across_clock_changes(rng):
     hours = pd.date_range("2024-02-01", "2024-12-01", freq="h", tz="America/Chicago")
     y = 30.0 * (hours.hour == 8) + 9 * (hours.day_of_week > 4) + rng.normal(size=len(hours))
-    assert find_seasons(read_given(pd.Series(y, hours), None, ("y", "X"), None)) == [24, 168]
+    assert find_seasons(read_batch(pd.Series(y, hours), None, ("y", "X"), None)) == [24, 168]
 
 
 def test_rows_that_were_read_and_rows_far_apart():

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _settings as settings
 from ._devices import get_device
 from ._devices.cpu.compiler import compiled
 from ._maths import systems
+from ._support import settings
 
 __all__ = ["LYAPUNOV_EXPONENTS", "kuramoto_sivashinsky", "lorenz63", "lorenz96", "mackey_glass", "narma", "rossler"]
 

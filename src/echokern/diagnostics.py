@@ -6,21 +6,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from . import _settings as settings
-from ._adjusted import Adjusted
-from ._base import BaseForecaster
+from ._data.labelled import by_name, names_of
+from ._data.scaling import mean_and_std
+from ._data.schema import read_batch
+from ._data.series import read_series
 from ._devices.base import to_host
 from ._devices.cpu.blas_threads import blas_threads_for
-from ._ensemble import Ensemble
-from ._labelled import by_name, names_of
+from ._features.transformer import SeriesTransformer
+from ._forecasting.adjusted import Adjusted
+from ._forecasting.base import BaseForecaster
+from ._forecasting.ensemble import Ensemble
+from ._forecasting.stepping import SteppingForecaster
 from ._maths.lyapunov import spectrum
 from ._maths.predictor import Origin
-from ._regressor import Regressor
-from ._scaling import mean_and_spread
-from ._schema import read_given
-from ._series import read_series
-from ._stepping import SteppingForecaster
-from ._transformer import SeriesTransformer
+from ._supervised.regressor import Regressor
+from ._support import settings
 
 __all__ = ["compare_long_run", "kaplan_yorke_dimension", "lyapunov_spectrum", "memory_capacity"]
 
@@ -75,7 +75,7 @@ def lyapunov_spectrum(
     predictor = loop._predictor_in(np.dtype(float))
     if history is not None:
         rows = loop.schema_.scaled(
-            read_given(history, None, ("history", "X"), loop.schema_), predictor.features.device, float
+            read_batch(history, None, ("history", "X"), loop.schema_), predictor.features.device, float
         )
         origin = predictor.read(rows)
     elif loop.origin_ is None:
@@ -156,8 +156,8 @@ def compare_long_run(data: ArrayLike, forecast: ArrayLike) -> pd.DataFrame:
     made = to_host(read_series(by_name(forecast, names, "forecast"), "forecast", true.shape[1]).values)
     if (shortest := min(len(true), len(made))) < 64:
         raise ValueError(f"A comparison needs at least 64 rows of each series, not {shortest}.")
-    mean, spread = mean_and_spread(true)
-    true, made = ((each - mean) / np.where(spread > 0, spread, 1) for each in (true, made))
+    mean, std = mean_and_std(true)
+    true, made = ((each - mean) / np.where(std > 0, std, 1) for each in (true, made))
     powers = (signal.welch(each, nperseg=min(shortest // 8, 1024), axis=0)[1] for each in (true, made))
     first, second = (np.sqrt((power + 1e-300) / (power + 1e-300).sum(0)) for power in powers)
     distances = {

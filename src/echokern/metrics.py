@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _settings as settings
+from ._data.labelled import aligned
+from ._data.scaling import mean_and_std
+from ._data.series import numbers
 from ._devices.base import to_host
-from ._labelled import aligned
-from ._scaling import mean_and_spread
-from ._series import numbers
+from ._support import settings
 
 __all__ = ["normalized_error", "rmse", "valid_prediction_time"]
 
@@ -34,7 +34,7 @@ def _pair(truth: ArrayLike, forecast: ArrayLike) -> tuple[NDArray[Any], NDArray[
 
 def _relative_norms(true: NDArray[Any], error: NDArray[Any], scale: float | None) -> NDArray[Any]:
     if scale is None:
-        scale = float(np.hypot.reduce(mean_and_spread(true.reshape(-1, true.shape[2]))[1]))
+        scale = float(np.hypot.reduce(mean_and_std(true.reshape(-1, true.shape[2]))[1]))
         if not scale:
             raise ValueError("truth is constant, so it has no spread to compare with; pass scale.")
     with np.errstate(over="ignore"):

@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from . import _settings as settings
-from ._clock import Clock, as_times
-from ._labelled import by_name
-from ._series import is_labelled, numbers, read_series
+from ._data.clock import Clock, as_times
+from ._data.labelled import by_name
+from ._data.series import is_labelled, numbers, read_series
+from ._support import settings
 
 __all__ = ["attractor", "error_by_horizon", "forecast", "space_time"]
 

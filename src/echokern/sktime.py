@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ._adjusted import Adjusted
-from ._auto.forecaster import AutoForecaster
-from ._base import read_training
-from ._delays import Delays
-from ._forecaster import Forecaster
-from ._holdout import held_out_calibration
-from ._intake import screened_for_fit
+from ._features.delays import Delays
+from ._forecasting.adjusted import Adjusted
+from ._forecasting.base import read_training
+from ._forecasting.forecaster import Forecaster
+from ._forecasting.intake import screened_for_fit
+from ._selection.auto import AutoForecaster
+from ._selection.holdout import held_out_calibration
 
 try:
     from sktime.forecasting.base import BaseForecaster
@@ -119,9 +119,9 @@ class EchoForecaster(BaseForecaster):
     def _predict_interval(self, fh: Any, X: Any, coverage: list[float]) -> Any:
         model, arguments, rows = copy.copy(self.model_), self._arguments(fh, X), self._leads(fh) - 1
         if model.calibrated_horizon_ < arguments["horizon"]:
-            given, _ = screened_for_fit(model, read_training(self._rows, self._known, model))
+            batch, _ = screened_for_fit(model, read_training(self._rows, self._known, model))
             chosen = model.best_estimator_ if isinstance(model, AutoForecaster) else model
-            model.calibration_ = held_out_calibration(chosen, given, arguments["horizon"])
+            model.calibration_ = held_out_calibration(chosen, batch, arguments["horizon"])
         pairs = [
             model.forecast_interval(**arguments, coverage=share) if share else [model.forecast(**arguments)] * 2
             for share in coverage

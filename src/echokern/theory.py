@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
-from . import _settings as settings
+from ._data.series import read_series
 from ._devices.activations import ACTIVATIONS
 from ._devices.base import to_host
-from ._dynamics import read_dynamics
-from ._kernel import RecurrentKernel
-from ._reservoir import Reservoir
-from ._series import read_series
+from ._features.dynamics import read_dynamics
+from ._features.kernel import RecurrentKernel
+from ._features.reservoir import Reservoir
+from ._support import settings
 
 __all__ = ["error_bound", "stability", "units_needed"]
 

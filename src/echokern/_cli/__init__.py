@@ -230,7 +230,7 @@ def simulate(
 
 
 def main() -> None:
-    from .._quotas import usable_cores
+    from .._support.quotas import usable_cores
 
     # BLAS starts a thread for each of the machine's cores as it loads, which a tight `ulimit` makes fatal.
     os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._files.atomic import locked, replacing
-from .._files.writing import SUFFIXES
+from .._persistence.atomic import locked, replacing
+from .._tables.writing import SUFFIXES
 from .data import Data, horizon_for, note, read_for, rows_to_take
 from .outputs import Outputs, draw_forecast, refuse_overwriting
 
 if TYPE_CHECKING:
-    from .._auto.forecaster import AutoForecaster
-    from .._base import BaseForecaster
+    from .._forecasting.base import BaseForecaster
+    from .._selection.auto import AutoForecaster
 
 _COPIES_TO_WRITE = 4  # a forecast, its bounds and their table
 
@@ -43,8 +43,8 @@ class Fitting(NamedTuple):
             yield
 
     def model(self, data: Data, horizon: int | None) -> "AutoForecaster":
-        from .._auto.forecaster import AutoForecaster
-        from .._holdout import FEWEST_ROWS
+        from .._selection.auto import AutoForecaster
+        from .._selection.holdout import FEWEST_ROWS
 
         if len(data.y) < FEWEST_ROWS:
             hint = " Time must run down the rows: transpose the file." * (data.y.shape[1] > FEWEST_ROWS)
@@ -71,8 +71,8 @@ class Fitting(NamedTuple):
 
 
 def _load(path: Path, device: str) -> "BaseForecaster":
-    from .._base import BaseForecaster
-    from .._files.models import load
+    from .._forecasting.base import BaseForecaster
+    from .._model_files.models import load
 
     model = load(path, device)
     if not (isinstance(model, BaseForecaster) and hasattr(model, "schema_")):
@@ -90,7 +90,7 @@ def forecast(
     output: Path | None,
     plot: Path | None,
 ) -> None:
-    from .._base import require_room
+    from .._forecasting.base import require_room
 
     with Outputs([*filter(None, (file, saved))], output, plot) as outputs:
         data: Data | None
@@ -150,7 +150,7 @@ def backtest(
     output: Path | None,
     plot: Path | None,
 ) -> None:
-    from .._backtest import backtest
+    from .._selection.backtest import backtest
 
     with Outputs([file], output, plot) as outputs:
         data = Data.read(file, reading)

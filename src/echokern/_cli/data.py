@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._codes import parse_missing
-from .._files.reading import UnknownColumnError, read_table
+from .._data.screening.codes import parse_missing
+from .._tables.reading import UnknownColumnError, read_table
 
 if TYPE_CHECKING:
-    from .._base import BaseForecaster
+    from .._forecasting.base import BaseForecaster
 
 
 def note(text: str) -> None:

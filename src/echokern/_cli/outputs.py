@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from .._files.atomic import replacing
-from .._files.writing import SUFFIXES, write_table
+from .._persistence.atomic import replacing
+from .._tables.writing import SUFFIXES, write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

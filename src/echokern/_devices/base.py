@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from .._quotas import free_memory
+from .._support.quotas import free_memory
 from .activations import ActivationLike, kernel_of, lookup
 from .specs import Fusable
 

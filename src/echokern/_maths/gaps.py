@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._devices.base import Array, Device, to_host
-from .training import Rows, later_rows
+from .batch import SeriesBatch
+from .training import later_rows
 
 NEVER = 1 << 40  # steps since a gap, where there has been none
 
@@ -40,24 +41,24 @@ def alike_columns(missing: NDArray[Any]) -> list[list[int]]:
     return list(groups.values())
 
 
-def steps_since_gaps(rows: Rows, carried: int = NEVER) -> tuple[NDArray[Any], int]:
+def steps_since_gaps(rows: SeriesBatch, carried: int = NEVER) -> tuple[NDArray[Any], int]:
     """For each step, how many have passed since one read a gap; and the same for the step after the last.
 
     `carried` is that last number from the rows before, where these continue a single series.
     """
-    numbers, starts = np.arange(len(rows.y)), np.repeat(rows.ends - rows.lengths, rows.lengths)
+    numbers, starts = np.arange(len(rows.values)), np.repeat(rows.ends - rows.lengths, rows.lengths)
 
     def since(values: Array) -> NDArray[Any]:
         last = np.maximum.accumulate(np.where(gap_rows(values), numbers, -1))
         return np.where(last >= starts, numbers - last, NEVER)
 
-    y, known, predicted = np.minimum(since(rows.y), carried + numbers), since(rows.known), later_rows(rows.lengths)
+    y, known, predicted = np.minimum(since(rows.values), carried + numbers), since(rows.known), later_rows(rows.lengths)
     return np.minimum(y[predicted - 1], known[predicted]), int(min(y[-1], known[-1] + 1, NEVER))
 
 
-def lacks_targets(rows: Rows, leads: int) -> NDArray[Any]:
-    predicted, lacking = later_rows(rows.lengths), np.append(0, np.cumsum(gap_rows(rows.y) | gap_rows(rows.known)))
-    return lacking[np.minimum(predicted + leads, len(rows.y))] > lacking[predicted]
+def lacks_targets(rows: SeriesBatch, leads: int) -> NDArray[Any]:
+    predicted, lacking = later_rows(rows.lengths), np.append(0, np.cumsum(gap_rows(rows.values) | gap_rows(rows.known)))
+    return lacking[np.minimum(predicted + leads, len(rows.values))] > lacking[predicted]
 
 
 def recovery(since: NDArray[Any], least: int, most: int) -> int:

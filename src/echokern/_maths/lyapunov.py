@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._devices.base import to_host
+from .batch import SeriesBatch
 from .feature_map import DivergenceError
 from .predictor import Origin, Predictor
-from .training import Rows
 
 _NUDGE = 1e-6
 _WIDEST_SPREAD = 6.0  # the logarithm of the most that one round should stretch, or squeeze, a difference
@@ -31,7 +31,7 @@ def spectrum(predictor: Predictor, origin: Origin, count: int, n_steps: int) -> 
         if np.isnan(to_host(ahead[0])).any():
             raise DivergenceError(f"The forecast blew up near step {done}, so the model has no attractor.")
         y = device.xp.concat([start.last[:, None], device.xp.nan_to_num(ahead)], axis=1).reshape(-1, ahead.shape[2])
-        end = predictor.move(Rows(y, y[:, :0], np.full(count + 1, length + 1)), start.states, origin.reach)
+        end = predictor.move(SeriesBatch(y, y[:, :0], np.full(count + 1, length + 1)), start.states, origin.reach)
         points = np.hstack([to_host(end.states), to_host(end.last)])
         basis, upper = np.linalg.qr((points[1:] - points[0]).T / nudge)
         growth = np.log(np.maximum(abs(upper.diagonal()), 1e-12))

@@ -2,47 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._devices.base import Array, Device, LinearReadout, to_host
+from .batch import SeriesBatch
 from .drive import block_rows, stream
 from .feature_map import FeatureMap
-
-
-class Rows(NamedTuple):
-    """Scaled series end to end, with their known inputs."""
-
-    y: Array
-    known: Array
-    lengths: NDArray[Any]
-
-    @property
-    def ends(self) -> NDArray[Any]:
-        return self.lengths.cumsum()
-
-    def part(self, begin: int, end: int) -> "Rows":
-        return Rows(self.y[begin:end], self.known[begin:end], np.array([end - begin]))
-
-    def tail(self, count: int) -> "Rows":
-        return self.part(max(0, len(self.y) - count), len(self.y))
-
-    def on_host(self) -> "Rows":
-        return Rows(to_host(self.y), to_host(self.known), self.lengths)
-
-    def after(self, device: Device, last: Array) -> "Rows":
-        """One series, with the row that came before it put in front. No step reads that row's known inputs."""
-        y, known = [device.array(last), self.y], [self.known[:1], self.known]
-        return Rows(device.xp.concat(y), device.xp.concat(known), self.lengths + 1)
-
-    def joined(self, other: "Rows", same_series: bool) -> "Rows":
-        """On the host. With `same_series`, the other's first series continues our last."""
-        ends = np.concatenate([self.ends[: -1 if same_series else None], len(self.y) + other.ends])
-        return Rows(
-            np.concatenate([self.y, other.y]), np.concatenate([self.known, other.known]), np.diff(ends, prepend=0)
-        )
 
 
 def later_rows(lengths: NDArray[Any]) -> NDArray[Any]:
@@ -50,12 +18,12 @@ def later_rows(lengths: NDArray[Any]) -> NDArray[Any]:
     return np.arange(lengths.sum() - len(lengths)) + np.arange(1, len(lengths) + 1).repeat(lengths - 1)
 
 
-def step_inputs(device: Device, rows: Rows) -> Array:
+def step_inputs(device: Device, rows: SeriesBatch) -> Array:
     """What the step that predicts `y[t]` reads: `y[t - 1]`, then `known[t]`."""
     if len(rows.lengths) == 1:
-        return device.xp.concat([rows.y[:-1], rows.known[1:]], axis=1)
+        return device.xp.concat([rows.values[:-1], rows.known[1:]], axis=1)
     predicted = device.array(later_rows(rows.lengths))
-    return device.xp.concat([rows.y[predicted - 1], rows.known[predicted]], axis=1)
+    return device.xp.concat([rows.values[predicted - 1], rows.known[predicted]], axis=1)
 
 
 def usable_steps(lengths: NDArray[Any], washout: int, leads: int, stride: int) -> NDArray[Any]:
@@ -73,7 +41,7 @@ class TrainingSet:
     """
 
     features: FeatureMap
-    rows: Rows  # without gaps
+    rows: SeriesBatch  # without gaps
     inputs: Array  # from `step_inputs`, perhaps with noise
     usable: NDArray[Any]  # the steps to learn from
     input_weight: float
@@ -97,7 +65,7 @@ class TrainingSet:
         device, (features_end, inputs_end, width) = self.features.device, self._edges
         steps, predicted = self.rows.lengths - 1, later_rows(self.rows.lengths)
         buffer = device.empty(
-            (block_rows(self.features, width + self.leads * self.rows.y.shape[1], steps), width), float
+            (block_rows(self.features, width + self.leads * self.rows.values.shape[1], steps), width), float
         )
         self.last = self.features.rest(1) if len(steps) == 1 else None
         for begin, design in stream(self.features, self.inputs, steps, buffer, 1, self.start, self.last):
@@ -114,7 +82,7 @@ class TrainingSet:
                 design[:, 1:features_end] = self.features.whiten(design[:, 1:features_end])
             ahead = device.array(predicted[begin + kept, None] + np.arange(self.leads))
             design[:, inputs_end:] = self.rows.known[ahead[:, 1:]].reshape(len(kept), width - inputs_end)
-            targets = device.array(self.rows.y[ahead].reshape(len(kept), -1), float)
+            targets = device.array(self.rows.values[ahead].reshape(len(kept), -1), float)
             if self.weights is not None:
                 roots = device.array(self.weights[begin + kept, None] ** 0.5)
                 design, targets = design * roots, targets * roots
@@ -122,7 +90,7 @@ class TrainingSet:
 
     def squared_errors(self, weights: Array) -> NDArray[Any]:
         """Summed over the steps, for each column of the next row."""
-        width = self.rows.y.shape[1]
+        width = self.rows.values.shape[1]
         first_lead, squares = weights[:, :width] * 1.0, np.zeros(width)
         for design, targets in self.blocks(whitened=False):
             squares += to_host(((self.features.device.product(design, first_lead) - targets[:, :width]) ** 2).sum(0))

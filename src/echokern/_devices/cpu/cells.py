@@ -11,13 +11,7 @@ import numpy as np
 
 from ..activations import ACTIVATIONS
 from ..base import DType
-from ..specs import (
-    DelaySpec,
-    DenseWeights,
-    HadamardWeights,
-    MeasuredKernel,
-    ReservoirSpec,
-)
+from ..specs import DelaySpec, DenseWeights, HadamardWeights, MeasuredKernel, ReservoirSpec
 from . import hadamard
 from .kernel_cell import kernel_cell
 from .products import add_products, aligned, dot_products, padded_width, panels

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numba
 import psutil
 
-from ..._quotas import allowed_cpus, usable_cores
+from ..._support.quotas import allowed_cpus, usable_cores
 
 _SHORTEST_WATCH = 0.25  # seconds; the system counts time in hundredths
 

@@ -1,0 +1,1 @@
+"""Users' series: their container, names, times, scaling and screening."""

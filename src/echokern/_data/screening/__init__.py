@@ -1,0 +1,1 @@
+"""What measured values mean: codes, faults, changes of level and floors."""

@@ -1,0 +1,198 @@
+"""The one place where users' series are validated, and where results get their shape back."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._devices.base import Array, as_tensor, is_tensor, to_host
+from .batch import LabelledBatch
+
+
+class NotNumbersError(ValueError, TypeError):
+    """A wrong value to us, and a wrong type to scikit-learn."""
+
+
+class NothingToLearnError(ValueError):
+    """The series are too short for a model, or too full of gaps."""
+
+
+def is_labelled(data: Any) -> bool:
+    return isinstance(data, pd.Series | pd.DataFrame)
+
+
+def numbers(data: Any, name: str) -> Array:
+    """`data` as floats: float32 if it is, and otherwise float64."""
+    if is_tensor(data):
+        return data.detach() if data.is_floating_point() and data.itemsize >= 4 else data.detach().double()
+    if sparse.issparse(data):
+        raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray().")
+    if is_labelled(data):
+        kinds = pd.DataFrame(data).dtypes
+        for column, kind in kinds.items():
+            if kind.kind in "mMc":
+                raise ValueError(f"Column {column!r} of {name} holds {kind}, not real numbers. Times go in the index.")
+        if all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in kinds):
+            data = data.to_numpy()
+        elif all(kind.kind == "f" for kind in kinds):  # nullable, and perhaps float32
+            data = data.to_numpy(na_value=np.nan)
+        else:  # integers have no NaN of their own
+            data = data.astype(float if all(kind.kind in "biuf" for kind in kinds) else object).to_numpy(
+                na_value=np.nan
+            )
+    try:
+        array = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
+        if array.dtype.kind not in "mMc":
+            return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise NotNumbersError(
+            f"{name} must hold numbers, in rows of one length ({error}). "
+            "Several series of different lengths go in a list of arrays."
+        ) from None
+    remark = " Complex data not supported: use a column for each part." * (array.dtype.kind == "c")
+    raise ValueError(f"{name} holds {array.dtype}, not real numbers.{remark}")
+
+
+def is_list_of_series(data: Any) -> bool:
+    return isinstance(data, list | tuple) and len(data) > 0 and all(getattr(item, "ndim", 0) for item in data)
+
+
+def _table(array: Array, name: str, width: int | None, owner: str = "") -> Array:
+    if array.ndim not in (1, 2):
+        raise ValueError(
+            f"{name} has shape {tuple(array.shape)}. A series is (T,) or (T, d), and several are (n, T, d) or a list."
+        )
+    if 0 in array.shape:
+        what = "feature" if len(array) else "row"
+        raise ValueError(f"{name} is empty: 0 {what}(s) (shape={tuple(array.shape)}) while a minimum of 1 is required.")
+    if array.ndim == 1:
+        array = array[None, :] if len(array) == width else array[:, None]
+    if width not in (None, array.shape[1]):
+        hint = ""
+        if width == 1:
+            hint = " For several one-column series, add an axis: (n, T, 1)."
+        elif len(array) == width:
+            hint = " Time runs along the first axis, so it may need transposing."
+        fault = (
+            f"features, but {owner} is expecting {width} features as input"
+            if owner
+            else f"columns, but {width} are expected"
+        )
+        raise ValueError(f"{name} has {array.shape[1]} {fault}.{hint}")
+    return array
+
+
+def _check_finite(series: LabelledBatch, name: str, gaps: bool) -> None:
+    values = series.values
+    if math.isfinite(values.min()) and math.isfinite(values.max()):
+        return
+    wrong = np.isinf(to_host(values)) if gaps else ~np.isfinite(to_host(values))
+    if not wrong.any():
+        return
+    row, column = np.argwhere(wrong)[0].tolist()
+    number = int(np.searchsorted(series.ends, row, side="right"))
+    item = series.items[number] if series.items else None
+    label = f" ({item.columns[column]!r})" if isinstance(item, pd.DataFrame) else ""
+    raise ValueError(
+        f"{series.name(name, number)} has {'NaN' if math.isnan(values[row, column]) else 'infinity'} "
+        f"at row {series.positions[row]}, column {column}{label}."
+    )
+
+
+def read_series(data: Any, name: str, width: int | None = None, gaps: bool = False, owner: str = "") -> LabelledBatch:
+    """Validate one series or several. `width` is the fitted number of columns, and `gaps` allows NaN.
+
+    With an `owner`, a wrong width is reported in the words that scikit-learn expects.
+    """
+    if is_list_of_series(data):
+        tables: list[Array] = []
+        for number, item in enumerate(data):
+            label = f"{name}[{number}]"
+            tables.append(_table(to_host(numbers(item, label)), label, tables[0].shape[1] if tables else width))
+        lengths = np.array([len(table) for table in tables])
+        values = np.concatenate(tables)
+        series = LabelledBatch.of(
+            as_tensor(values) if is_tensor(data[0]) else values, lengths, "list", data[0].ndim == 1, list(data)
+        )
+    elif (array := numbers(data, name)).ndim == 3 and len(array):
+        _table(array[0], f"Each series in {name}", width)
+        series = LabelledBatch.of(
+            array.reshape(-1, array.shape[2]), np.full(len(array), array.shape[1]), "array", False, []
+        )
+    else:
+        table = _table(array, name, width, owner)
+        series = LabelledBatch.of(table, np.array([len(table)]), "one", array.ndim == 1 and table.shape[1] == 1, [data])
+    _check_finite(series, name, gaps)
+    return series
+
+
+def read_sequences(data: Any, name: str, width: int | None = None) -> LabelledBatch:
+    """Validate a set of sequences. Unlike a series, (n, T) is n sequences here, and so are nested lists."""
+    if isinstance(data, list | tuple) and all(isinstance(item, list | tuple) for item in data):
+        data = [numbers(item, f"{name}[{number}]") for number, item in enumerate(data)]
+    if not is_list_of_series(data) and (array := numbers(data, name)).ndim == 2:
+        data = _table(array, name, None)[:, :, None]
+    return read_series(data, name, width)
+
+
+def refuse_channels_as_series(series: LabelledBatch, name: str) -> None:
+    """`[x, y, z]` is more often three channels than three series, and a guess would be silent."""
+    if series.form == "list" and series.flat and len(series.lengths) > 1 and not np.ptp(series.lengths):
+        raise ValueError(
+            f"{name} is a list of {len(series.lengths)} 1-D arrays of equal length, which is ambiguous. "
+            f"For channels of one series, pass np.column_stack({name}); for rows of one series, "
+            f"np.stack({name}); for separate series, np.stack({name})[:, :, None]."
+        )
+
+
+def read_known(X: Any, name: str, series: LabelledBatch, series_name: str, width: int | None = None) -> Array:
+    """Known inputs with a row for each row of `series`. No inputs are zero columns."""
+    if X is None:
+        if width:
+            raise ValueError(f"This model was fitted with {width} known inputs, so {name} is needed.")
+        return np.empty((len(series.values), 0))
+    if width == 0:
+        raise ValueError(f"This model was fitted without known inputs, so {name} must be None.")
+    known = read_series(X, name, width, gaps=True)
+    if len(known.lengths) != len(series.lengths):
+        raise ValueError(f"{name} holds {len(known.lengths)} series, but {series_name} holds {len(series.lengths)}.")
+    for number in np.flatnonzero(known.lengths != series.lengths)[:1]:
+        raise ValueError(
+            f"{known.name(name, number)} has {known.lengths[number]} rows, "
+            f"but {series.name(series_name, number)} has {series.lengths[number]}."
+        )
+    return known.values
+
+
+def _transpose_hint(series: LabelledBatch) -> str:
+    rows = series.lengths.max()
+    hint = f" Time runs along the first axis: if these are {rows} channels, transpose them with .T."
+    return hint if series.width > rows else ""
+
+
+def refuse_transposed(series: LabelledBatch, name: str) -> None:
+    rows, width = series.values.shape
+    if rows < min(20, width):
+        raise ValueError(f"{name} has {rows} rows, too few to fit {width} columns.{_transpose_hint(series)}")
+
+
+def require_rows(series: LabelledBatch, name: str, needed: int, reason: str) -> None:
+    for number in np.flatnonzero(series.lengths < needed)[:1]:
+        raise NothingToLearnError(
+            f"{series.name(name, number)} has {series.lengths[number]} rows, "
+            f"but {reason} needs {needed}.{_transpose_hint(series)}"
+        )
+
+
+def require_whole_rows(series: LabelledBatch, name: str, needed: int) -> None:
+    """Refuse a series in which some column has fewer than `needed` values."""
+    if not math.isnan(series.values.max()):
+        return
+    counts = np.add.reduceat(~np.isnan(to_host(series.values)), series.ends - series.lengths, dtype=int)
+    for number, column in np.argwhere(counts < needed)[:1].tolist():
+        raise ValueError(
+            f"Column {column} of {series.name(name, number)} has {counts[number, column]} values "
+            f"between its gaps, and the model needs {needed}."
+        )

@@ -1,0 +1,1 @@
+"""The feature maps, as users set them up."""

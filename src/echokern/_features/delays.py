@@ -1,0 +1,65 @@
+"""The delay-line estimator."""
+
+from .._devices.specs import DelaySpec
+from .._maths.delays import DelayMap, delay_spec, n_terms
+from .._support import settings
+from .transformer import Inputs, SeriesTransformer
+
+_MOST_FEATURES = 1_000_000
+
+
+class Delays(SeriesTransformer):
+    """The last few input rows, and optionally their products.
+
+    The features are `u[t], u[t - s], ..., u[t - (lags - 1) s]`, then every product of two of those
+    numbers, and so on up to `degree`. Rows before the start of a series count as zero.
+
+    With a `Forecaster`, degree 1 is linear autoregression and degree 2 is next-generation reservoir
+    computing (Gauthier et al., 2021). With a `readout`, it is that regressor's window.
+
+    Parameters
+    ----------
+    lags
+        How many rows are read, the newest included.
+    degree
+        The most factors in a product. There are `comb(lags * d + degree, degree) - 1` features.
+    spacing
+        s, the steps between the rows that are read.
+    mix_lags
+        Whether a product may take its factors from different rows. Without that there are only `lags * (comb(d +
+        degree, degree) - 1)` features, which suits a wide series.
+    device
+        "cpu", or "cuda" or "cuda:N" for a GPU.
+
+    Examples
+    --------
+    >>> Delays(lags=2, degree=2).fit_transform([2, 3])
+    array([[2., 0., 4., 0., 0.],
+           [3., 2., 9., 6., 4.]])
+    """
+
+    _map_type, _spec_type = DelayMap, DelaySpec
+
+    def __init__(
+        self, lags: int = 5, *, degree: int = 1, spacing: int = 1, mix_lags: bool = True, device: str = "cpu"
+    ) -> None:
+        self.lags = lags
+        self.degree = degree
+        self.spacing = spacing
+        self.mix_lags = mix_lags
+        self.device = device
+
+    @property
+    def _min_history(self) -> int:
+        return (settings.whole("lags", self.lags) - 1) * settings.whole("spacing", self.spacing)
+
+    def _specify(self, inputs: Inputs) -> DelaySpec:
+        n_inputs = inputs.width
+        lags, degree = settings.whole("lags", self.lags), settings.whole("degree", self.degree)
+        n_features = n_terms(n_inputs, lags, degree, bool(self.mix_lags))
+        if n_features > _MOST_FEATURES:
+            raise ValueError(
+                f"{lags} lags of {n_inputs} columns at degree {degree} make {n_features:,} features, "
+                f"and the limit is {_MOST_FEATURES:,}. Lower lags or degree, or use a Reservoir."
+            )
+        return delay_spec(n_inputs, lags, degree, settings.whole("spacing", self.spacing), bool(self.mix_lags))

@@ -1,0 +1,1 @@
+"""The forecasters. Each is a state and a step."""

@@ -1,0 +1,157 @@
+"""How rows enter a forecaster: through the screen, and for its own series through the journal too."""
+
+import copy
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._data.batch import LabelledBatch
+from .._data.screening.codes import parse_missing
+from .._data.screening.levels import WINDOW, Levels
+from .._data.screening.nonnegative import find_floors
+from .._data.screening.screen import Screen, Screened, screen_training, with_levels_aligned
+from .core import ForecasterCore
+from .journal import CORRECTABLE_ROWS, Journal, changed_rows, first_difference, oldest_correctable
+
+Model = TypeVar("Model", bound=ForecasterCore)
+_MOST_REREAD = 10 * CORRECTABLE_ROWS  # more new rows than this get a checkpoint of their own, near their end
+
+
+class Notes(NamedTuple):
+    """What was made of some rows, in sentences."""
+
+    gaps: str = ""  # values that were taken for gaps, which deserves a warning
+    remarks: str = ""
+
+
+def screened_for_fit(model: ForecasterCore, batch: LabelledBatch) -> tuple[LabelledBatch, Screened]:
+    """The series as `model` is to be fitted on them."""
+    screened = screen_training(batch, parse_missing(model.missing))
+    values = screened.table[:, : batch.width]
+    floors = find_floors(values, batch.names, batch.known.shape[1] > 0, model.nonnegative)
+    if model._follows_levels:
+        screened = with_levels_aligned(screened, batch, floors)
+    return screened.applied_to(batch).replacing(floors=floors), screened
+
+
+def with_journal(model: Model, batch: LabelledBatch, read: LabelledBatch, screened: Screened) -> Model:
+    """A model just fitted on `read`, the screened form of `batch`, made ready for the rows that follow."""
+    model.screen_ = screened.screen
+    if not (batch.layout.single and _keeps_a_journal(model)):
+        return model
+    begin = oldest_correctable(batch.values)
+    first = max(begin, min(model._min_history + 1, batch.n_rows))
+    checkpoint = model._rewound(read.part(0, first), batch.n_rows - first)
+    rows = batch.part(begin, batch.n_rows).table.astype(float)
+    rows_read = rows if read.values is batch.values else screened.table[begin:].astype(float)
+    model.journal_ = Journal(rows, rows_read, np.zeros(len(rows), bool), [(first - begin, checkpoint)])
+    model.screen_ = screened.screen.renumbered(begin)
+    return model
+
+
+def screened_from_rest(model: ForecasterCore, batch: LabelledBatch) -> tuple[LabelledBatch, list[Levels], Notes]:
+    """Series that do not follow the model's own, and the levels of each if the model follows those."""
+    screened, levels = screen_of(model).starting(batch, parse_missing(model.missing), model.floor_)
+    return screened.applied_to(batch), levels, Notes(screened.gap_note(batch))
+
+
+def continued(model: Model, batch: LabelledBatch, n_repeated: int, learn: bool) -> tuple[Model, Notes]:
+    """The model after more rows of its own series, of which the first `n_repeated` are at times that it has read."""
+    if not (model.journal_ or _keeps_a_journal(model)):
+        screened = screen_of(model).without_faults(batch, batch.table, parse_missing(model.missing))
+        if not screened.spikes:
+            read = screened.applied_to(batch)
+            moved = model._partial_fit(read) if learn else model._update(read)
+            moved.screen_ = screened.screen
+            return moved, Notes(screened.gap_note(batch))
+    return _continued_with_journal(model, batch, n_repeated, learn)
+
+
+def _continued_with_journal(model: Model, batch: LabelledBatch, n_repeated: int, learn: bool) -> tuple[Model, Notes]:
+    width = model.schema_.width
+    old = model.journal_ or Journal.empty(width + model.schema_.known_width)
+    start = old.n_read - n_repeated
+    rows, n_rows = old.merged(batch.table, start, width)
+    first_new = first_difference(old.given[: old.n_read], rows[:n_rows]) if n_repeated else old.n_read
+    if first_new == n_rows == old.n_read:
+        return model, Notes()
+
+    # The newest rows are screened again, now that it is known what came after them.
+    screen = screen_of(model)
+    unsettled = screen.levels.first_unsettled(old.n_read, CORRECTABLE_ROWS) if screen.levels else first_new
+    first = max(old.first_correctable, min(first_new - WINDOW, unsettled))
+    table = rows[:n_rows].copy()
+    table[:first][np.isnan(old.read[:first])] = np.nan
+    floors = model.floor_
+    screened = screen.continuing(batch, table, parse_missing(model.missing), first, floors)
+    read = np.concatenate([old.read[:first], screened.table[first:]])
+    first_changed = first + first_difference(old.read[first:], read[first:])
+
+    learned = np.concatenate([old.learned[:n_rows], np.full(max(0, n_rows - old.n_read), learn)])
+    journal = Journal(rows, read, learned, old.checkpoints)
+    moved, journal = _reread(model, journal, batch, start, first_changed, old.n_read)
+    moved.floor_ = floors & ~((table < 0) & ~np.isnan(read))[first:, :width].any(axis=0)
+
+    last_row_is_in_doubt = any(row == n_rows - 1 for row, _, _ in screened.spikes)
+    journal, n_dropped = journal.trimmed(width)
+    moved.journal_ = journal if _keeps_a_journal(model) or last_row_is_in_doubt else None
+    moved.screen_ = screened.screen.renumbered(n_dropped)
+
+    news = screened.since(first_new, start)
+    remarks = [_correction_note(old, rows, n_rows) if n_repeated else "", news.level_note(batch, first_new - start - 1)]
+    return moved, Notes(news.gap_note(batch), " ".join(filter(None, remarks)))
+
+
+def screen_of(model: ForecasterCore) -> Screen:
+    return model.screen_ or Screen.of_scaling(model.schema_)
+
+
+def _keeps_a_journal(model: ForecasterCore) -> bool:
+    """Without times no row can come again, so only a change of level can call for reading rows twice."""
+    return model.layout_.clock is not None or model._follows_levels
+
+
+def _reread(
+    model: Model, journal: Journal, batch: LabelledBatch, start: int, first_changed: int, n_read: int
+) -> tuple[Model, Journal]:
+    """Read the journal's rows from `first_changed` on. `model` has read `n_read`, and `batch` began at `start`."""
+    checkpoints = [(row, earlier) for row, earlier in journal.checkpoints if row <= first_changed]
+    begin, moved = (n_read, model) if first_changed == n_read else checkpoints[-1]
+    is_long = journal.n_read - begin > _MOST_REREAD
+    stops = [oldest_correctable(journal.read[:, : model.schema_.width])] if is_long else []
+    for first, end, learn in journal.runs(begin, journal.n_read, stops):
+        if not checkpoints or first - checkpoints[-1][0] >= CORRECTABLE_ROWS:
+            checkpoints.append((first, _bare(moved)))
+        rows = batch.with_rows(
+            journal.read[first:end], np.array([end - first]), batch.clock if end == start + batch.n_rows else None
+        )
+        moved = moved._partial_fit(rows) if learn and moved._can_learn else moved._update(rows)
+    moved = copy.copy(moved)
+    moved.__dict__.update({name: value for name, value in vars(model).items() if not name.endswith("_")})
+    moved.calibration_ = model.calibration_
+    return moved, replace(journal, checkpoints=checkpoints)
+
+
+def _bare(model: Model) -> Model:
+    """Without its own journal, or each checkpoint would hold all the earlier ones."""
+    bare = copy.copy(model)
+    bare.journal_ = bare.screen_ = None
+    return bare
+
+
+def _correction_note(old: Journal, rows: NDArray[Any], n_rows: int) -> str:
+    n_compared = min(old.n_read, n_rows)
+    n_corrected = len(changed_rows(old.given[:n_compared], rows[:n_compared]))
+    sentences = []
+    if n_corrected:
+        sentences.append("Corrected 1 earlier row." if n_corrected == 1 else f"Corrected {n_corrected} earlier rows.")
+    if n_rows < old.n_read:
+        fate = (
+            "It waits until the rows reach it."
+            if len(rows) > n_rows
+            else "It is dropped; if it is right, give it again."
+        )
+        sentences.append(f"These rows come before the last one read, whose time looks mistyped. {fate}")
+    return " ".join(sentences)

@@ -1,0 +1,1 @@
+"""Model files: the archive, its schema and its migrations."""

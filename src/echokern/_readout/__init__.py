@@ -1,0 +1,1 @@
+"""From scaled rows to a readout."""

@@ -1,0 +1,1 @@
+"""Choose a forecaster by its errors on held-out rows: `AutoForecaster`, and backtests."""

@@ -1,0 +1,131 @@
+"""The candidates: adjustments, delay lines and reservoirs."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._data.batch import LabelledBatch
+from .._data.scaling import Scaling
+from .._data.screening.nonnegative import is_falling_freely, is_intermittent
+from .._features.delays import Delays
+from .._features.reservoir import Reservoir
+from .._forecasting.adjusted import Adjusted
+from .._forecasting.forecaster import Forecaster
+from .._maths.delays import n_terms
+from .._maths.logarithm import Logarithm
+
+_LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 54, 80, 120, 180)
+_LEFT_OUT = (0.3, 0.1, 2e-2, 4e-3, 8e-4, 1e-4, 1e-5)  # of the data's spread, by a projection
+_TRENDS: tuple[dict[str, Any], ...] = (
+    {"drift": 0.5},
+    {"slope_rate": "auto"},
+    {"drift": 1.0, "slope_rate": "auto", "damping": 1.0},
+)
+# A reservoir's axes are its radius, input scale, bias, leak, noise and input weight. A clean, fully observed
+# system wants no memory and weak inputs: a corner that sampling seldom finds.
+WITHOUT_MEMORY = np.array([[0, scale, 0.64, 1, 0, 1] for scale in (0.15, 0.3, 0.55)])
+
+
+def adjustments(batch: LabelledBatch, seasons: list[float]) -> Iterator[Adjusted]:
+    """Some whose level follows the data closely, and some slow ones that leave more to an inner model."""
+    logs = _logarithms(batch.values)
+    whole = [season for season in seasons if not season % 1 and batch.n_rows > 10 * season]
+    for log in logs:
+        common: dict[str, Any] = {"log": log, "seasons": seasons}
+        for trend in _TRENDS:
+            yield Adjusted(**common, **trend, season_rate="auto" if seasons else 0.0)
+        if seasons:
+            yield Adjusted(log=log, drift=0.5)
+        yield Adjusted(**common, level_rate=0)
+        for rate in (0.003, 0.03):
+            if batch.n_rows * rate > 3:
+                yield Adjusted(**common, level_rate=rate)
+                for season_rate in (0.1, 0.3) * bool(whole):
+                    yield Adjusted(**common, level_rate=rate, season_rate=season_rate)
+
+
+def _logarithms(values: NDArray[Any]) -> list[Any]:
+    """The settings of `log` to try. A logarithm would never let a column cross zero, nor give rare demand its total."""
+    possible = Logarithm.of(values).knee > 0
+    suited = possible & ~is_intermittent(values)
+    suited[suited] = [not is_falling_freely(column) for column in values.T[suited]]
+    if not suited.any():
+        return [False]
+    return [True if (suited == possible).all() else suited.tolist(), False]
+
+
+def projections(batch: LabelledBatch) -> list[int | None]:
+    """Numbers of principal components that are worth a try, fewest first, and None for the columns themselves."""
+    values = batch.values[-20_000:]
+    if values.shape[1] < 6 or np.isnan(values).any(1).mean() > 0.2:
+        return [None]
+    squares = Scaling.of(values, True).principal_axes(values)[0]
+    left_out = np.sqrt(squares[::-1].cumsum()[::-1] / (squares.sum() or 1))
+    counts = sorted({max(1, int((left_out > share).sum())) for share in _LEFT_OUT})
+    return [*(count for count in counts if count <= 0.7 * len(squares)), None]
+
+
+class Rung(NamedTuple):
+    """A delay line. `projection` is a place in the list of `projections`."""
+
+    lags: int
+    degree: int
+    projection: int
+    mix_lags: bool = True
+
+    def n_features(self, widths: list[int]) -> int:
+        return n_terms(widths[self.projection], self.lags, self.degree, self.mix_lags)
+
+    def neighbours(self, n_projections: int) -> Iterator["Rung"]:
+        place = _LAGS.index(self.lags)
+        degrees = {self.degree - 1, self.degree, self.degree + 1, self.degree + 2 * (self.degree > 3)} - {0}
+        for lags, degree in product(_LAGS[max(0, place - 1) : place + 2], sorted(degrees)):
+            if (lags - self.lags) * (degree - self.degree) <= 0:
+                yield self._replace(lags=lags, degree=degree)
+        for projection in (self.projection - 1, self.projection + 1):
+            if 0 <= projection < n_projections:
+                yield self._replace(projection=projection)
+        yield self._replace(mix_lags=not self.mix_lags)
+
+    def plain(self) -> "Rung":
+        """The one name of rungs that are the same model."""
+        return self._replace(mix_lags=self.mix_lags or 1 in (self.lags, self.degree))
+
+    def model(self, components: list[int | None], **common: Any) -> Forecaster:
+        features = Delays(self.lags, degree=self.degree, mix_lags=self.mix_lags)
+        return Forecaster(features, washout=0, components=components[self.projection], input_weight=0, **common)
+
+
+def first_rungs(projection: int, n_projections: int, nonlinear: bool) -> Iterator[Rung]:
+    yield from (Rung(lags, 1, projection) for lags in (1, 3, 8, 24, 54))
+    if nonlinear:
+        shapes = (1, 2), (1, 3), (1, 5), (1, 7), (2, 2), (2, 3), (3, 3), (4, 2), (4, 4), (8, 2)
+        places = range(max(0, projection - 1), min(projection + 1, n_projections))
+        yield from (Rung(*shape, place) for shape in shapes for place in places)
+        yield from (Rung(*shape, projection, False) for shape in ((3, 2), (3, 4)))
+
+
+def reservoir(point: NDArray[Any], n_units: int, components: int | None, width: int, **common: Any) -> Forecaster:
+    """The reservoir at a point of the unit cube. `width` counts the inputs that are as strong as a standardised one."""
+
+    def between(axis: int, low: float, high: float, logarithmic: bool = True) -> float:
+        value = low * (high / low) ** point[axis] if logarithmic else low + (high - low) * point[axis]
+        return float(f"{value:.3g}")
+
+    features = Reservoir(
+        n_units,
+        spectral_radius=max(0.0, between(0, -0.2, 1.6, logarithmic=False)),
+        input_scale=between(1, 0.02 / width**0.5, 2.5 / width**0.5),
+        bias_scale=between(2, 0.2, 2.5),
+        leak_rate=min(1.0, between(3, 0.08, 2.5)),
+        random_state=common["random_state"],
+    )
+    # Measured data wants the top two powers of ten, so they get half of this axis.
+    noise = float(f"{0.4 * 1e-7 ** (((1 - point[4]) / 0.8) ** 2.5):.2g}") if point[4] > 0.2 else 0.0
+    washout = "auto" if features.spectral_radius or features.leak_rate < 1 else 0
+    return Forecaster(
+        features, washout=washout, components=components, input_weight=float(point[5] > 0.5), noise=noise, **common
+    )

@@ -1,0 +1,93 @@
+"""One search, on some of the columns, and the blend that it chooses."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._data.batch import LabelledBatch
+from .._data.seasons import find_seasons
+from .._forecasting.base import BaseForecaster
+from .._support.progress import Report
+from .blend import blend
+from .holdout import Holdout, HoldoutScorer
+from .refit import combined
+from .search import FAMILIES, Effort, Search
+from .trial_log import TrialLog
+from .trials import SEARCHED_ROWS, Trial, newest
+
+_USUAL_HORIZON, _LONGEST_JUDGED = 150, 500
+
+
+@dataclass(eq=False)
+class Selection:
+    columns: list[int]
+    inputs: list[int]
+    seasons: list[float]
+    holdout: Holdout  # of those columns and inputs
+    trial_log: TrialLog
+    chosen: dict[Trial, float]
+    shares: NDArray[Any]  # its weight in the forecast of each of its columns
+
+    def validated(self) -> BaseForecaster:
+        """The blend, as it was fitted without the held-out rows."""
+        return combined({trial.fitted: weight for trial, weight in self.chosen.items()}, self.holdout.train)
+
+
+@dataclass
+class Searcher:
+    """Runs searches with one `AutoForecaster`'s settings."""
+
+    horizon: int | None
+    effort: Effort
+    families: Collection[str]
+    seasons: list[float] | None  # None to find them
+    common: dict[str, Any]  # the settings that every `Forecaster` gets
+    report: Report
+    interrupted: bool = False  # after Ctrl-C, a search tries only the naive forecasts
+
+    @property
+    def is_unrestricted(self) -> bool:
+        return len(self.families) == len(FAMILIES)
+
+    def seasons_of(self, batch: LabelledBatch) -> list[float]:
+        if self.seasons is None:
+            return find_seasons(batch)
+        return [season for season in self.seasons if season < batch.n_rows]
+
+    def holdout(self, batch: LabelledBatch, seasons: list[float]) -> Holdout:
+        searched = newest(batch, max(SEARCHED_ROWS, int(4 * max(seasons, default=0))))
+        length = int(searched.lengths.max())
+        if self.horizon and self.horizon < 2 * length // 3:
+            return Holdout.of(searched, min(3 * self.horizon, length // 3))
+        return Holdout.of(searched, 0)
+
+    def scorer(self, holdout: Holdout) -> HoldoutScorer:
+        """A long horizon is cut to leave room for several origins in the held-out rows."""
+        held = max(holdout.sizes)
+        if self.horizon and self.horizon <= min(_USUAL_HORIZON, 2 * held):
+            judged = min(self.horizon, held)
+        else:
+            judged = max(1, min(self.horizon or _USUAL_HORIZON, held // 2, _LONGEST_JUDGED))
+        also_short = not self.horizon or self.horizon > _USUAL_HORIZON
+        return HoldoutScorer.of(holdout, judged, self.effort.origins, also_short)
+
+    def select(
+        self, holdout: Holdout, columns: list[int], inputs: list[int], seasons: list[float], rival: float = np.inf
+    ) -> Selection:
+        """Search on these columns and inputs. A family far behind the loss of a `rival` is not pursued."""
+        holdout = holdout.select(columns, inputs)
+        trial_log = TrialLog(self.scorer(holdout))
+        search = Search(holdout, trial_log, self.effort, self.families, self.common, self.report, rival)
+        try:
+            search.run_naive(seasons)
+            if not self.interrupted:
+                search.run(seasons)
+        except KeyboardInterrupt:
+            if not trial_log.trials:
+                raise
+            self.interrupted = True
+        chosen = blend(search.finalists(), trial_log.scorer)
+        return Selection(columns, inputs, seasons, holdout, trial_log, chosen, np.ones(len(columns)))

@@ -1,0 +1,1 @@
+"""The estimators that map inputs to targets: `Regressor` and `Classifier`."""

@@ -1,0 +1,1 @@
+"""Checks of settings, progress reports, and the process's quotas."""

@@ -1,0 +1,283 @@
+"""Recognise a table's time columns, and turn them into an index."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._data.clock import OFFSET, as_times, guess_date, integer_dates
+from .._data.clock.zones import on_local_clock
+from . import calendar
+from .cells import CLOCK, TIME, as_text, to_numbers
+from .layout import is_time_name
+from .sources import Cells
+
+_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S%z")
+
+
+def _sample(column: Any) -> Any:
+    head = column.iloc[:200].dropna()
+    return head if len(head) > 100 else column.dropna().iloc[:200]
+
+
+def _mostly(column: Any, pattern: re.Pattern[str]) -> bool:
+    if column.dtype.kind in "biuf":
+        return False
+    cells = [str(cell).strip() for cell in _sample(column)]
+    return 2 * sum(pattern.fullmatch(cell) is not None for cell in cells) > len(cells)
+
+
+def _recent(dates: Any) -> Any:
+    return dates.where(calendar.past_century(dates.year) == dates.year, dates - pd.DateOffset(years=100))
+
+
+def _as_dates(values: Any, name: str) -> Any:
+    """Whole numbers as dates, or None. Short ones, such as 580329, must also run one way across months."""
+    dates = integer_dates(values, months_too=len(values) > 12 or bool(re.search("date|month", name, re.IGNORECASE)))
+    if dates is None and 100 < values.min() < values.max() - 1000 < 990_232 and not (values % 1).any():
+        with suppress(ValueError):
+            short = _recent(pd.to_datetime(np.char.zfill(values.astype(np.int64).astype(str), 6), format="%y%m%d"))
+            ordered = short.is_monotonic_increasing or short.is_monotonic_decreasing
+            return short if ordered and len(values) > 40 and short.day.nunique() > 1 else None
+    return dates
+
+
+def _counting(cells: Cells, column: int) -> str | None:
+    """Whether a numeric column that runs one way holds "times", counts "rows", or only rises in "even" steps."""
+    name, named, whole = cells.names[column], is_time_name(cells.names[column]), cells.frame[column]
+    if not named and whole.dtype.kind == "f":
+        turns = np.diff(whole.iloc[:1000].to_numpy(float, na_value=np.nan))
+        if min((turns < 0).sum(), (turns > 0).sum()) > 10:  # most signals are told apart at a glance
+            return None
+    if (
+        len(cells.names) == 1
+        or 2 * whole.count() <= len(whole)
+        or to_numbers(_sample(whole), cells.decimal)[1].mean() > 0.5
+    ):
+        return None
+    if re.fullmatch("time|date|timestamp|datetime", name, re.IGNORECASE) or (named and len(whole) == 1):
+        return "times"
+    numbers, bad = to_numbers(whole.iloc[:5000], cells.decimal)
+    values = numbers.to_numpy()[(numbers.notna() & ~bad).to_numpy()]
+    if len(values) < (2 if named or column == 0 else 20):
+        return None
+    dates = _as_dates(values, name)
+    values = values if dates is None else dates.asi8
+    steps = np.diff(values) * np.sign(values[-1] - values[0])
+    if (steps >= 0).mean() < 0.99 or not steps.any():
+        return None
+    if (steps == 1).all() and (not name or values[0] in (0, 1)):
+        return "rows"
+    if dates is not None or (named and name != "T"):  # which is as often a temperature
+        return "times"
+    return "even" if (abs(steps - np.median(steps)) < 0.05 * np.median(steps)).mean() >= 0.8 else None
+
+
+def is_counter(cells: Cells, column: int) -> bool:
+    return calendar.is_part(cells, column) or _counting(cells, column) in ("times", "rows")
+
+
+def _has_time_of_day(dates: Any) -> bool:
+    sample = _sample(dates)
+    if dates.dtype.kind == "M":
+        return bool((pd.DatetimeIndex(sample).normalize() != pd.DatetimeIndex(sample)).any())
+    return re.search(r"\d:\d", str(sample.iloc[0])) is not None
+
+
+def _with_time_of_day(cells: Cells, candidates: list[int], date: int, clocks: list[int]) -> list[int]:
+    return [date, clocks[0]] if clocks else list(calendar.time_of_day(cells, candidates, {"date": date}).values())
+
+
+def find_time(cells: Cells, candidates: list[int]) -> list[int]:
+    """Dates, with any time of day beside them; or else the columns of a calendar; or a counter; or nothing."""
+    timed = [c for c in candidates if cells.frame[c].dtype.kind in "mM" or _mostly(cells.frame[c], TIME)]
+    clocks = [column for column in timed if _mostly(cells.frame[column], CLOCK)]
+    if dates := [column for column in timed if column not in clocks]:
+        if _has_time_of_day(cells.frame[dates[0]]):
+            return dates[:1]
+        return _with_time_of_day(cells, candidates, dates[0], clocks)
+    parts = calendar.find_parts(cells, candidates)
+    decimal = [column for column in candidates if len(cells.names) > 1 and calendar.is_decimal_year(cells, column)]
+    kinds = {column: kind for column in candidates if (kind := _counting(cells, column))}
+    named = [column for column in kinds if re.match("t$|.*time|date", cells.names[column], re.IGNORECASE)]
+    if len(parts) > 1 and not any(kinds[c] == "times" for c in named if c not in [*parts.values(), *decimal]):
+        if calendar.has_day(parts) and not {"hour", "hour and minute"} & set(parts):
+            return [*parts.values(), *clocks[:1]]
+        if not (decimal and calendar.has_repeats(cells, parts)):
+            return list(parts.values())
+    order = ("times", "rows", "even")
+    # A column named for time comes first. A row number is second best, because it hides gaps.
+    counters = sorted(kinds, key=lambda c: (c not in named, order.index(kinds[c])))
+    if counters:
+        numbers = to_numbers(_sample(cells.frame[counters[0]]), cells.decimal)[0].to_numpy()
+        if integer_dates(numbers) is not None and numbers.max() < 10**8:
+            return _with_time_of_day(cells, candidates, counters[0], clocks)
+    return (clocks or [c for c in counters if c in named] or decimal or counters)[:1]
+
+
+def _formats(example: str) -> list[str]:
+    """The formats that a date might be in. Day and month may swap; dots put the day first by custom."""
+    if re.match(r"\d{4}-\d\d-\d\d|\d{8}", example):
+        return ["ISO8601"]
+    if found := re.fullmatch(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(,? +)?(.*)", example):
+        year = "%Y" if len(found[2]) == 4 else "%y"
+        orders = [("%d", "%m", year), *[("%m", "%d", year), (year, "%m", "%d")][: 2 * (found[1] != ".")]]
+        return [
+            found[1].join(order) + (found[3] or "") + clock
+            for order in orders
+            for clock in (_CLOCKS if found[4] else [""])
+        ]
+    guess = guess_date(example)
+    forms = [guess, guess.replace("%B", "%b"), guess.replace("%b", "%B")] if guess else []
+    return [*forms, "%d-%b-%y", "%b-%y", "%b %Y", "%b-%Y", "%m/%Y", "%Y/%m", "%Y %b", "%Y-%b", "%Y %B", "%b-%d-%Y"]
+
+
+def _in_format(text: Any, form: str, aware: bool) -> Any:
+    if form == "ISO8601" and not aware and getattr(text.dtype, "storage", None) == "pyarrow":
+        with suppress(ValueError):  # ten times faster, but it knows fewer spellings
+            return pd.DatetimeIndex(text.astype("timestamp[us][pyarrow]").astype("M8[us]"))
+    return pd.DatetimeIndex(pd.to_datetime(text, format=form, utc=aware))
+
+
+def _parse_dates(cells: Cells, column: int, text: Any, date_format: str | None) -> Any:
+    example = next((cell for cell in text.iloc[:200] if TIME.fullmatch(cell)), text.iloc[0])
+    if not date_format and re.search(r":\d\d,\d|\d [A-Z]{3,4}$", example):
+        # A zone's abbreviation does not give its offset, so such times are local. UTC's does.
+        text = text.str.replace(r"(:\d\d),", r"\1.", regex=True).str.replace(r" (UTC|GMT)$", "Z", regex=True)
+        return _parse_dates(cells, column, text.str.replace(r" [A-Z]{3,4}$", "", regex=True), None)
+    if not date_format and re.fullmatch(r"\d{4}[- ]?[qQ]\d", example):
+        return pd.PeriodIndex(text.str.replace(" ", ""), freq="Q")
+    forms, readings = [date_format] if date_format else _formats(example), {}
+    offset = re.search(OFFSET, example) if re.search(r"\d:\d", example) else None
+    for form in dict.fromkeys(forms):
+        with suppress(ValueError):
+            readings[form] = _in_format(text, form, bool(offset))
+    if not readings:
+        failed = min((pd.to_datetime(text, format=form, utc=True, errors="coerce").isna() for form in forms), key=sum)
+        line = failed.idxmax()
+        raise cells.fault(line, column, f"{text[line]!r} is not a date like the others. Fix it, or give --date-format.")
+    (form, dates), *others = readings.items()
+    if any(not other.equals(dates) for _, other in others):
+        options = " or ".join(f"--date-format {each!r}" for each in readings)
+        raise cells.fault(
+            text.index[0], column, f"in dates such as {example!r}, the day or the month may be first. Give {options}."
+        )
+    if offset:
+        if text.str.endswith(offset[0]).all():  # one offset spares a second reading
+            wall = dates.tz_convert(pd.to_datetime(example, format=form).tzinfo).tz_localize(None)
+        else:
+            local = text.str.replace(OFFSET, "", regex=True)
+            wall = _in_format(local, form.removesuffix("%z").rstrip(), aware=False)
+        if len(dates) > 1 and abs(np.diff(dates.tz_localize(None))).min() > np.timedelta64(22, "h"):
+            dates = wall  # daily rows keep to the local clock, whatever its offset
+        else:
+            dates = on_local_clock(dates, wall)
+    dates = _recent(dates) if "%y" in form else dates
+    if form != "ISO8601" and not re.search("%[djHUWV]", form):
+        return dates.to_period("M" if re.search("%[mbB]", form) else "Y")
+    return dates
+
+
+def numbers_in(cells: Cells, column: int) -> Any:
+    """A column as floats, or an error at its first bad cell."""
+    numbers, bad = to_numbers(cells.frame[column], cells.decimal)
+    if bad.any():
+        line, more = bad.idxmax(), f" Nor are {bad.sum() - 1} more in this column." * int(bad.sum() > 1)
+        raise cells.fault(line, column, f"{str(cells.frame[column][line])!r} is not a finite number.{more}")
+    return numbers
+
+
+def _one_column(cells: Cells, column: int, date_format: str | None, dated: bool = False) -> Any:
+    values = cells.frame[column]
+    if values.dtype.kind in "mM" or isinstance(values.dtype, pd.PeriodDtype):
+        return as_times(pd.Index(values))
+    if _mostly(values, CLOCK) and not date_format:
+        clocks = pd.to_datetime("2000-01-01 " + as_text(values), format="mixed", errors="coerce")
+        if clocks.isna().any():
+            raise cells.fault(line := clocks.isna().idxmax(), column, f"{values[line]!r} is not a time of day.")
+        clock = pd.Index(clocks - pd.Timestamp("2000-01-01"))
+        return clock if dated else calendar.across_midnights(clock)
+    if values.dtype.kind in "iuf" and date_format:  # its leading zeros were lost
+        digits = len(pd.Timestamp("2000-11-11 11:11:11").strftime(date_format))
+        return _parse_dates(
+            cells,
+            column,
+            values.map(lambda value: format(value, ".2f" if "." in date_format else ".14g").zfill(digits)),
+            date_format,
+        )
+    if date_format or _mostly(values, TIME):
+        padded = any(not isinstance(cell, str) or cell != cell.strip() for cell in _sample(values))
+        return _parse_dates(cells, column, as_text(values) if padded else values, date_format)
+    numbers = values.to_numpy() if values.dtype.kind == "i" else numbers_in(cells, column).to_numpy()
+    dates = _as_dates(numbers, cells.names[column])
+    if dates is not None:
+        return dates
+    return pd.Index(
+        numbers
+        if (numbers[:100] % 1).any() or (numbers % 1).any() or abs(numbers).max() > 2**62
+        else numbers.astype(np.int64)
+    )
+
+
+def _parts_of(cells: Cells, columns: list[int]) -> calendar.Parts:
+    """What each column holds: by their names if those say, and otherwise by their order."""
+    parts = calendar.find_parts(cells, columns)
+    if len(parts) == len(columns):
+        return parts
+    if len(columns) == 2 and not re.match("m", cells.names[columns[1]], re.IGNORECASE):
+        if re.fullmatch(r"q|qtr|quart\w*|trimestre", cells.names[columns[1]], re.IGNORECASE):
+            return {"year": columns[0], "quarter": columns[1]}
+        if numbers_in(cells, columns[1]).max() <= 4 and cells.frame[columns[0]].nunique() > 2:
+            raise ValueError(f"{cells.title(columns[1])!r} never passes 4. Name that column quarter, or month.")
+    return dict(zip(("year", "month", "day", "hour", "minute", "second"), columns, strict=False))
+
+
+def _joined(cells: Cells, first: Any, columns: list[int]) -> Any:
+    """The times that several columns make up, of which `first` is the first as read by itself."""
+    *others, last = columns
+    if cells.frame[last].dtype.kind == "m" or _mostly(cells.frame[last], CLOCK):
+        dates = first if len(others) == 1 else _joined(cells, first, others)
+        if not isinstance(dates, pd.DatetimeIndex):
+            raise ValueError(f"The times of day in {cells.title(last)!r} need a whole date before them.")
+        return dates + _one_column(cells, last, None, dated=True)
+    if isinstance(first, pd.DatetimeIndex):
+        hours, *finer = (numbers_in(cells, column).to_numpy() for column in columns[1:])
+        units = ("hour and minute", "second") if hours.max() >= 100 else ("hour", "minute", "second")
+        return first + calendar.since_midnight(dict(zip(units, [hours, *finer], strict=False)))
+    parts = _parts_of(cells, columns)
+    index = calendar.assembled({part: numbers_in(cells, column).to_numpy() for part, column in parts.items()})
+    if index.hasnans:
+        line = cells.frame.index[index.isna().argmax()]
+        raise cells.fault(line, columns[0], f"these are not a valid {', '.join(parts)}.")
+    if "year" not in parts and index.dtype.kind != "m":
+        cells.notes.append(f"No column gives the year, so it is taken to be {index[0].year}.")
+    return index
+
+
+def read_time(cells: Cells, columns: list[int], date_format: str | None, time_zone: str | None) -> Any:
+    """From one column, or from a date and its time of day, either of which may be spread over several."""
+    for column in columns:
+        if (empty := cells.frame[column].isna()).any():
+            raise cells.fault(
+                empty.idxmax(), column, "the time is missing. If this is a totals row, give --skip-footer."
+            )
+    index = _one_column(cells, columns[0], date_format)
+    if len(columns) > 1:
+        index = _joined(cells, index, columns)
+    if time_zone:
+        index = _in_zone(index, time_zone)
+    return index.rename(cells.names[columns[0]] or "time")
+
+
+def _in_zone(index: Any, time_zone: str) -> Any:
+    if not isinstance(index, pd.DatetimeIndex):
+        raise ValueError("--time-zone needs a time column of dates.")
+    way = -1 if index[-1] < index[0] else 1
+    try:
+        return (
+            index.tz_convert(time_zone) if index.tz else index[::way].tz_localize(time_zone, ambiguous="infer")[::way]
+        )
+    except Exception as error:  # which class it is depends on pandas' time zone library
+        raise ValueError(f"The times do not fit --time-zone {time_zone}: {error}") from None
