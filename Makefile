@@ -32,6 +32,7 @@ lint: .venv/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python scripts/check_docstrings.py
 
 benchmark: .venv/.peers
 	$(BIN)/python -m benchmarks.$(or $(NAME),engine) $(ARGS)

@@ -148,7 +148,7 @@ def interrupt(monkeypatch, owner, name, call):
 
 
 @pytest.mark.parametrize(
-    ("place", "words"), [((trials.Track, "run", 4), "Stopped early"), ((refit, "_refitted", 1), "interrupted")]
+    ("place", "words"), [((trials.Problem, "run", 4), "Stopped early"), ((refit, "_refitted", 1), "interrupted")]
 )
 def test_ctrl_c_keeps_the_best_model_so_far(place, words, monkeypatch):
     interrupt(monkeypatch, *place)
@@ -164,7 +164,7 @@ def test_the_summary_and_the_intervals_are_of_the_members_that_are_left(monkeypa
 
     def only_the_first_is_sound(trial, given):
         seen.append(trial)
-        return real(trial, given)[0], float(len(seen) > 1)
+        return real(trial, given)._replace(excess=float(len(seen) > 1))
 
     monkeypatch.setattr(refit, "_refitted", only_the_first_is_sound)
     left = quick(5).fit(y)

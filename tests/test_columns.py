@@ -69,13 +69,19 @@ def test_groups_are_found(lorenz, rng):
 
 @pytest.mark.parametrize("other", ["walk", "noisy copy", "another season"])
 def test_each_column_is_about_as_good_as_alone(other, lorenz, rng):
-    x = lorenz[:520, 0]
-    second = {"walk": rng.normal(size=520).cumsum(), "noisy copy": x + rng.normal(size=520)}.get(other, wave(rng, 12))
-    y = np.column_stack([x, second])
+    x = lorenz[:1500, 0]
+    noise = rng.normal(size=1500)
+    seasonal = 10 * np.sin(np.arange(1500) * np.pi / 6) + noise
+    y = np.column_stack([x, {"walk": noise.cumsum(), "noisy copy": x + noise, "another season": seasonal}[other]])
+    windows = np.lib.stride_tricks.sliding_window_view(y[400:], 120, axis=0)[::20].swapaxes(1, 2)
     model = quick().fit(y[:500])
+    errors = abs(model.forecast(20, history=windows[:, :100]) - windows[:, 100:]).mean(axis=(0, 1))
     for column in range(2):
-        error = ek.metrics.rmse(y[500:, column], model.forecast(20)[:, column])
-        assert error < 1.3 * ek.metrics.rmse(y[500:, column], quick().fit(y[:500, column]).forecast(20))
+        own = windows[:, :, [column]]
+        assert (
+            errors[column]
+            < 1.3 * abs(quick().fit(y[:500, column]).forecast(20, history=own[:, :100]) - own[:, 100:]).mean()
+        )
     assert_array_equal(clone(model.best_estimator_).fit(y[:500]).forecast(20), model.forecast(20))
 
 
@@ -113,3 +119,15 @@ def test_the_sun_does_not_change_its_clock(rng):
     model = ek.Adjusted(seasons=[24], level_rate=0).fit(y[:1176])
     assert not model.local_clock_
     assert_allclose(model.forecast(24), y[1176:], atol=0.08)
+
+
+def test_a_column_of_nothing_but_codes_is_named(rng):
+    with pytest.raises(ValueError, match=r"'lab' holds nothing but missing-value codes, such as -999"):
+        quick().fit(pd.DataFrame({"load": wave(rng, 7), "lab": -999.0}))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_yearly_peak_is_not_forecast_by_persistence(seed):
+    y = 100 + np.random.default_rng(seed).normal(0, 3, 36) + 80 * (np.arange(36) % 12 >= 10)
+    forecast = quick(None).fit(pd.Series(y, pd.date_range("2023", periods=36, freq="MS"))).forecast(12)
+    assert_allclose(forecast, 100 + 80 * (np.arange(12) >= 10), atol=20)

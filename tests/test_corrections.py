@@ -68,11 +68,20 @@ def test_memory_stays_flat():
 
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("days_ahead", [4, 31, 365])
+@pytest.mark.filterwarnings("ignore:Dropped the last row")
 def test_a_mistyped_date_does_not_strand_the_model(model, days_ahead):
     right, stranded = clone(model).fit(Y[:300]), clone(model).fit(Y[:300])
     stranded.update(at(DAYS[299 + days_ahead]))
     for begin, end in ((300, 302), (302, 400)):
         assert_same(stranded.update(Y[begin:end]), right.update(Y[begin:end]))
+
+
+def test_equal_counts_out_of_turn_are_all_kept():
+    counts = pd.Series(np.arange(300) % 2 * 1.0, DAYS[:300])
+    model = ek.Adjusted().fit(counts[:290]).update(counts[295:296]).update(counts[290:292]).update(counts[292:295])
+    assert_same(model, ek.Adjusted().fit(counts[:290]).update(counts[290:296]))
+    with pytest.warns(UserWarning, match="Dropped the last row"):
+        model.update(counts[:1].set_axis(DAYS[700:701])).update(counts[296:297])
 
 
 def test_threads_lose_no_rows(rng):

@@ -24,14 +24,15 @@ __all__ = ["EchoForecaster"]
 
 
 class EchoForecaster(BaseForecaster):
-    """Any echokern forecaster as an sktime forecaster, with updates, known inputs and intervals.
+    """Use any echokern forecaster as an sktime forecaster, with updates, known inputs and intervals.
 
     `X` must cover every step up to the furthest in `fh`. An interval beyond the model's calibration is
-    measured when it is asked for, with a copy that is fitted without the newest rows.
+    measured when it is asked for, with a copy that is fitted without the newest rows. In-sample forecasts
+    are the model's `hindcast`, one step ahead.
 
     Parameters
     ----------
-    model : an echokern forecaster, optional
+    model : forecaster, optional
         The default is `AutoForecaster()`, which is told the horizon if `fit` is.
 
     Examples
@@ -54,7 +55,7 @@ class EchoForecaster(BaseForecaster):
         "capability:multivariate": True,
         "capability:exogenous": True,
         "capability:non_contiguous_X": False,
-        "capability:insample": False,
+        "capability:insample": True,
         "capability:missing_values": True,
         "capability:pred_int": True,
         "capability:pred_int:insample": False,
@@ -66,7 +67,9 @@ class EchoForecaster(BaseForecaster):
         super().__init__()
 
     def _fit(self, y: Any, X: Any, fh: Any) -> Self:
-        model, self._rows, self._known = AutoForecaster() if self.model is None else clone(self.model), y, X
+        model = AutoForecaster() if self.model is None else clone(self.model)
+        self._rows = y
+        self._known = X
         if isinstance(model, AutoForecaster) and model.horizon is None and fh is not None:
             model.horizon = max(1, int(self._leads(fh).max()))
         self.model_ = model.fit(y, X)
@@ -96,7 +99,8 @@ class EchoForecaster(BaseForecaster):
 
     def _leads(self, fh: Any) -> Any:
         """In rows. On an index of whole numbers, sktime counts in the index's own units."""
-        leads, index = fh.to_relative(self.cutoff).to_numpy().astype(int), self._rows.index
+        leads = fh.to_relative(self.cutoff).to_numpy().astype(int)
+        index = self._rows.index
         step = int(np.diff(index).min()) if index.dtype.kind in "iu" and len(index) > 1 else 1
         if (leads % step).any():
             raise ValueError(f"The rows of y are {step} apart, so fh must hold multiples of {step}, not {leads}.")
@@ -104,20 +108,31 @@ class EchoForecaster(BaseForecaster):
 
     def _arguments(self, fh: Any, X: Any) -> dict[str, Any]:
         """Of `forecast`. sktime may have moved its cutoff back before the model's origin."""
-        horizon, cutoff = int(self._leads(fh).max()), self.cutoff[0]
+        horizon = int(self._leads(fh).max())
+        cutoff = self.cutoff[0]
         arguments: dict[str, Any] = {"horizon": horizon}
         if self._known is not None:
             arguments["X"] = None if X is None else X[X.index > cutoff].iloc[:horizon]
         if cutoff < self._rows.index[-1]:
-            arguments["history"], arguments["history_X"] = self._rows[self._rows.index <= cutoff], self._known
+            arguments["history"] = self._rows[self._rows.index <= cutoff]
+            arguments["history_X"] = self._known
         return arguments
 
     def _predict(self, fh: Any, X: Any) -> Any:
-        forecast = self.model_.forecast(**self._arguments(fh, X))
-        return forecast.iloc[self._leads(fh) - 1].set_axis(fh.to_absolute_index(self.cutoff))
+        leads = self._leads(fh)
+        times = fh.to_absolute_index(self.cutoff)
+        parts = []
+        if (leads < 1).any():
+            parts.append(self.model_.hindcast(self._rows, self._known).reindex(times[leads < 1]))
+        if (leads > 0).any():
+            forecast = self.model_.forecast(**self._arguments(fh, X))
+            parts.append(forecast.iloc[leads[leads > 0] - 1].set_axis(times[leads > 0]))
+        return pd.concat(parts).set_axis(times)
 
     def _predict_interval(self, fh: Any, X: Any, coverage: list[float]) -> Any:
-        model, arguments, rows = copy.copy(self.model_), self._arguments(fh, X), self._leads(fh) - 1
+        model = copy.copy(self.model_)
+        arguments = self._arguments(fh, X)
+        rows = self._leads(fh) - 1
         if model.calibrated_horizon_ < arguments["horizon"]:
             batch, _ = screened_for_fit(model, read_training(self._rows, self._known, model))
             chosen = model.best_estimator_ if isinstance(model, AutoForecaster) else model
@@ -132,7 +147,18 @@ class EchoForecaster(BaseForecaster):
 
     @classmethod
     def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
-        """Quick models, for sktime's checks."""
+        """Give quick models, for sktime's checks.
+
+        Parameters
+        ----------
+        parameter_set : str, default="default"
+            Not used: there is one set.
+
+        Returns
+        -------
+        list of dict
+            Arguments for the constructor.
+        """
         return [{"model": Forecaster(Delays(1), alpha=1.0)}, {"model": Adjusted(drift=0.5)}]
 
 

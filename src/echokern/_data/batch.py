@@ -73,6 +73,7 @@ class LabelledBatch(SeriesBatch):
     first_rows: list[int] | None = None  # where each series starts, if all were cut from one
     grid: tuple[int, ...] | None = None
     floors: NDArray[Any] | None = None  # which columns cannot be negative, once that is known
+    n_placing_rows: int | None = None  # if set, only so many first rows may decide a series' place in the seasons
 
     @classmethod
     def of(
@@ -152,10 +153,8 @@ class LabelledBatch(SeriesBatch):
         """What a model leaves of these series, without labels. Its known inputs are ours, and perhaps more."""
         categories = self.categories and self.categories + [None] * (known.shape[1] - self.known.shape[1])
         layout = Layout(self.layout.single, self.layout.flat, "float64")
-        form = self.form, self.flat, self.items
-        return LabelledBatch(
-            values, known, self.lengths, *form, layout, categories=categories, first_rows=self.first_rows
-        )
+        no_labels = {"clocks": (None,), "names": None, "known_names": None, "grid": None, "floors": None}
+        return self.replacing(values=values, known=known, layout=layout, categories=categories, **no_labels)
 
     # Some columns, or some rows
 

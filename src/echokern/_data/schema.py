@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from .._devices import get_device
 from .._devices.base import Device, to_host
 from .._maths.batch import SeriesBatch
 from .._maths.gaps import has_gaps
 from .batch import Categories, LabelledBatch, indicators
 from .categories import categories_of, encoded
-from .clock import Clock
+from .clock import Clock, as_times
 from .labelled import by_name, names_of, on_grid, rows_at
 from .scaling import Scaling
 from .series import NothingToLearnError, is_labelled, is_list_of_series, read_known, read_series
@@ -22,53 +24,76 @@ def _first(data: Any) -> Any:
     return data[0] if is_list_of_series(data) else data
 
 
-def _flattened(data: Any, grid: tuple[int, ...] | None) -> tuple[Any, bool]:
-    """With each 2-D grid of points as one row, and whether there were any."""
-    if is_list_of_series(data) and grid:
-        items, gridded = zip(*(_flattened(item, grid) for item in data), strict=True)
-        return list(items), gridded[0]
-    if grid and len(grid) == 2 and not is_labelled(data) and tuple(getattr(data, "shape", ()))[-2:] == grid:
-        return data.reshape(*data.shape[:-2], -1), True
-    return data, False
+def _is_gridded(data: Any, grid: tuple[int, ...] | None) -> bool:
+    """Whether each row is a 2-D grid of points."""
+    return (
+        grid is not None and len(grid) == 2 and not is_labelled(data) and tuple(getattr(data, "shape", ()))[-2:] == grid
+    )
+
+
+def _flattened(data: Any, grid: tuple[int, ...] | None) -> Any:
+    """With each 2-D grid of points as one row."""
+    if grid and is_list_of_series(data):
+        return [_flattened(item, grid) for item in data]
+    return data.reshape(*data.shape[:-2], -1) if _is_gridded(data, grid) else data
 
 
 def read_batch(
-    y: Any, X: Any, titles: tuple[str, str], schema: "Schema | None", follows: Clock | bool = False, grid: Any = None
+    y: Any,
+    X: Any,
+    titles: tuple[str, str],
+    schema: "Schema | None",
+    follows: bool = False,
+    after: Clock | None = None,
+    grid: tuple[int, ...] | None = None,
 ) -> LabelledBatch:
     """Validate series and their known inputs, against a fitted model's schema if there is one.
 
-    `follows` is the clock of the rows that these continue, or True if those have no labels.
+    `titles` are the user's names for the two. With `follows`, they continue rows that ended at the origin
+    of `after`, which is None if those had no labels. `grid` is the shape that a row may have in a first fit.
     """
-    grid = schema.grid if schema else grid
-    y, gridded = _flattened(y, grid)
-    names = schema.names if schema else names_of(_first(y))
-    known_names = schema.known_names if schema else names_of(_first(X))
-    categories = schema.categories if schema else categories_of(list(X) if is_list_of_series(X) else [X])
-    clock = (follows if isinstance(follows, Clock) else None) if follows else schema.clock if schema else None
+    y_title, X_title = titles
+    if schema:
+        grid = schema.grid
+        names = schema.names
+        known_names = schema.known_names
+        categories = schema.categories
+        clock = after if follows else schema.clock
+    else:
+        names = names_of(_first(y))
+        known_names = names_of(_first(X))
+        categories = categories_of(list(X) if is_list_of_series(X) else [X])
+        clock = None
+    is_gridded = grid is not None and _is_gridded(_first(y), grid)
+    y = _flattened(y, grid)
 
-    def line_up(y: Any, X: Any, suffix: str) -> tuple[Any, Any, Clock | None, list[Any] | None]:
-        y, X = by_name(y, names, titles[0] + suffix), by_name(X, known_names, titles[1] + suffix)
-        X = encoded(X, categories, titles[1] + suffix)
-        return *on_grid(y, X, clock, bool(follows), titles[0] + suffix), names_of(y)
+    def lined_up(y: Any, X: Any, clock: Clock | None, suffix: str) -> tuple[Any, Any, Clock | None]:
+        X = encoded(by_name(X, known_names, X_title + suffix), categories, X_title + suffix)
+        return on_grid(y, X, clock, follows, y_title + suffix)
 
     if is_list_of_series(y):
-        paired, parts = is_list_of_series(X) and len(X) == len(y), []
+        is_paired = is_list_of_series(X) and len(X) == len(y)
+        parts = []
         for number, item in enumerate(y):
-            parts.append(line_up(item, X[number] if paired else None, f"[{number}]"))
+            item = by_name(item, names, f"{y_title}[{number}]")
+            parts.append(lined_up(item, X[number] if is_paired else None, clock, f"[{number}]"))
             clock = clock or parts[0][2]
-        y, X, own_names = [part[0] for part in parts], [part[1] for part in parts] if paired else X, None
-        clocks = [part[2] for part in parts]
+        y, each_known, clocks = map(list, zip(*parts, strict=True))
+        X = each_known if is_paired else X
+        own_names = None
     else:
-        y, X, clock, own_names = line_up(y, X, "")
+        y = by_name(y, names, y_title)
+        own_names = names_of(y)
+        y, X, clock = lined_up(y, X, clock, "")
         clocks = [clock]
 
-    widths = (schema.width, schema.known_width) if schema else (None, None)
-    series = read_series(y, titles[0], widths[0], gaps=True)
-    known = read_known(X, titles[1], series, titles[0], widths[1])
+    series = read_series(y, y_title, schema.width if schema else None, gaps=True)
+    known = read_known(X, X_title, series, y_title, schema.known_width if schema else None)
     layout = series.layout
-    if own_names or gridded:
-        end = (clock or Clock.of_steps(series.n_rows)) if own_names else None
-        layout = replace(layout, names=own_names, clock=end, grid=grid if gridded else None)
+    if own_names:
+        layout = replace(layout, names=own_names, clock=clock or Clock.of_steps(series.n_rows))
+    if is_gridded:
+        layout = replace(layout, grid=grid)
     return series.replacing(
         values=to_host(series.values),
         known=to_host(known),
@@ -79,6 +104,38 @@ def read_batch(
         categories=categories,
         grid=grid,
     )
+
+
+def shaped_like(y: Any, batch: LabelledBatch, rows: NDArray[Any], device: str) -> Any:
+    """A result with a row for each of the batch's, shaped and labelled as the `y` that the batch was read from."""
+    if batch.form == "array":
+        result = rows.reshape(len(batch.lengths), -1, *(batch.layout.grid or [batch.width]))
+        return batch.returned(get_device(device).array(result) if batch.layout.tensors else result)
+    results = []
+    items = y if batch.form == "list" else [y]
+    for item, own_rows, clock in zip(items, batch.split(rows), batch.clocks, strict=True):
+        if is_labelled(item):
+            results.append(_labelled_like(item, own_rows, clock, batch.names))
+        else:
+            result = own_rows.reshape(np.shape(item))
+            results.append(batch.returned(get_device(device).array(result) if batch.layout.tensors else result))
+    return results if batch.form == "list" else results[0]
+
+
+def _labelled_like(item: Any, rows: NDArray[Any], clock: Clock | None, names: list[Any] | None) -> Any:
+    """`rows` lie on the grid that ends at `clock`, oldest first. The item's may be fewer, and in the other order."""
+    if clock is not None:
+        times = as_times(item.index)
+        order = times.argsort()
+        order = order[~clock.closed(times[order])]
+        on_item = np.full((len(item), rows.shape[1]), np.nan, rows.dtype)
+        on_item[order] = rows[len(rows) - 1 + clock.positions(times[order], sparse=True)]
+        rows = on_item
+    if isinstance(item, pd.Series):
+        return pd.Series(rows.ravel(), item.index, name=item.name)
+    if names is None or names == [None] or list(item.columns) == names:
+        return pd.DataFrame(rows, item.index, item.columns)
+    return pd.DataFrame(rows, item.index, pd.Index(names))[[name for name in item.columns if name in names]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,12 +152,10 @@ class Schema:
 
     @classmethod
     def of(cls, batch: LabelledBatch, standardize: bool = True, components: int | None = None) -> "Schema":
-        known = to_host(batch.known)
-        known_names = None if batch.categories else batch.known_names
-        for values, labels, title in ((batch.values, batch.names, "y"), (known, known_names, "X")):
-            for column in np.flatnonzero(np.isnan(values).all(0))[:1].tolist() if has_gaps(values) else []:
-                raise NothingToLearnError(f"Column {labels[column] if labels else column!r} of {title} has no values.")
-        scaling, known_scaling = Scaling.of(batch.values, standardize), Scaling.of(known, standardize)
+        _refuse_empty_columns(batch.values, batch.names, "y")
+        _refuse_empty_columns(batch.known, None if batch.categories else batch.known_names, "X")
+        scaling = Scaling.of(batch.values, standardize)
+        known_scaling = Scaling.of(batch.known, standardize)
         if batch.categories:  # a rare category must not become a huge input
             known_scaling.scale[indicators(batch.categories)] = 1.0
         if components:
@@ -121,34 +176,46 @@ class Schema:
 
     def future(self, X: Any, clocks: Sequence[Clock | None], shape: tuple[int, int]) -> NDArray[Any]:
         """The known inputs of the steps to forecast, as (starts, horizon, k)."""
-        (n_starts, horizon), width = shape, self.known_width
-        known = np.zeros((*shape, width))
-        if X is None and width:
-            count = len(self.categories or []) or width
+        n_series, horizon = shape
+        if X is None and self.known_width:
+            count = len(self.categories) if self.categories else self.known_width
             raise ValueError(f"This model was fitted with {count} known inputs, so X needs their next {horizon} rows.")
+        known = np.zeros((n_series, horizon, self.known_width))
         if X is None:
             return known
-        if not width:
+        if not self.known_width:
             raise ValueError("This model was fitted without known inputs, so X must be None.")
-
-        def lined_up(rows: Any, clock: Clock | None, what: str) -> Any:
-            rows = rows_at(by_name(rows, self.known_names, what), clock and clock.labels(1, horizon), what)
-            return encoded(rows, self.categories, what)
-
-        if is_list_of_series(X) and len(X) > 1:
-            ends = clocks if len(clocks) == len(X) else [None] * len(X)
-            X = [lined_up(rows, clock, f"X[{i}]") for i, (rows, clock) in enumerate(zip(X, ends, strict=True))]
-        elif len(clocks) > 1 and is_labelled(_first(X)):  # one table, in which each history finds its own times
-            X = [lined_up(_first(X), clock, "X") for clock in clocks]
-        else:
-            X = lined_up(_first(X), clocks[0], "X")
-        batch = read_series(X, "X", width)
-        if len(batch.lengths) not in (1, n_starts):
-            raise ValueError(f"X holds {len(batch.lengths)} series, but there are {n_starts} histories.")
-        for number in np.flatnonzero(batch.lengths != horizon)[:1]:
+        batch = read_series(self._future_rows(X, clocks, horizon), "X", self.known_width)
+        if len(batch.lengths) not in (1, n_series):
+            raise ValueError(f"X holds {len(batch.lengths)} series, but there are {n_series} histories.")
+        if (batch.lengths != horizon).any():
+            number = int((batch.lengths != horizon).argmax())
             raise ValueError(
                 f"{batch.name('X', number)} has {batch.lengths[number]} rows, "
                 f"but the forecast needs exactly {horizon}: one for each future step, or each lead of a direct model."
             )
-        known[...] = to_host(batch.values).reshape(-1, horizon, width)
+        known[...] = to_host(batch.values).reshape(-1, horizon, self.known_width)
         return known
+
+    def _future_rows(self, X: Any, clocks: Sequence[Clock | None], horizon: int) -> Any:
+        """`X` with our columns, encoded, and where it has times, at those that follow each clock."""
+
+        def lined_up(rows: Any, clock: Clock | None, title: str) -> Any:
+            times = clock.labels(1, horizon) if clock else None
+            return encoded(rows_at(by_name(rows, self.known_names, title), times, title), self.categories, title)
+
+        if is_list_of_series(X) and len(X) > 1:
+            ends = clocks if len(clocks) == len(X) else [None] * len(X)
+            return [lined_up(rows, clock, f"X[{i}]") for i, (rows, clock) in enumerate(zip(X, ends, strict=True))]
+        if len(clocks) > 1 and is_labelled(_first(X)):  # one table, in which each history finds its own times
+            return [lined_up(_first(X), clock, "X") for clock in clocks]
+        return lined_up(_first(X), clocks[0], "X")
+
+
+def _refuse_empty_columns(values: NDArray[Any], names: list[Any] | None, title: str) -> None:
+    if not has_gaps(values):
+        return
+    is_empty = np.isnan(values).all(axis=0)
+    if is_empty.any():
+        column = int(is_empty.argmax())
+        raise NothingToLearnError(f"Column {names[column] if names else column!r} of {title} has no values.")

@@ -1,13 +1,14 @@
 """The forecaster for measured series: a logarithm, seasons and a trend come out first, and go back in after."""
 
 import copy
-from collections.abc import Callable, Sequence
-from functools import partial
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from sklearn.base import clone
 
 from .._data.batch import LabelledBatch
@@ -15,16 +16,33 @@ from .._data.clock import Clock
 from .._data.screening.nonnegative import is_intermittent
 from .._data.seasons import follows_the_wall
 from .._devices import get_device
-from .._devices.base import Array, to_host
+from .._devices.base import to_host
 from .._maths.logarithm import Logarithm
 from .._maths.profile import Profile
-from .._maths.smoothing import Smoother, fit_smoother
+from .._maths.smoothing import HEAD, Smoother, fit_smoother
+from .._maths.states import State
 from .._support import settings
 from .base import BaseForecaster
 
-Restore = Callable[[NDArray[Any] | None], NDArray[Any]]
-_CLEARLY = 0.99
+_CLEARLY = 0.99  # the share of the roughness that seasons must leave by counting rows, to give up the local clock
 _BYTES_PER_VALUE = 80  # of a forecast, with all that is held while it is restored
+
+
+class Calendar(NamedTuple):
+    """The clock of a series, if it has one, and the position in the seasons of that clock's origin."""
+
+    clock: Clock | None
+    position: int
+
+
+@dataclass(frozen=True, eq=False)
+class AdjustedState(State):
+    smoothing: NDArray[Any]  # (n, d, size): the smoother's
+    positions: NDArray[Any]  # (n,): in the seasons, of the next row
+    calendars: tuple[Calendar, ...]  # one for each series, or one for all
+    floors: tuple[bool, ...]
+    inner: Any = None  # the state of the forecaster of the residuals
+    residuals: LabelledBatch | None = None  # of the rows just read, which that forecaster needs to go on learning
 
 
 class Adjusted(BaseForecaster):
@@ -42,28 +60,30 @@ class Adjusted(BaseForecaster):
 
     Parameters
     ----------
-    forecaster
-        Any echokern forecaster, or None. Beside `X`, it reads the phase of each season.
-    log
+    forecaster : forecaster, optional
+        Any echokern forecaster. Beside `X`, it reads the phase of each season.
+    log : bool or list of bool, default=False
         Whether to take the logarithm of the columns that are never negative, or that for each column. Zeros are fine.
-    seasons
+    seasons : list of float, default=()
         Their lengths in rows, such as `[24, 168]` or `[365.25]`. One that the series does not cover 1.25 times gets no
         profile.
-    level_rate, slope_rate, season_rate
+    level_rate, slope_rate, season_rate : float or "auto"
         How much of each error moves the level, the slope, and the seasons of whole-numbered length: from 0 to 1, or
         "auto" to fit it for each column.
-    drift
+    drift : float, default=0
         The share of the series' least-squares slope that is continued.
-    damping
+    damping : float, default=0.95
         The factor by which the moving slope fades at each step.
-    missing, nonnegative
+    missing : "auto", "none" or list of float, default="auto"
+        As for `Forecaster`.
+    nonnegative : bool or "auto", default="auto"
         As for `Forecaster`.
 
     Attributes
     ----------
-    forecaster_
-        The fitted `forecaster`, or None.
-    local_clock_
+    forecaster_ : forecaster or None
+        The fitted `forecaster`.
+    local_clock_ : bool
         Whether the seasons follow the local clock across its changes. They do unless the data shows otherwise.
 
     Examples
@@ -108,17 +128,16 @@ class Adjusted(BaseForecaster):
         self.missing = missing
         self.nonnegative = nonnegative
 
+    # Fitting
+
     def _fitted(self, batch: LabelledBatch) -> Self:
         if not isinstance(self.forecaster, BaseForecaster | None):
             raise ValueError(f"forecaster must be one such as ek.Forecaster(), or None, not {self.forecaster!r}.")
+        if np.shape(self.log) not in ((), (batch.width,)):
+            raise ValueError(f"log must be True, False, or one of those for each column, not {self.log!r}.")
         periods = settings.seasons(self.seasons, batch.n_rows)
         model = self._with_schema(batch)
-        named = {name: getattr(self, name) for name in ("level_rate", "slope_rate", "season_rate")}
-        rates = tuple(None if rate == "auto" else settings.number(name, rate, most=1) for name, rate in named.items())
-        drift, damping = settings.number("drift", self.drift), settings.number("damping", self.damping, most=1)
         values = batch.values.astype(float, copy=False)
-        if np.shape(self.log) not in ((), (values.shape[1],)):
-            raise ValueError(f"log must be True, False, or one of those for each column, not {self.log!r}.")
         model.log_ = Logarithm.of(values, np.asarray(self.log, bool))
         series = batch.split(model.log_.apply(values))
         firsts = batch.first_rows or batch.steps_after(model.schema_.clock) or [0]
@@ -126,162 +145,225 @@ class Adjusted(BaseForecaster):
             longest = max(series, key=len)
             firsts = Profile.of([longest], [np.arange(len(longest))], periods).locate(series)
         model.anchor_ = firsts[0] + len(series[0]) - 1
-        model._fit_profile(batch, series, firsts, periods)
-        level = batch.split(model._deseasoned(batch, firsts)[0])
-        cycles = [int(each) for each in periods if not each % 1]
-        shifts = batch.split(model._row_shifts(batch))
-        model.smoother_ = fit_smoother(level, shifts, rates, drift, damping, cycles, is_intermittent(values))
-        left = model._take_in(batch, firsts, model.smoother_.rest(len(series)), len(series) == 1)
-        model.forecaster_ = self.forecaster and clone(self.forecaster)._fitted(left)
+        positions = np.repeat(firsts, batch.lengths) + batch.positions
+        shifts = model._fit_profile(batch, series, positions, periods)
+        model._fit_smoother(batch, positions, shifts, periods)
+        state, residuals = model._smooth(model._at_rest(batch, firsts), batch)
+        model._keep(state)
+        model.forecaster_ = clone(self.forecaster)._fitted(residuals) if self.forecaster else None
         return model
 
     def _fit_profile(
-        self, batch: LabelledBatch, series: list[NDArray[Any]], firsts: list[int], periods: list[float]
-    ) -> None:
-        """People keep to the local clock and the sun does not, so across a clock change both are tried."""
+        self, batch: LabelledBatch, series: list[NDArray[Any]], positions: NDArray[Any], periods: list[float]
+    ) -> NDArray[Any]:
+        """People keep to the local clock and the sun does not, so both are tried. Returns the shifts that won."""
         self.local_clock_ = follows_the_wall(self.schema_.clock, periods)
-        counted = np.repeat(firsts, batch.lengths) + batch.positions
-        local = counted + self._row_shifts(batch)
-        self.profile_ = Profile.of(series, batch.split(local), periods)
-        if np.ptp(local - counted):
-            values = np.concatenate(series)
-            by_rows = Profile.of(series, batch.split(counted), periods)
-            if _roughness(values - by_rows.at(counted)) < _CLEARLY * _roughness(values - self.profile_.at(local)):
-                self.profile_ = by_rows
-                self.local_clock_ = False
+        shifts = self._row_shifts(_calendars(batch, positions[batch.ends - 1]), batch, positions)
+        self.profile_ = Profile.of(series, batch.split(positions + shifts), periods)
+        if not np.ptp(shifts):
+            return shifts
+        values = np.concatenate(series)
+        by_rows = Profile.of(series, batch.split(positions), periods)
+        if _roughness(values - by_rows.at(positions)) >= _CLEARLY * _roughness(
+            values - self.profile_.at(positions + shifts)
+        ):
+            return shifts
+        self.profile_ = by_rows
+        self.local_clock_ = False
+        return np.zeros_like(shifts)
 
-    def _shifts(self, clock: Clock | None, first: int, count: int) -> NDArray[Any]:
-        """By how many rows the local clock is ahead at `count` positions of `clock`, from `first` on."""
-        if self.local_clock_ and clock and self.schema_.clock:
-            return self.schema_.clock.local_shifts(clock, first, count)
-        return np.zeros(count, np.int64)
+    def _fit_smoother(
+        self, batch: LabelledBatch, positions: NDArray[Any], shifts: NDArray[Any], periods: list[float]
+    ) -> None:
+        named = {name: getattr(self, name) for name in ("level_rate", "slope_rate", "season_rate")}
+        self.smoother_ = fit_smoother(
+            batch.split(self._without_profile(batch, positions + shifts)),
+            batch.split(shifts),
+            tuple(
+                None if settings.is_auto(rate) else settings.number(name, rate, most=1) for name, rate in named.items()
+            ),
+            settings.number("drift", self.drift),
+            settings.number("damping", self.damping, most=1),
+            [int(period) for period in periods if period % 1 == 0],
+            is_intermittent(batch.values),
+        )
 
-    def _row_shifts(self, batch: LabelledBatch) -> NDArray[Any]:
-        lengths = batch.lengths.tolist()
-        if not self.local_clock_ or len(batch.clocks) < len(lengths):
-            return np.zeros(batch.n_rows, np.int64)
-        return np.concatenate([self._shifts(clock, 1 - n, n) for clock, n in zip(batch.clocks, lengths, strict=True)])
-
-    def _firsts(self, batch: LabelledBatch) -> list[int]:
-        """The position in the seasons of each series' first row."""
-        if batch.first_rows or not self.profile_.periods:
-            return batch.first_rows or [0] * len(batch.lengths)
-        if firsts := batch.steps_after(self.schema_.clock):
-            return [self.anchor_ + first for first in firsts]
-        return self.profile_.locate(batch.split(self.log_.apply(batch.values)))
-
-    def _deseasoned(self, batch: LabelledBatch, firsts: list[int]) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The rows as the smoother reads them, and the known inputs of what is left."""
-        positions = np.repeat(firsts, batch.lengths) + batch.positions + self._row_shifts(batch)
-        values = self.log_.apply(batch.values.astype(float, copy=False)) - self.profile_.at(positions)
-        return values, self._with_phases(to_host(batch.known), positions)
-
-    def _with_phases(self, known: NDArray[Any], positions: NDArray[Any]) -> NDArray[Any]:
-        return np.concatenate([known, self.profile_.phases(positions)], axis=-1)
-
-    def _read(
-        self, batch: LabelledBatch, firsts: list[int], states: NDArray[Any]
-    ) -> tuple[LabelledBatch, NDArray[Any]]:
-        """What is left of the series, and the states after them."""
-        values, known = self._deseasoned(batch, firsts)
-        pairs = zip(batch.split(values), batch.split(self._row_shifts(batch)), strict=True)
-        runs = [
-            self.smoother_.run(each[None], states[i : i + 1], shifts[None]) for i, (each, shifts) in enumerate(pairs)
-        ]
-        errors, ends = np.concatenate([run[0][0] for run in runs]), np.concatenate([run[1] for run in runs])
-        return batch.as_residuals(errors, known), ends
-
-    def _left_of(self, batch: LabelledBatch) -> tuple[LabelledBatch, NDArray[Any]]:
-        """The same for series that start from rest."""
-        return self._read(batch, self._firsts(batch), self.smoother_.rest(len(batch.lengths)))
+    def _partial_fit(self, batch: LabelledBatch) -> Self:
+        start = self._state if batch.layout.single else None
+        state, residuals = self._smooth(start or self._at_rest(batch), batch)
+        model = self._moved(batch)
+        model._keep(state if start else None)
+        model.forecaster_ = self.forecaster_._partial_fit(residuals) if self.forecaster_ else None
+        return model
 
     def _holding(self, fitted: BaseForecaster) -> Self:
-        """A copy, around a forecaster that was fitted on what this leaves."""
+        """A copy, around a forecaster that was fitted on its residuals."""
         model = copy.copy(self)
         model.forecaster = model.forecaster_ = fitted
         return model
 
-    def _take_in(self, batch: LabelledBatch, firsts: list[int], states: NDArray[Any], as_origin: bool) -> LabelledBatch:
-        left, ends = self._read(batch, firsts, states)
-        self.states_, self.position_ = ends if as_origin else None, firsts[0] + batch.n_rows
-        return left
+    # The state and the step
 
-    def _restored(
-        self,
-        errors: NDArray[Any] | None,
-        states: NDArray[Any],
-        positions: NDArray[Any],
-        shifts: NDArray[Any],
-        floors: Any,
-    ) -> NDArray[Any]:
-        errors = np.zeros((*positions.shape, states.shape[1])) if errors is None else errors
-        smoothed, _ = self.smoother_.run(errors, states, shifts, restore=True)
-        values = self.log_.undo(smoothed + self.profile_.at(positions + shifts))
-        return np.where(floors, np.maximum(values, 0), values) if floors.any() else values
+    def _read(self, state: AdjustedState | None, batch: LabelledBatch) -> AdjustedState:
+        start = state or self._at_rest(batch)
+        end, residuals = self._smooth(start, batch)
+        inner = self.forecaster_._read(start.inner, residuals) if self.forecaster_ else None
+        return replace(end, inner=inner, residuals=residuals)
 
-    def _update(self, batch: LabelledBatch) -> Self:
-        assert self.states_ is not None
-        model = self._moved(batch)
-        left = model._take_in(batch.replacing(clocks=[model.layout_.clock]), [self.position_], self.states_, True)
-        model.forecaster_ = self.forecaster_ and self.forecaster_._update(left)
-        return model
+    def _predict(self, state: AdjustedState, known: NDArray[Any]) -> NDArray[Any]:
+        return self._run(state, known[:, None].repeat(self._leads or 1, axis=1), 1)[:, 0]
 
-    def _rewound(self, batch: LabelledBatch, n_back: int) -> Self:
-        model = self._moved_back(batch)
-        left = model._take_in(batch, [self.position_ - n_back - batch.n_rows], self.smoother_.rest(1), True)
-        model.forecaster_ = self.forecaster_ and self.forecaster_._rewound(left, n_back)
-        return model
-
-    def _partial_fit(self, batch: LabelledBatch) -> Self:
-        model = self._moved(batch)
-        if self.states_ is not None and batch.layout.single:
-            left = model._take_in(batch.replacing(clocks=[model.layout_.clock]), [self.position_], self.states_, True)
-        else:
-            left = model._take_in(batch, self._firsts(batch), self.smoother_.rest(len(batch.lengths)), False)
-        model.forecaster_ = self.forecaster_ and self.forecaster_._partial_fit(left)
-        return model
-
-    def _ahead(self, horizon: int, known: Array, history: LabelledBatch | None) -> Array:
-        n_starts, n_steps, _ = known.shape
-        size = _BYTES_PER_VALUE * n_starts * n_steps * (self.schema_.width + len(self.profile_.periods))
+    def _run(self, state: AdjustedState, known: NDArray[Any], horizon: int, dtype: DTypeLike = float) -> NDArray[Any]:
+        n_series, n_steps, _ = known.shape
+        size = _BYTES_PER_VALUE * n_series * n_steps * (self.schema_.width + len(self.profile_.periods))
         get_device("cpu").require(size, f"A forecast of {horizon:,} steps", "Use a shorter horizon or fewer histories.")
-        left, states, nexts = None, self.states_, np.array([self.position_])
-        clocks = [self.layout_.clock]
-        if history is not None:
-            firsts = self._firsts(history)
-            left, states = self._read(history, firsts, self.smoother_.rest(len(firsts)))
-            nexts = history.lengths + firsts
-            clocks = list(history.clocks)
-        assert states is not None
-        positions = nexts[:, None] + np.arange(n_steps)
-        shifts = np.broadcast_to([self._shifts(clock, 1, n_steps) for clock in clocks], positions.shape)
-        known = self._with_phases(to_host(known), positions + shifts)
-        errors = self.forecaster_ and to_host(self.forecaster_._ahead(horizon, known, left))
-        layout = self.layout_ if history is None else history.layout
-        floors = self._floors_after(history)
-        forecasts = self._restored(errors, states, positions[:, :horizon], shifts[:, :horizon], floors)
-        return forecasts.astype(layout.dtype, copy=False)
+        if self.forecaster_:
+            positions, shifts = self._positions_ahead(state, n_steps)
+            residuals = to_host(
+                self.forecaster_._run(state.inner, self._with_phases(known, positions + shifts), horizon)
+            )
+        else:
+            residuals = np.zeros((n_series, horizon, self.schema_.width))
+        return self._restored(state, residuals).astype(dtype, copy=False)
 
-    def _around(self, batch: LabelledBatch, cuts: NDArray[Any], horizon: int) -> tuple[LabelledBatch, Restore]:
-        """What is left of one series, and the function that restores forecasts of it from these cuts."""
-        firsts, parts, states = self._firsts(batch), [], [self.smoother_.rest(1)]
-        get_device("cpu").require(3 * len(cuts) * states[0].nbytes, "Scoring these seasons", "Use shorter seasons.")
-        values, known = self._deseasoned(batch, firsts)
-        shifts = self._shifts(batch.clock, 1 - batch.n_rows, batch.n_rows + horizon)
-        for begin, end in pairwise([0, *cuts.tolist(), batch.n_rows]):
-            errors, state = self.smoother_.run(values[None, begin:end], states[-1], shifts[None, begin:end])
-            parts.append(errors[0])
-            states.append(state)
-        at_cuts = np.concatenate(states[1:-1])
-        rows = cuts[:, None] + np.arange(horizon)
-        restore = partial(
-            self._restored, states=at_cuts, positions=firsts[0] + rows, shifts=shifts[rows], floors=self.floor_
+    def _read_along(self, batch: LabelledBatch, cuts: NDArray[Any]) -> AdjustedState:
+        state, residuals = self._smooth_along(batch, cuts)
+        return replace(state, inner=self.forecaster_._read_along(residuals, cuts)) if self.forecaster_ else state
+
+    def _state_scales(self, state: AdjustedState) -> AdjustedState:
+        """The level, the slope and the seasons move only where their rate is above 0."""
+        level_rate, slope_rate, season_rate = self.smoother_.rates[:, :3].T
+        moves = np.zeros(state.smoothing.shape)
+        moves[..., 0] = level_rate > 0
+        moves[..., 1] = slope_rate > 0
+        moves[..., HEAD:] = season_rate[:, None] > 0
+        size = np.where(self.log_.knee > 0, 1.0, self.schema_.scaling.scale)
+        inner = self.forecaster_._state_scales(state.inner) if self.forecaster_ else None
+        return replace(state, smoothing=moves * size[:, None], positions=np.zeros(1), inner=inner)
+
+    @property
+    def _state(self) -> AdjustedState | None:
+        if self.states_ is None:
+            return None
+        calendar = Calendar(self.layout_.clock, self.position_ - 1)
+        inner = self.forecaster_._state if self.forecaster_ else None
+        return AdjustedState(self.states_, np.array([self.position_]), (calendar,), tuple(self.floor_), inner)
+
+    def _with_state(self, state: AdjustedState, batch: LabelledBatch) -> Self:
+        model = self._moved(batch)
+        model._keep(state)
+        if self.forecaster_ and state.residuals:
+            model.forecaster_ = self.forecaster_._with_state(state.inner, state.residuals)
+        return model
+
+    def _keep(self, state: AdjustedState | None) -> None:
+        """Make it the origin, if it is of a single series."""
+        if state is not None and len(state.positions) == 1:
+            self.states_ = state.smoothing
+            self.position_ = int(state.positions[0])
+        else:
+            self.states_ = None
+            self.position_ = 0
+
+    # From rows to residuals, and back
+
+    def _at_rest(self, batch: LabelledBatch, firsts: list[int] | None = None) -> AdjustedState:
+        """The state before these series, whose first rows are at `firsts` in the seasons, or are placed there."""
+        positions = np.array(firsts or self._place(batch))
+        calendars = _calendars(batch, positions + batch.lengths - 1)
+        return AdjustedState(self.smoother_.rest(len(positions)), positions, calendars, tuple(self.floor_))
+
+    def _place(self, batch: LabelledBatch) -> list[int]:
+        """The position in the seasons of each series' first row."""
+        if batch.first_rows or not self.profile_.periods:
+            return batch.first_rows or [0] * len(batch.lengths)
+        steps = batch.steps_after(self.schema_.clock)
+        if steps:
+            return [self.anchor_ + step for step in steps]
+        return self.profile_.locate(
+            [self.log_.apply(rows[: batch.n_placing_rows]) for rows in batch.split(batch.values)]
         )
-        return batch.as_residuals(np.concatenate(parts), known), restore
 
-    def _forecast_along(self, batch: LabelledBatch, cuts: NDArray[Any], horizon: int) -> NDArray[Any]:
-        left, restore = self._around(batch, cuts, horizon)
-        return restore(self.forecaster_ and self.forecaster_._forecast_along(left, cuts, horizon))
+    def _placing_period(self, has_times: bool) -> int:
+        own = 0 if has_times else math.ceil(max(self.profile_.periods, default=0))
+        return max(own, super()._placing_period(has_times=False))  # residuals have no times
+
+    def _smooth(self, state: AdjustedState, batch: LabelledBatch) -> tuple[AdjustedState, LabelledBatch]:
+        """The state after these series, but for its inner part, and their residuals."""
+        ends = state.positions + batch.lengths
+        calendars = _calendars(batch, ends - 1) if batch.clock else state.calendars
+        positions = np.repeat(state.positions, batch.lengths) + batch.positions
+        shifts = self._row_shifts(calendars, batch, positions)
+        values = self._without_profile(batch, positions + shifts)
+        # Series of one length are smoothed in one call.
+        n_calls = len(batch.lengths) if np.ptp(batch.lengths) else 1
+        pieces = zip(*(batch.split(rows) if n_calls > 1 else [rows] for rows in (values, shifts)), strict=True)
+        runs = [
+            self.smoother_.run(rows.reshape(len(starts), -1, batch.width), starts, moves.reshape(len(starts), -1))
+            for starts, (rows, moves) in zip(np.split(state.smoothing, n_calls), pieces, strict=True)
+        ]
+        errors = np.concatenate([errors.reshape(-1, batch.width) for errors, _ in runs])
+        smoothing = np.concatenate([smoothing for _, smoothing in runs])
+        floors = tuple(self._floors_after(np.array(state.floors), batch.values))
+        residuals = batch.as_residuals(errors, self._with_phases(batch.known, positions + shifts))
+        return AdjustedState(smoothing, ends, calendars, floors), residuals
+
+    def _smooth_along(self, batch: LabelledBatch, cuts: NDArray[Any]) -> tuple[AdjustedState, LabelledBatch]:
+        """The states at these cuts of one series, but for their inner part, and the series' residuals."""
+        start = self._at_rest(batch)
+        get_device("cpu").require(3 * len(cuts) * start.smoothing.nbytes, "Scoring these seasons", "Use shorter ones.")
+        positions = start.positions[0] + batch.positions
+        shifts = self._row_shifts(start.calendars, batch, positions)
+        values = self._without_profile(batch, positions + shifts)
+        errors = []
+        smoothing = [start.smoothing]
+        for begin, end in pairwise([0, *cuts.tolist(), batch.n_rows]):
+            own_errors, after = self.smoother_.run(values[None, begin:end], smoothing[-1], shifts[None, begin:end])
+            errors.append(own_errors[0])
+            smoothing.append(after)
+        state = replace(start, smoothing=np.concatenate(smoothing[1:-1]), positions=start.positions[0] + cuts)
+        return state, batch.as_residuals(np.concatenate(errors), self._with_phases(batch.known, positions + shifts))
+
+    def _residuals_of(self, batch: LabelledBatch) -> LabelledBatch:
+        """Of series that start from rest."""
+        return self._smooth(self._at_rest(batch), batch)[1]
+
+    def _restored(self, state: AdjustedState, residuals: NDArray[Any]) -> NDArray[Any]:
+        """The rows, (n, horizon, d), that follow a state and have these residuals."""
+        positions, shifts = self._positions_ahead(state, residuals.shape[1])
+        smoothed, _ = self.smoother_.run(residuals, state.smoothing, shifts, restore=True)
+        values = self.log_.undo(smoothed + self.profile_.at(positions + shifts))
+        return np.where(state.floors, np.maximum(values, 0), values) if any(state.floors) else values
+
+    def _without_profile(self, batch: LabelledBatch, positions: NDArray[Any]) -> NDArray[Any]:
+        """The rows as the smoother reads them."""
+        return self.log_.apply(batch.values.astype(float, copy=False)) - self.profile_.at(positions)
+
+    def _with_phases(self, known: NDArray[Any], positions: NDArray[Any]) -> NDArray[Any]:
+        return np.concatenate([known, self.profile_.phases(positions)], axis=-1)
+
+    # The local clock. A shift is by how many rows a clock change has moved a row's place in the seasons.
+
+    def _shifts(self, calendar: Calendar, positions: NDArray[Any]) -> NDArray[Any]:
+        if not (self.local_clock_ and calendar.clock and self.schema_.clock):
+            return np.zeros(positions.shape, np.int64)
+        first = int(positions.min())
+        count = int(positions.max()) + 1 - first
+        return self.schema_.clock.local_shifts(calendar.clock, first - calendar.position, count)[positions - first]
+
+    def _row_shifts(
+        self, calendars: tuple[Calendar, ...], batch: LabelledBatch, positions: NDArray[Any]
+    ) -> NDArray[Any]:
+        if len(calendars) == 1 or not self.local_clock_:
+            return self._shifts(calendars[0], positions)
+        return np.concatenate(list(map(self._shifts, calendars, batch.split(positions))))
+
+    def _positions_ahead(self, state: AdjustedState, n_steps: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The positions of the next rows and their shifts, each (n, n_steps)."""
+        positions = state.positions[:, None] + np.arange(n_steps)
+        if len(state.calendars) == 1 or not self.local_clock_:
+            return positions, self._shifts(state.calendars[0], positions)
+        return positions, np.stack(list(map(self._shifts, state.calendars, positions)))
 
     @property
     def _parts(self) -> list[BaseForecaster]:
@@ -292,10 +374,19 @@ class Adjusted(BaseForecaster):
         return self.states_ is not None
 
     @property
+    def _max_history(self) -> float:
+        return np.inf  # a slow level is the mean of all the rows so far
+
+    @property
     def washout_(self) -> int:
         """How many rows of a history warm the state up: two time constants of the level, or two moving seasons."""
         rate = self.smoother_.rates[:, 0].min()
-        return int(max(super().washout_, min(2 / rate, 100) if rate else 0, 2 * self.smoother_.periods.max(initial=0)))
+        for_level = min(2 / rate, 100) if rate else 0
+        return int(max(super().washout_, for_level, 2 * self.smoother_.periods.max(initial=0)))
+
+
+def _calendars(batch: LabelledBatch, last_positions: NDArray[Any]) -> tuple[Calendar, ...]:
+    return tuple(map(Calendar, batch.clocks, last_positions.tolist()))
 
 
 def _roughness(values: NDArray[Any]) -> float:

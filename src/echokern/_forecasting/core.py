@@ -1,29 +1,41 @@
-"""The operations on validated series that each kind of forecaster supplies, and what follows from them."""
+"""A forecaster is a state and a step.
+
+Given a state, it predicts the next row. Given that row, measured or predicted, it returns the next
+state. A new forecaster supplies `_fitted`, `_read` and `_predict`. Everything else here, and every
+public method in base.py, is written once in terms of those.
+
+Rows here are validated, screened and in the data's own units. No method changes the model: those that
+move it return a copy, so that a failure leaves it as it was.
+"""
 
 import copy
 from abc import ABC, abstractmethod
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from sklearn.base import BaseEstimator
 
 from .._data.batch import LabelledBatch, Layout
 from .._data.schema import Schema
 from .._data.screening.nonnegative import never_negative
 from .._data.screening.screen import Screen
-from .._devices.base import Array
+from .._devices import get_device
+from .._devices.base import Array, to_host
+from .._maths.gaps import bridged, has_gaps
 from .._maths.intervals import Calibration
+from .._maths.states import map_arrays
 from .._persistence.saveable import Saveable
 from .journal import Journal
 
 
 class ForecasterCore(Saveable, BaseEstimator, ABC):
     _fitted_mark = "schema_"
-    _follows_levels = False
+    _follows_levels = False  # whether the screen takes changes of level out for it
     _is_local = False  # whether its cost grows only in proportion to the columns
-    missing: Any
-    nonnegative: bool | str
+    missing: Any = "auto"
+    nonnegative: bool | str = "auto"
     schema_: Schema
     layout_: Layout
     calibration_: Calibration | None
@@ -32,30 +44,119 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
     screen_: Screen | None
     journal_: Journal | None
 
-    # The first three return a changed copy, so that a failure leaves the model as it was.
+    # What every forecaster supplies. A state is a `State`, and holds a batch of n series.
 
     @abstractmethod
-    def _fitted(self, batch: LabelledBatch) -> Self: ...
+    def _fitted(self, batch: LabelledBatch) -> Self:
+        """A copy from `_with_schema` that has learned from these series. With one, its origin is at their end."""
 
     @abstractmethod
-    def _update(self, batch: LabelledBatch) -> Self:
-        """With its origin after these rows."""
+    def _read(self, state: Any, batch: LabelledBatch) -> Any:
+        """The step: the state after each series, which follows on from `state`, or starts from rest if that is None."""
 
     @abstractmethod
+    def _predict(self, state: Any, known: NDArray[Any]) -> NDArray[Any]:
+        """The next row of each series, (n, d), whose known inputs are (n, k)."""
+
+    # Where the state at the origin is kept. A forecaster that holds others keeps theirs in them.
+
+    @property
+    def _state(self) -> Any:
+        """The state at the origin, or None after a fit on several series."""
+        return vars(self).get("state_")
+
+    def _with_state(self, state: Any, batch: LabelledBatch) -> Self:
+        """A copy whose origin is `state`, which has just read `batch`."""
+        model = self._moved(batch)
+        model.__dict__["state_"] = state
+        return model
+
+    # What follows from the step. A forecaster may put a fast path in place of any of these.
+
+    def _run(self, state: Any, known: NDArray[Any], horizon: int, dtype: DTypeLike = float) -> Array:
+        """The closed loop: forecasts, (n, horizon, d), that are NaN from where they blow up.
+
+        `known` is (n, horizon, k), or for a direct strategy has a row for each of its leads.
+        """
+        rows = []
+        for step in range(horizon):
+            rows.append(self._predict(state, known[:, step]))
+            state = self._read(state, self._as_batch(rows[-1][:, None], known[:, step, None]))
+        return np.stack(rows, axis=1).astype(dtype)
+
+    def _advance(self, state: Any, known: NDArray[Any]) -> Any:
+        """The state at the end of a closed loop, or None if the first series blew up."""
+        forecasts = to_host(self._run(state, known, known.shape[1]))
+        if np.isnan(forecasts[0]).any():
+            return None
+        return self._read(state, self._as_batch(np.nan_to_num(forecasts), known))
+
+    def _read_along(self, batch: LabelledBatch, cuts: NDArray[Any]) -> Any:
+        """The states after the first `cuts[i]` rows of one series. No later row of y may reach state i."""
+        states: list[Any] = [None]
+        for begin, end in pairwise([0, *cuts.tolist()]):
+            states.append(self._read(states[-1], batch.part(begin, end)))
+        return map_arrays(lambda *arrays: np.concatenate(arrays), *states[1:])
+
+    def _state_scales(self, state: Any) -> Any:
+        """Like a state of one series: the usual size of each number that the dynamics move, and 0 for the others."""
+        return map_arrays(lambda array: np.full(array.shape, float(to_host(array).dtype.kind == "f")), state)
+
     def _partial_fit(self, batch: LabelledBatch) -> Self:
         """Having learned from these rows too. One series continues the model's own, if it has an origin."""
+        raise ValueError(f"{type(self).__name__} cannot learn from more rows. Fit it again, or use update.")
 
-    @abstractmethod
-    def _rewound(self, batch: LabelledBatch, n_back: int) -> Self:
-        """With its origin after these rows, which are all but the last `n_back` of those that it was fitted on."""
+    # Written once
 
-    @abstractmethod
-    def _ahead(self, horizon: int, known: Array, history: LabelledBatch | None) -> Array:
-        """Forecasts, (n, horizon, d), that are NaN from where they blow up."""
+    def _update(self, batch: LabelledBatch) -> Self:
+        """With its origin after these rows."""
+        return self._with_state(self._read(self._state, batch), batch)
 
-    @abstractmethod
     def _forecast_along(self, batch: LabelledBatch, cuts: NDArray[Any], horizon: int) -> NDArray[Any]:
-        """The same from the first `cuts[i]` rows of one series. No later row of y may reach forecast i."""
+        """Forecasts from the first `cuts[i]` rows of one series."""
+        return to_host(self._run(self._read_along(batch, cuts), self._known_after(batch, cuts, horizon), horizon))
+
+    def _known_after(self, batch: LabelledBatch, cuts: NDArray[Any], horizon: int) -> NDArray[Any]:
+        """The known inputs that a forecast from each cut needs. Past the end, the last ones are held."""
+        rows = np.minimum(cuts[:, None] + np.arange(self._leads or horizon), batch.n_rows - 1)
+        return self._known_without_gaps(batch)[rows]
+
+    def _known_without_gaps(self, batch: LabelledBatch) -> NDArray[Any]:
+        if not has_gaps(batch.known):
+            return batch.known
+        mean = self.schema_.known_scaling.offset
+        return mean + bridged(get_device("cpu"), batch.known - mean, batch.lengths)
+
+    def _as_batch(self, values: NDArray[Any], known: NDArray[Any]) -> LabelledBatch:
+        """Series without labels, from arrays of (n, T, d) and (n, T, k)."""
+        n_series, length, width = values.shape
+        batch = LabelledBatch.of(values.reshape(-1, width), np.full(n_series, length), "array", False, [])
+        return batch.replacing(known=known.reshape(n_series * length, -1), categories=self.schema_.categories)
+
+    def _with_schema(self, batch: LabelledBatch, schema: Schema | None = None) -> Self:
+        """The first move of a fit: a copy that knows the data's columns, scaling and form."""
+        model = copy.copy(self)
+        model.schema_ = schema or Schema.of(batch)
+        model.layout_ = batch.layout
+        model.floor_ = np.zeros(batch.width, bool) if batch.floors is None else batch.floors
+        model.calibration_ = None
+        model.screen_ = None
+        model.journal_ = None
+        return model
+
+    def _moved(self, batch: LabelledBatch) -> Self:
+        """A copy whose times and floors have moved past these rows. Its state is still to be set."""
+        model = copy.copy(self)
+        if self.layout_.clock and self._has_origin and batch.layout.single:
+            model.layout_ = self.layout_.moved(batch.n_rows, batch.clock)
+        model.floor_ = self._floors_after(self.floor_, batch.values)
+        return model
+
+    def _floors_after(self, floors: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+        """A negative value shows that its column has no floor."""
+        return floors & never_negative(values) if floors.any() else floors
+
+    # What is known of a forecaster. By default that follows from the ones inside it.
 
     @property
     def _parts(self) -> list[Any]:
@@ -79,48 +180,37 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
 
     @property
     def _has_origin(self) -> bool:
-        return all(part._has_origin for part in self._parts)
+        return all(part._has_origin for part in self._parts) if self._parts else self._state is not None
 
     @property
     def _can_learn(self) -> bool:
+        """False if it was saved without what further learning needs."""
         return all(part._can_learn for part in self._parts)
 
     @property
     def _min_history(self) -> int:
+        """The rows before the first from which it can forecast."""
         return max((part._min_history for part in self._parts), default=0)
 
     @property
+    def _max_history(self) -> float:
+        """The rows after which its state has forgotten what it read."""
+        return max((part._max_history for part in self._parts), default=np.inf)
+
+    @property
     def _leads(self) -> int | None:
-        """The horizon of a direct strategy."""
-        return max((part._leads or 0 for part in self._parts), default=0) or None
+        """The horizon of a direct strategy, or None."""
+        return max((part._leads for part in self._parts if part._leads), default=None)
 
     @property
     def washout_(self) -> int:
         """How many rows of a history warm the state up."""
         return max((part.washout_ for part in self._parts), default=0)
 
-    def _with_schema(self, batch: LabelledBatch, schema: Schema | None = None) -> Self:
-        model = copy.copy(self)
-        model.schema_ = schema or Schema.of(batch)
-        model.layout_ = batch.layout
-        model.floor_ = np.zeros(batch.width, bool) if batch.floors is None else batch.floors
-        model.calibration_ = model.screen_ = model.journal_ = None
-        return model
+    def _placing_period(self, has_times: bool) -> int:
+        """The longest season in which a series must be placed by its own values, or 0."""
+        return max((part._placing_period(has_times) for part in self._parts), default=0)
 
-    def _moved(self, batch: LabelledBatch) -> Self:
-        model = copy.copy(self)
-        if self.layout_.clock and self._has_origin and batch.layout.single:
-            model.layout_ = self.layout_.moved(len(batch.values), batch.clock)
-        model.floor_ = self._floors_after(batch)
-        return model
-
-    def _moved_back(self, batch: LabelledBatch) -> Self:
-        model = copy.copy(self)
-        model.layout_ = batch.layout
-        return model
-
-    def _floors_after(self, batch: LabelledBatch | None) -> NDArray[Any]:
-        """A negative value shows that its column has no floor."""
-        if batch is None or not self.floor_.any():
-            return self.floor_
-        return self.floor_ & never_negative(batch.values)
+    def _first_cut(self, n_rows: int) -> int:
+        """The first origin in a series of so many rows, whose earlier rows only warm the state up."""
+        return max(min(self.washout_, n_rows // 2), self._min_history) + 1

@@ -1,15 +1,15 @@
 """A weighted mean of forecasters, each of which may see only some columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from sklearn.base import clone
 
 from .._data.batch import LabelledBatch, encoded_columns
-from .._devices.base import Array, to_host
+from .._devices.base import to_host
 from .._support import settings
 from .base import BaseForecaster
 
@@ -22,25 +22,27 @@ class Ensemble(BaseForecaster):
 
     Parameters
     ----------
-    forecasters
-        A list of echokern forecasters.
-    weights
-        One for each, in any units. They are equal by default. A member's weight may be a list, with one for each of
-        its columns; there, 0 means that it only reads that column.
-    columns
+    forecasters : list of forecasters
+        The members.
+    weights : list, optional
+        One for each member, in any units. They are equal by default. A member's weight may be a list, with one for
+        each of its columns; there, 0 means that it only reads that column.
+    columns : list of lists, optional
         For each member, the columns of `y` that it reads and forecasts, by name or number. By default, all.
-    inputs
+    inputs : list of lists, optional
         The same for the columns of `X`.
-    missing, nonnegative
-        As for `Forecaster`. They stand in for those of the members.
+    missing : "auto", "none" or list of float, default="auto"
+        As for `Forecaster`. It stands in for the members' own.
+    nonnegative : bool or "auto", default="auto"
+        As for `Forecaster`. It stands in for the members' own.
 
     Attributes
     ----------
-    forecasters_
-        The fitted forecasters.
-    weights_
-        Weights that sum to 1, or a row of them for each member and a column for each of `y`, if they differ by column.
-    columns_of_, inputs_of_
+    forecasters_ : list of forecasters
+        The fitted members.
+    weights_ : ndarray of shape (members,) or (members, d)
+        Weights that sum to 1 over the members. There is a column for each of `y` if they differ by column.
+    columns_of_, inputs_of_ : list of lists of int
         The numbers of each member's columns and known inputs.
 
     Examples
@@ -139,58 +141,46 @@ class Ensemble(BaseForecaster):
     def _members_with(self, batch: LabelledBatch) -> Iterator[tuple[BaseForecaster, LabelledBatch]]:
         return zip(self.forecasters_, self._views(batch), strict=True)
 
-    def _update(self, batch: LabelledBatch) -> Self:
-        model = self._moved(batch)
-        model.forecasters_ = [member._update(view) for member, view in self._members_with(batch)]
-        return model
-
-    def _rewound(self, batch: LabelledBatch, n_back: int) -> Self:
-        model = self._moved_back(batch)
-        model.forecasters_ = [member._rewound(view, n_back) for member, view in self._members_with(batch)]
-        return model
-
     def _partial_fit(self, batch: LabelledBatch) -> Self:
         model = self._moved(batch)
         model.forecasters_ = [member._partial_fit(view) for member, view in self._members_with(batch)]
         return model
 
-    def _mean(self, forecast: Callable[[BaseForecaster, list[int], list[int]], Array]) -> Any:
-        """Of each member's `forecast`, given the member, its columns and its inputs."""
-        width = self.schema_.width
-        weights = np.broadcast_to(self.weights_.reshape(len(self.forecasters_), -1), (len(self.forecasters_), width))
+    # The state is a list of the members' states.
+
+    def _read(self, state: list[Any] | None, batch: LabelledBatch) -> list[Any]:
+        states = state or [None] * len(self.forecasters_)
+        return [member._read(own, view) for (member, view), own in zip(self._members_with(batch), states, strict=True)]
+
+    def _predict(self, state: list[Any], known: NDArray[Any]) -> NDArray[Any]:
+        return self._run(state, known[:, None].repeat(self._leads or 1, axis=1), 1)[:, 0]
+
+    def _run(self, state: list[Any], known: NDArray[Any], horizon: int, dtype: DTypeLike = float) -> NDArray[Any]:
+        """Each member is fed its own predictions, and not the mean's, so that one cannot lead the others astray."""
+        mean = _WeightedMean((len(known), horizon, self.schema_.width), dtype)
         for number, member in enumerate(self.forecasters_):
             columns = self.columns_of_[number]
-            values = to_host(forecast(member, columns, self.inputs_of_[number]))
-            if number == 0:
-                total = np.zeros((*values.shape[:2], width), values.dtype)
-                shares = np.zeros((len(values), 1, width), values.dtype)
-                furthest = None  # for a start where every member of a column blows up
-            where = slice(None) if columns == list(range(width)) else columns
-            weight = weights[number, columns].astype(values.dtype)
-            sound = ~np.isnan(values[:, -1:, :1])
-            total[..., where] += weight * np.where(sound, values, 0)
-            shares[..., where] += weight * sound
-            if not sound.all():
-                furthest = np.full_like(total, np.nan) if furthest is None else furthest
-                is_wanted = np.isnan(furthest[..., where]) & (weight > 0)
-                furthest[..., where] = np.where(is_wanted, values, furthest[..., where])
-        if furthest is None:
-            return total / shares
-        mean = np.where(shares > 0, total / np.where(shares > 0, shares, 1), furthest)
-        mean[np.isnan(mean).any(axis=2)] = np.nan
-        return mean
+            inputs = encoded_columns(self.schema_.categories, self.inputs_of_[number])
+            forecasts = member._run(state[number], known[:, : member._leads or horizon, inputs], horizon, dtype)
+            weights = self.weights_[number, columns] if self.weights_.ndim > 1 else self.weights_[number, None]
+            mean.add(to_host(forecasts), columns, weights.astype(dtype))
+        return mean.result()
 
-    def _ahead(self, horizon: int, known: Array, history: LabelledBatch | None) -> Array:
-        def forecast(member: BaseForecaster, columns: list[int], inputs: list[int]) -> Array:
-            own_known = known[:, : member._leads or horizon, encoded_columns(self.schema_.categories, inputs)]
-            return member._ahead(horizon, own_known, None if history is None else history.select(columns, inputs))
+    def _read_along(self, batch: LabelledBatch, cuts: NDArray[Any]) -> list[Any]:
+        return [member._read_along(view, cuts) for member, view in self._members_with(batch)]
 
-        return self._mean(forecast)
+    def _state_scales(self, state: list[Any]) -> list[Any]:
+        return [member._state_scales(own) for member, own in zip(self.forecasters_, state, strict=True)]
 
-    def _forecast_along(self, batch: LabelledBatch, cuts: NDArray[Any], horizon: int) -> NDArray[Any]:
-        return self._mean(
-            lambda member, columns, inputs: member._forecast_along(batch.select(columns, inputs), cuts, horizon)
-        )
+    @property
+    def _state(self) -> list[Any] | None:
+        return [member._state for member in self.forecasters_] if self._has_origin else None
+
+    def _with_state(self, state: list[Any], batch: LabelledBatch) -> Self:
+        model = self._moved(batch)
+        pairs = zip(self._members_with(batch), state, strict=True)
+        model.forecasters_ = [member._with_state(own, view) for (member, view), own in pairs]
+        return model
 
     @property
     def _is_by_column(self) -> bool:
@@ -199,3 +189,32 @@ class Ensemble(BaseForecaster):
     @property
     def _parts(self) -> list[BaseForecaster]:
         return self.forecasters_
+
+
+class _WeightedMean:
+    """Of forecasts that each cover some columns. One that blows up counts only where all of a column's do."""
+
+    def __init__(self, shape: tuple[int, int, int], dtype: DTypeLike) -> None:
+        self._total = np.zeros(shape, dtype)
+        self._weights = np.zeros((shape[0], 1, shape[2]), dtype)
+        self._until_blow_up: NDArray[Any] | None = None
+
+    def add(self, forecasts: NDArray[Any], columns: list[int], weights: NDArray[Any]) -> None:
+        where = slice(None) if columns == list(range(self._total.shape[2])) else columns
+        is_sound = ~np.isnan(forecasts[:, -1:, :1])
+        self._total[..., where] += weights * np.where(is_sound, forecasts, 0)
+        self._weights[..., where] += weights * is_sound
+        if is_sound.all():
+            return
+        if self._until_blow_up is None:
+            self._until_blow_up = np.full_like(self._total, np.nan)
+        so_far = self._until_blow_up[..., where]
+        self._until_blow_up[..., where] = np.where(np.isnan(so_far) & (weights > 0), forecasts, so_far)
+
+    def result(self) -> NDArray[Any]:
+        if self._until_blow_up is None:
+            return self._total / self._weights
+        has_member = self._weights > 0
+        mean = np.where(has_member, self._total / np.where(has_member, self._weights, 1), self._until_blow_up)
+        mean[np.isnan(mean).any(axis=2)] = np.nan
+        return mean

@@ -1,6 +1,7 @@
 """How rows enter a forecaster: through the screen, and for its own series through the journal too."""
 
 import copy
+import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,28 +9,86 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.batch import LabelledBatch
+from .._data.labelled import AlreadyReadError
+from .._data.schema import read_batch
 from .._data.screening.codes import parse_missing
 from .._data.screening.levels import WINDOW, Levels
 from .._data.screening.nonnegative import find_floors
 from .._data.screening.screen import Screen, Screened, screen_training, with_levels_aligned
+from .._data.series import NothingToLearnError, is_list_of_series, refuse_channels_as_series, refuse_transposed
 from .core import ForecasterCore
 from .journal import CORRECTABLE_ROWS, Journal, changed_rows, first_difference, oldest_correctable
 
 Model = TypeVar("Model", bound=ForecasterCore)
+_WIDE = 10_000  # columns, past which there must be enough rows
+_MOST_COLUMNS_PER_ROW = 100
 _MOST_REREAD = 10 * CORRECTABLE_ROWS  # more new rows than this get a checkpoint of their own, near their end
+_DROPPED = (
+    "Dropped the last row read, whose time is far beyond these and looks mistyped. If it is right, give it again."
+)
 
 
 class Notes(NamedTuple):
     """What was made of some rows, in sentences."""
 
-    gaps: str = ""  # values that were taken for gaps, which deserves a warning
+    warning: str = ""  # of values that were taken for gaps, or dropped
     remarks: str = ""
+
+    def warn(self, stacklevel: int) -> None:
+        if self.warning:
+            warnings.warn(self.warning, stacklevel=stacklevel + 1)
+
+
+def read_training(y: Any, X: Any, model: ForecasterCore | None = None) -> LabelledBatch:
+    """The arguments of a `fit`, validated."""
+    batch = read_batch(y, X, ("y", "X"), None, grid=model._grid if model else None)
+    refuse_channels_as_series(batch, "y")
+    refuse_transposed(batch, "y")
+    if batch.width > max(_WIDE, _MOST_COLUMNS_PER_ROW * batch.n_rows) and not (model and model._is_local):
+        raise ValueError(
+            f"y has {batch.n_rows:,} rows and {batch.width:,} columns, and the limit is {_MOST_COLUMNS_PER_ROW} "
+            f"columns for each row. Time runs along the first axis: if these are {batch.n_rows} channels, transpose "
+            "them. For a field so wide, use LocalForecaster."
+        )
+    return batch
+
+
+def read_next(model: ForecasterCore, y: Any, X: Any) -> tuple[LabelledBatch, int]:
+    """The arguments of `update` or `partial_fit`, and how many of the rows are at times that the model has read."""
+    y = [y] if np.isscalar(y) else y
+    X = [X] if np.isscalar(X) else X
+    if is_list_of_series(y) and y[0].ndim == 1 and model.schema_.width > 1:
+        y = np.stack(y)  # rows, since they cannot be series of this width
+    clock = model.layout_.clock
+    if is_list_of_series(y) or not model._has_origin:
+        batch = read_batch(y, X, ("y", "X"), model.schema_)
+        refuse_channels_as_series(batch, "y")
+        return batch, 0
+    try:
+        return read_batch(y, X, ("y", "X"), model.schema_, follows=True, after=clock), 0
+    except AlreadyReadError as error:
+        assert clock is not None
+        n_repeated = model.journal_.n_correctable if model.journal_ else 0
+        earlier = clock.at(clock.labels(-n_repeated, 1))
+        try:
+            return read_batch(y, X, ("y", "X"), model.schema_, follows=True, after=earlier), n_repeated
+        except AlreadyReadError:
+            raise ValueError(
+                f"{error} Only its last {min(n_repeated, CORRECTABLE_ROWS)} rows can be given again, to correct "
+                "them. For older ones, fit it again."
+            ) from None
 
 
 def screened_for_fit(model: ForecasterCore, batch: LabelledBatch) -> tuple[LabelledBatch, Screened]:
     """The series as `model` is to be fitted on them."""
     screened = screen_training(batch, parse_missing(model.missing))
     values = screened.table[:, : batch.width]
+    for column, code in screened.codes:
+        if np.isnan(screened.table[:, column]).all():
+            raise NothingToLearnError(
+                f"Column {batch.column_name(column)!r} holds nothing but missing-value codes, such as {code:g}. "
+                'Leave it out, or if that is a real value, set missing="none".'
+            )
     floors = find_floors(values, batch.names, batch.known.shape[1] > 0, model.nonnegative)
     if model._follows_levels:
         screened = with_levels_aligned(screened, batch, floors)
@@ -43,12 +102,20 @@ def with_journal(model: Model, batch: LabelledBatch, read: LabelledBatch, screen
         return model
     begin = oldest_correctable(batch.values)
     first = max(begin, min(model._min_history + 1, batch.n_rows))
-    checkpoint = model._rewound(read.part(0, first), batch.n_rows - first)
+    checkpoint = _rewound(model, read, first)
     rows = batch.part(begin, batch.n_rows).table.astype(float)
     rows_read = rows if read.values is batch.values else screened.table[begin:].astype(float)
     model.journal_ = Journal(rows, rows_read, np.zeros(len(rows), bool), [(first - begin, checkpoint)])
     model.screen_ = screened.screen.renumbered(begin)
     return model
+
+
+def _rewound(model: Model, series: LabelledBatch, n_rows: int) -> Model:
+    """With its origin after the first `n_rows` of the series that it was fitted on."""
+    if series.steps_after(model.schema_.clock) is None:
+        series = series.replacing(first_rows=series.first_rows or [0])  # where the fit put a series without times
+    remembered = series.part(int(max(0, n_rows - model._max_history)), n_rows)
+    return model._with_state(model._read(None, remembered), remembered.replacing(clocks=[remembered.layout.clock]))
 
 
 def screened_from_rest(model: ForecasterCore, batch: LabelledBatch) -> tuple[LabelledBatch, list[Levels], Notes]:
@@ -92,7 +159,7 @@ def _continued_with_journal(model: Model, batch: LabelledBatch, n_repeated: int,
     learned = np.concatenate([old.learned[:n_rows], np.full(max(0, n_rows - old.n_read), learn)])
     journal = Journal(rows, read, learned, old.checkpoints)
     moved, journal = _reread(model, journal, batch, start, first_changed, old.n_read)
-    moved.floor_ = floors & ~((table < 0) & ~np.isnan(read))[first:, :width].any(axis=0)
+    moved.floor_ = model._floors_after(floors, np.where(np.isnan(read[first:]), np.nan, table[first:])[:, :width])
 
     last_row_is_in_doubt = any(row == n_rows - 1 for row, _, _ in screened.spikes)
     journal, n_dropped = journal.trimmed(width)
@@ -101,7 +168,8 @@ def _continued_with_journal(model: Model, batch: LabelledBatch, n_repeated: int,
 
     news = screened.since(first_new, start)
     remarks = [_correction_note(old, rows, n_rows) if n_repeated else "", news.level_note(batch, first_new - start - 1)]
-    return moved, Notes(news.gap_note(batch), " ".join(filter(None, remarks)))
+    losses = [news.gap_note(batch), _DROPPED if len(rows) < len(old.given) else ""]
+    return moved, Notes(" ".join(filter(None, losses)), " ".join(filter(None, remarks)))
 
 
 def screen_of(model: ForecasterCore) -> Screen:
@@ -147,11 +215,8 @@ def _correction_note(old: Journal, rows: NDArray[Any], n_rows: int) -> str:
     sentences = []
     if n_corrected:
         sentences.append("Corrected 1 earlier row." if n_corrected == 1 else f"Corrected {n_corrected} earlier rows.")
-    if n_rows < old.n_read:
-        fate = (
-            "It waits until the rows reach it."
-            if len(rows) > n_rows
-            else "It is dropped; if it is right, give it again."
+    if n_rows < min(old.n_read, len(rows)):
+        sentences.append(
+            "These rows come before a lone one that was read last. That one waits until the rows reach it."
         )
-        sentences.append(f"These rows come before the last one read, whose time looks mistyped. {fate}")
     return " ".join(sentences)

@@ -36,6 +36,10 @@ class Journal:
     def first_correctable(self) -> int:
         return self.checkpoints[0][0] if self.checkpoints else self.n_read
 
+    @property
+    def n_correctable(self) -> int:
+        return self.n_read - self.first_correctable
+
     def merged(self, table: NDArray[Any], start: int, width: int) -> tuple[NDArray[Any], int]:
         """The given rows with `table` laid over them from row `start` on, and how many of them are to be read.
 
@@ -54,8 +58,7 @@ class Journal:
         if end <= before + 1:
             return merged, self.n_read
         # Rows have come from within the gap before a lone last row, so that row's time is in doubt.
-        is_redated = row < self.n_read and (merged[before + 1 : end, :width] == merged[row, :width]).all(axis=1).any()
-        if is_redated or row - end > CORRECTABLE_ROWS:
+        if row - end > CORRECTABLE_ROWS:
             return merged[:end], end
         return merged, len(merged) if end == row else end
 

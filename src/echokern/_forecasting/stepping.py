@@ -5,7 +5,7 @@ from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from .._data.batch import LabelledBatch
 from .._data.schema import Schema
@@ -14,7 +14,6 @@ from .._devices import get_device
 from .._devices.base import Array, to_host
 from .._features.transformer import SeriesTransformer
 from .._maths.batch import SeriesBatch
-from .._maths.gaps import bridged
 from .._maths.predictor import Origin, Predictor
 from .._readout.learning import FitSettings, KeptRows, NormalSums
 from .._support import settings
@@ -43,7 +42,7 @@ class SteppingForecaster(BaseForecaster):
     def _predictor_in(self, dtype: np.dtype[Any]) -> Predictor: ...
 
     def _fit_settings(self, shortest: int, std: NDArray[Any]) -> FitSettings:
-        """For series of at least `shortest` rows, whose columns have this spread."""
+        """For series of at least `shortest` rows, whose columns have this standard deviation."""
         washout = settings.washout(self.washout, shortest)
         return FitSettings(
             max(washout, self._features_._min_history),
@@ -79,47 +78,68 @@ class SteppingForecaster(BaseForecaster):
 
     def _require_a_step(self, batch: LabelledBatch) -> None:
         leads = self.fit_settings_.leads or 1
-        reason = f"a washout of {self.washout_}" + f" with {leads} leads" * (leads > 1)
+        reason = f"a washout of {self.washout_} with {leads} leads" if leads > 1 else f"a washout of {self.washout_}"
         require_rows(batch, "y", self.washout_ + leads + 1, reason)
 
-    def _update(self, batch: LabelledBatch) -> Self:
+    # The state is an `Origin`, in scaled units. With tiers of columns, it is their ensemble's.
+
+    def _read(self, state: Any, batch: LabelledBatch) -> Any:
         if self.tiers_:
-            return self._holding(self.tiers_._update(batch))
-        model, rows = self._moved(batch), self._scaled(batch)
-        model.origin_ = self._predictor.read(rows, self.origin_).on_host()
-        model.learning_state_ = self.learning_state_ and self.learning_state_.passing(rows, self.fit_settings_)
+            return self.tiers_._read(state, batch)
+        dtype = self._precision_of(state)
+        rows = self.schema_.scaled(batch, get_device(self._device), dtype)
+        return self._predictor_in(dtype).read(rows, state)
+
+    def _predict(self, state: Any, known: NDArray[Any]) -> NDArray[Any]:
+        return to_host(self._run(state, known[:, None].repeat(self._leads or 1, axis=1), 1))[:, 0]
+
+    def _run(self, state: Any, known: NDArray[Any], horizon: int, dtype: DTypeLike = float) -> Array:
+        if self.tiers_:
+            return self.tiers_._run(state, known, horizon, dtype)
+        device = get_device(self._device)
+        precision = self._precision_of(state)
+        known = self.schema_.known_scaling.apply(device, known, precision)
+        return self.schema_.scaling.undo(device, self._predictor_in(precision).run(state, known, horizon), dtype)
+
+    def _advance(self, state: Any, known: NDArray[Any]) -> Any:
+        """In scaled units throughout, since a large offset would round small differences away."""
+        if self.tiers_:
+            return self.tiers_._advance(state, known)
+        device = get_device(self._device)
+        predictor = self._predictor_in(self._precision_of(state))
+        n_series, n_steps, _ = known.shape
+        known = self.schema_.known_scaling.apply(device, known, predictor.features.dtype)
+        forecasts = predictor.run(state, known, n_steps)
+        if np.isnan(to_host(forecasts[0])).any():
+            return None
+        values = device.xp.nan_to_num(forecasts).reshape(n_series * n_steps, -1)
+        rows = SeriesBatch(values, known.reshape(len(values), known.shape[2]), np.full(n_series, n_steps))
+        return predictor.read(rows, state)
+
+    def _read_along(self, batch: LabelledBatch, cuts: NDArray[Any]) -> Any:
+        if self.tiers_:
+            return self.tiers_._read_along(batch, cuts)
+        return self._predictor.origins(self._scaled(batch), cuts)
+
+    def _state_scales(self, state: Any) -> Any:
+        return self.tiers_._state_scales(state) if self.tiers_ else super()._state_scales(state)
+
+    @property
+    def _state(self) -> Any:
+        return self.tiers_._state if self.tiers_ else self.origin_
+
+    def _with_state(self, state: Any, batch: LabelledBatch) -> Self:
+        if self.tiers_:
+            return self._holding(self.tiers_._with_state(state, batch))
+        model = self._moved(batch)
+        model.origin_ = state.on_host()
+        if self.learning_state_:
+            model.learning_state_ = self.learning_state_.passing(self._scaled(batch), self.fit_settings_)
         return model
 
-    def _rewound(self, batch: LabelledBatch, n_back: int) -> Self:
-        if self.tiers_:
-            return self._holding(self.tiers_._rewound(batch, n_back))
-        model = self._moved_back(batch)
-        remembered = batch.part(max(0, batch.n_rows - _WASHOUTS_REMEMBERED * max(self.washout_, 100)), batch.n_rows)
-        model.origin_ = self._predictor.read(self._scaled(remembered)).on_host()
-        return model
-
-    def _run(self, origin: Origin, known: Array, horizon: int, dtype: Any) -> Array:
-        """From scaled known inputs to forecasts in the data's units."""
-        return self.schema_.scaling.undo(get_device(self._device), self._predictor.run(origin, known, horizon), dtype)
-
-    def _ahead(self, horizon: int, known: Array, history: LabelledBatch | None) -> Array:
-        if self.tiers_:
-            return self.tiers_._ahead(horizon, known, history)
-        origin = self.origin_ if history is None else self._predictor.read(self._scaled(history))
-        assert origin is not None
-        known = self.schema_.known_scaling.apply(get_device(self._device), known, self.fit_settings_.dtype)
-        return self._run(origin, known, horizon, (self.layout_ if history is None else history.layout).dtype)
-
-    def _starts(self, batch: LabelledBatch, cuts: NDArray[Any], horizon: int) -> tuple[Origin, Array]:
-        """The origins at these cuts and their known inputs, which serve every readout of one `_path`."""
-        rows, device = self._scaled(batch), get_device(self._device)
-        ahead = np.minimum(cuts[:, None] + np.arange(self._leads or horizon), batch.n_rows - 1)
-        return self._predictor.origins(rows, cuts), bridged(device, rows.known, rows.lengths)[device.array(ahead)]
-
-    def _forecast_along(self, batch: LabelledBatch, cuts: NDArray[Any], horizon: int) -> NDArray[Any]:
-        if self.tiers_:
-            return self.tiers_._forecast_along(batch, cuts, horizon)
-        return to_host(self._run(*self._starts(batch, cuts, horizon), horizon, float))
+    def _precision_of(self, origin: Origin | None) -> np.dtype[Any]:
+        """The model's own, unless a state has been given more."""
+        return np.dtype(float if origin and origin.states.itemsize == 8 else self.fit_settings_.dtype)
 
     def _scaled(self, batch: LabelledBatch) -> SeriesBatch:
         return self.schema_.scaled(batch, get_device(self._device), self.fit_settings_.dtype)
@@ -152,6 +172,10 @@ class SteppingForecaster(BaseForecaster):
     @property
     def _min_history(self) -> int:
         return self._features_._min_history
+
+    @property
+    def _max_history(self) -> float:
+        return super()._max_history if self.tiers_ else _WASHOUTS_REMEMBERED * max(self.washout_, 100)
 
     @property
     def _leads(self) -> int | None:

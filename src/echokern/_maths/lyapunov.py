@@ -1,45 +1,47 @@
-"""Lyapunov exponents of a closed loop, from a batch of nearby forecasts."""
+"""Lyapunov exponents of a map, from a batch of nearby points (Benettin et al., 1980)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._devices.base import to_host
-from .batch import SeriesBatch
 from .feature_map import DivergenceError
-from .predictor import Origin, Predictor
 
 _NUDGE = 1e-6
-_WIDEST_SPREAD = 6.0  # the logarithm of the most that one round should stretch, or squeeze, a difference
+# A readout may magnify a nudge in a direction that the data never took, so those of the first steps are smaller.
+_FIRST_NUDGE = 1e-10
+_FIRST_STEPS = 5
+_MOST_GROWTH = 6.0  # the logarithm of the most that one round should stretch, or squeeze, a difference
 _ERASED = -15.0  # a difference that shrinks by this logarithm in a step is left as rounding alone
-_LONGEST_ROUND, _SETTLING = 50, 0.05
+_LONGEST_ROUND = 50  # steps
+_SETTLING = 0.05  # the share of the steps that only let the directions settle
+
+# Given points, (n, size), and a number of steps: the points after those, NaN if they blew up.
+Advance = Callable[[NDArray[Any], int], NDArray[Any]]
 
 
-def spectrum(predictor: Predictor, origin: Origin, count: int, n_steps: int) -> NDArray[Any]:
-    """Per step. A point is a state and the row that it is about to read; `origin` is one, on the host."""
-    device, size = predictor.features.device, origin.states.shape[1]
-    point = np.append(origin.states, origin.last)
+def spectrum(advance: Advance, point: NDArray[Any], count: int, n_steps: int) -> NDArray[Any]:
+    """The largest `count` exponents, per step, along the orbit of `point`."""
     directions = np.linalg.qr(np.random.default_rng(0).standard_normal((len(point), count)))[0].T
-    totals, done, counted, length = np.zeros(count), 0, 0, 1
-    while done < n_steps:
-        # A readout may magnify a nudge in a direction that the data never took, so the first ones are smaller.
-        nudge = _NUDGE * (1e-4 if done < 5 else 1)
-        points = device.array(point + nudge * np.vstack([0 * point, directions]))
-        start = Origin(points[:, :size] * 1.0, points[:, size:] * 1.0, origin.reach)
-        ahead = predictor.run(start, device.zeros((count + 1, length, 0), float), length)
-        if np.isnan(to_host(ahead[0])).any():
-            raise DivergenceError(f"The forecast blew up near step {done}, so the model has no attractor.")
-        y = device.xp.concat([start.last[:, None], device.xp.nan_to_num(ahead)], axis=1).reshape(-1, ahead.shape[2])
-        end = predictor.move(SeriesBatch(y, y[:, :0], np.full(count + 1, length + 1)), start.states, origin.reach)
-        points = np.hstack([to_host(end.states), to_host(end.last)])
-        basis, upper = np.linalg.qr((points[1:] - points[0]).T / nudge)
+    totals = np.zeros(count)
+    n_taken = 0
+    n_counted = 0
+    round_length = 1
+    while n_taken < n_steps:
+        nudge = _FIRST_NUDGE if n_taken < _FIRST_STEPS else _NUDGE
+        points = advance(point + nudge * np.vstack([0 * point, directions]), round_length)
+        if np.isnan(points[0]).any():
+            raise DivergenceError(f"The forecast blew up near step {n_taken}, so the model has no attractor.")
+        basis, upper = np.linalg.qr(np.nan_to_num(points[1:] - points[0]).T / nudge)
         growth = np.log(np.maximum(abs(upper.diagonal()), 1e-12))
-        if done >= _SETTLING * n_steps:
-            totals, counted = totals + growth, counted + length
-        point, directions, done = points[0], basis.T, done + length
-        if done >= 5:
-            length = int(
-                np.clip(length * _WIDEST_SPREAD / max(abs(growth).max(), 1e-9), 1, min(length + 1, _LONGEST_ROUND))
-            )
-    return -np.sort(-np.where(totals < _ERASED * counted, -np.inf, totals / counted))
+        if n_taken >= _SETTLING * n_steps:
+            totals += growth
+            n_counted += round_length
+        point = points[0]
+        directions = basis.T
+        n_taken += round_length
+        if n_taken >= _FIRST_STEPS:
+            suitable = round_length * _MOST_GROWTH / max(abs(growth).max(), 1e-9)
+            round_length = int(np.clip(suitable, 1, min(round_length + 1, _LONGEST_ROUND)))
+    return -np.sort(-np.where(totals < _ERASED * n_counted, -np.inf, totals / n_counted))

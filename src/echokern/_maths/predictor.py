@@ -1,4 +1,4 @@
-"""A fitted model on scaled arrays: read series, and run on from where they end."""
+"""A feature map and its readout on scaled arrays: read series, and run on from where they end."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -13,20 +13,21 @@ from .closed_loop import Readout, closed_loop, direct
 from .drive import drive
 from .feature_map import FeatureMap
 from .gaps import bridged, gap_rows, has_gaps
+from .states import State, map_arrays
 from .training import step_inputs
 
-# A forecast has blown up when it is this many times larger than anything that the model has read.
-_BLOW_UP = 1e3
+_BLOW_UP = 1e3  # a forecast has blown up when it is this many times larger than anything that the model has read
 _REMEMBERED = 200  # gaps that end within this many rows of an origin are worth the model's own estimate
 
 
 def largest_value(*arrays: Array) -> float:
-    return max((max(float(a.max()), -float(a.min())) for a in arrays if 0 not in a.shape), default=0.0)
+    """The greatest absolute value in any of them."""
+    return max((max(float(each.max()), -float(each.min())) for each in arrays if 0 not in each.shape), default=0.0)
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
-    """Where forecasts start: the newest rows, and the states that are about to read them."""
+class Origin(State):
+    """Where forecasts start: the newest rows, and the feature map's states that are about to read them."""
 
     states: Array
     last: Array
@@ -42,76 +43,101 @@ class Predictor:
     readout: Readout
     leads: int | None  # for the direct strategy
     washout: int
-    reach: float  # the largest value in the training data
+    largest_trained: float  # the largest value in the training data
 
     def run(self, origin: Origin, known: Array, horizon: int) -> Array:
         """Forecasts, NaN from where they blow up."""
-        array, loop = self.features.device.array, direct if self.leads else closed_loop
-        out = loop(self.features, self.readout, array(origin.states), array(origin.last), known)[:, :horizon]
+        array = self.features.device.array
+        loop = direct if self.leads else closed_loop
+        forecasts = loop(self.features, self.readout, array(origin.states), array(origin.last), known)[:, :horizon]
         limit = _BLOW_UP * max(origin.reach, largest_value(known))
-        if not (out.max() <= limit and out.min() >= -limit):
-            sound = np.logical_and.accumulate(to_host((abs(out) <= limit).all(2)), axis=1)
-            out[array(~sound)] = np.nan
-        return out
-
-    def move(self, rows: SeriesBatch, states: Array, reach: float) -> Origin:
-        """Read rows without gaps, from states that are about to read each series' first."""
-        device = self.features.device
-        states = drive(self.features, step_inputs(device, rows), rows.lengths - 1, states)
-        return Origin(
-            states, rows.values[device.array(rows.ends - 1)], max(reach, largest_value(rows.values, rows.known))
-        )
+        if not (forecasts.max() <= limit and forecasts.min() >= -limit):
+            is_sound = np.logical_and.accumulate(to_host((abs(forecasts) <= limit).all(2)), axis=1)
+            forecasts[array(~is_sound)] = np.nan
+        return forecasts
 
     def read(self, rows: SeriesBatch, start: Origin | None = None) -> Origin:
-        """The origin at the end of each series. With `start`, one series that follows on from it."""
+        """The origin at the end of each series, which starts from rest or follows on from its own in `start`."""
         device = self.features.device
-        states, reach = self.features.rest(len(rows.lengths)), self.reach
-        if start:
-            rows, states, reach = rows.after(device, start.last), device.array(start.states), start.reach
-        known = bridged(device, rows.known, rows.lengths)
+        if start is None:
+            states = self.features.rest(len(rows.lengths))
+            largest = self.largest_trained
+        else:
+            if rows.n_rows == len(rows.lengths) > 1:
+                rows = self._with_guesses(rows, start)
+            rows = rows.after(device, start.last)
+            states = device.array(start.states)
+            largest = start.reach
+        rows = rows.replacing(known=bridged(device, rows.known, rows.lengths))
         if not has_gaps(rows.values):
-            return self.move(rows.replacing(known=known), states, reach)
-        parts = [
-            self._through_gaps(
-                SeriesBatch(rows.values, known, rows.lengths).part(end - length, end),
-                states[i : i + 1],
-                reach,
-                bool(start),
-            )
-            for i, (end, length) in enumerate(zip(rows.ends.tolist(), rows.lengths.tolist(), strict=True))
+            return self._move(rows, states, largest)
+        origins = [
+            self._through_gaps(rows.part(begin, end), states[i : i + 1], largest, is_warm=start is not None)
+            for i, (begin, end) in enumerate(zip(rows.starts.tolist(), rows.ends.tolist(), strict=True))
         ]
-        joined = (device.xp.concat([getattr(part, name) for part in parts]) for name in ("states", "last"))
-        return Origin(next(joined), next(joined), max(part.reach for part in parts))
-
-    def _through_gaps(self, rows: SeriesBatch, states: Array, reach: float, warm: bool) -> Origin:
-        """Read one series, with the model's own predictions in the gaps that it will still remember."""
-        device, xp, missing = self.features.device, self.features.device.xp, gap_rows(rows.values)
-        filled, done = rows.replacing(values=bridged(device, rows.values, rows.lengths)), 0
-        measured = max(reach, largest_value(filled.values, filled.known))
-        whole = np.flatnonzero(~missing)
-        recent = whole[whole <= len(missing) - _REMEMBERED].max(initial=0)
-        first = max(recent, 0 if warm else whole[0] + min(self.washout, whole[-1] - whole[0]) if len(whole) else 0) + 1
-        for row in (first + np.flatnonzero(missing[first:])).tolist():
-            origin = self.move(filled.part(done, row), states, reach)
-            ahead = np.minimum(row + np.arange(self.leads or 1), len(missing) - 1)
-            # The model's own guesses must not raise the bar for a blow-up.
-            origin = replace(origin, reach=measured)
-            guess = self.run(origin, rows.known[device.array(ahead)][None], 1)[0, 0]
-            filled.values[row] = xp.where(xp.isnan(rows.values[row]) & ~xp.isnan(guess), guess, filled.values[row])
-            states, done = origin.states, row - 1
-        return replace(self.move(filled.part(done, len(missing)), states, reach), reach=measured)
+        return self._stacked(origins)
 
     def origins(self, rows: SeriesBatch, cuts: NDArray[Any]) -> Origin:
         """The origins after the first `cuts[i]` rows of one series. No later row reaches origin i."""
-        device, rows = self.features.device, rows.part(0, int(cuts[-1]))
+        device = self.features.device
+        rows = rows.part(0, int(cuts[-1]))
         if has_gaps(rows.values) or has_gaps(rows.known):
             found: list[Origin] = []
             for begin, end in pairwise([0, *cuts.tolist()]):
                 found.append(self.read(rows.part(begin, end), found[-1] if found else None))
-            states, last = (device.xp.concat([getattr(each, name) for each in found]) for name in ("states", "last"))
-            return Origin(states, last, found[-1].reach)
-        inputs, passed = step_inputs(device, rows), [self.features.rest(1)]
+            return self._stacked(found)
+        inputs = step_inputs(device, rows)
+        states = [self.features.rest(1)]
         for begin, end in pairwise([0, *(cuts - 1).tolist()]):
-            passed.append(drive(self.features, inputs[begin:end], np.array([end - begin]), passed[-1]))
-        reach = max(self.reach, largest_value(rows.values, rows.known))
-        return Origin(device.xp.concat(passed[1:]), rows.values[device.array(cuts - 1)], reach)
+            states.append(drive(self.features, inputs[begin:end], np.array([end - begin]), states[-1]))
+        largest = max(self.largest_trained, largest_value(rows.values, rows.known))
+        return Origin(device.xp.concat(states[1:]), rows.values[device.array(cuts - 1)], largest)
+
+    def _stacked(self, origins: list[Origin]) -> Origin:
+        stacked = map_arrays(lambda *arrays: self.features.device.xp.concat(arrays), *origins)
+        return replace(stacked, reach=max(origin.reach for origin in origins))
+
+    def _move(self, rows: SeriesBatch, states: Array, largest: float) -> Origin:
+        """Read rows without gaps, from states that are about to read each series' first."""
+        device = self.features.device
+        states = drive(self.features, step_inputs(device, rows), rows.lengths - 1, states)
+        last = rows.values[device.array(rows.ends - 1)]
+        return Origin(states, last, max(largest, largest_value(rows.values, rows.known)))
+
+    def _with_guesses(self, rows: SeriesBatch, start: Origin) -> SeriesBatch:
+        """One row for each of many origins, with the model's own predictions in their gaps, all made at once."""
+        if not has_gaps(rows.values):
+            return rows
+        device = self.features.device
+        known = device.xp.stack([device.xp.nan_to_num(rows.known)] * (self.leads or 1), axis=1)
+        guesses = self.run(start, known, 1)[:, 0]
+        guesses = device.xp.where(device.xp.isnan(guesses), device.array(start.last), guesses)
+        return rows.replacing(values=device.xp.where(device.xp.isnan(rows.values), guesses, rows.values))
+
+    def _through_gaps(self, rows: SeriesBatch, states: Array, largest: float, is_warm: bool) -> Origin:
+        """Read one series, with the model's own predictions in the gaps that it will still remember."""
+        device = self.features.device
+        xp = device.xp
+        is_gap = gap_rows(rows.values)
+        filled = rows.replacing(values=bridged(device, rows.values, rows.lengths))
+        # The model's own guesses must not raise the bar for a blow-up.
+        largest = max(largest, largest_value(filled.values, filled.known))
+        first = self._first_to_guess(is_gap, is_warm)
+        n_read = 0
+        for row in (first + np.flatnonzero(is_gap[first:])).tolist():
+            origin = replace(self._move(filled.part(n_read, row), states, largest), reach=largest)
+            ahead = np.minimum(row + np.arange(self.leads or 1), rows.n_rows - 1)
+            guess = self.run(origin, rows.known[device.array(ahead)][None], 1)[0, 0]
+            filled.values[row] = xp.where(xp.isnan(rows.values[row]) & ~xp.isnan(guess), guess, filled.values[row])
+            states = origin.states
+            n_read = row - 1
+        return replace(self._move(filled.part(n_read, rows.n_rows), states, largest), reach=largest)
+
+    def _first_to_guess(self, is_gap: NDArray[Any], is_warm: bool) -> int:
+        """Earlier gaps are only bridged: the state is not yet warm there, or will have forgotten them."""
+        whole = np.flatnonzero(~is_gap)
+        forgotten = whole[whole <= len(is_gap) - _REMEMBERED].max(initial=0)
+        if is_warm or not len(whole):
+            return int(forgotten) + 1
+        warmed_up = min(whole[0] + self.washout, whole[-1])
+        return int(max(forgotten, warmed_up)) + 1

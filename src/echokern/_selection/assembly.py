@@ -31,6 +31,27 @@ class Member(NamedTuple):
     weights: NDArray[Any]  # for each of its columns
 
 
+def final_model(
+    batch: LabelledBatch, tiers: list[Tier], choices: list[ColumnChoice | None]
+) -> tuple[BaseForecaster, str]:
+    """Fitted on all rows, and a sentence for the summary if Ctrl-C cut that short."""
+    members = []
+    remark = ""
+    for tier, choice in zip(tiers, choices, strict=True):
+        if choice is None:
+            members.append(unsearched(batch, tier))
+            continue
+        try:
+            own = only_moved_on(choice) if remark else refitted(choice)
+        except KeyboardInterrupt:
+            if not batch.layout.single:
+                raise
+            own = only_moved_on(choice)
+            remark = " The last fit was interrupted, so it has not learned from the held-out rows."
+        members += [member._replace(columns=[tier.read[column] for column in member.columns]) for member in own]
+    return assembled(members, batch), remark
+
+
 def members_of(selection: Selection, models: dict[Trial, BaseForecaster]) -> list[Member]:
     total = sum(selection.chosen.values())
     return [
@@ -40,7 +61,7 @@ def members_of(selection: Selection, models: dict[Trial, BaseForecaster]) -> lis
 
 
 def refitted(choice: ColumnChoice) -> list[Member]:
-    """Fitted on all rows. A trial whose refit strays leaves its selection."""
+    """Fitted on all rows. A trial whose refit leaves the data's range is dropped from its selection."""
     refits = [on_all_rows(each.chosen, choice.batch.select(each.columns, each.inputs)) for each in choice.used]
     members = []
     for selection, models in zip(choice.used, refits, strict=True):
@@ -51,7 +72,8 @@ def refitted(choice: ColumnChoice) -> list[Member]:
 
 def only_moved_on(choice: ColumnChoice) -> list[Member]:
     """As they were fitted for the search, having read the held-out rows since. This is quick, for after Ctrl-C."""
-    batch, train = choice.batch, choice.holdout.train
+    batch = choice.batch
+    train = choice.holdout.train
     assert batch.first_rows
     assert train.first_rows
     rest = batch.part(train.first_rows[0] - batch.first_rows[0] + train.n_rows, batch.n_rows)
@@ -125,8 +147,9 @@ def joined_calibration(batch: LabelledBatch, tiers: list[Tier], calibrations: li
     n_absent = rows_since_last(batch.values) if batch.layout.single else np.zeros(batch.width, int)
     joined = first.for_columns(batch.values)
     for tier, calibration in zip(tiers, calibrations, strict=True):
-        for column in tier.columns if calibration else []:
-            assert calibration is not None
+        if calibration is None:
+            continue
+        for column in tier.columns:
             skipped = int(n_absent[column] - n_absent.min())
             joined = joined.with_column(column, calibration, tier.read.index(column), skipped, batch.values[:, column])
     return joined

@@ -4,20 +4,19 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import clone
 
 from .._data.batch import LabelledBatch
-from .._data.series import NothingToLearnError, require_rows
+from .._data.series import require_rows
 from .._devices import get_device
 from .._devices.base import Array
 from .._devices.cpu.blas_threads import blas_threads_for
 from .._forecasting import intake
-from .._forecasting.base import BaseForecaster, read_training
+from .._forecasting.base import BaseForecaster
 from .._forecasting.intake import Notes
-from .._forecasting.tiers import Tier, find_tiers
+from .._forecasting.tiers import find_tiers
 from .._support import settings
 from .._support.progress import Report, progress
 from .holdout import FEWEST_ROWS
@@ -27,54 +26,60 @@ if TYPE_CHECKING:
     from .selection import Searcher
 
 
+class SelectionWarning(UserWarning):
+    """Something in an `AutoForecaster`'s summary deserves a look."""
+
+
 class AutoForecaster(BaseForecaster):
     """Choose a model and its settings by closed-loop forecasts of held-out rows, then fit it on all rows.
 
     The candidates are reservoirs, recurrent kernels and polynomial delay lines, on the series itself or
     after a logarithm, seasons and a trend are taken out; smoothing alone; and blends of them. Where none
-    beats a naive forecast, that is used, with a warning. Columns that do better apart are forecast apart, and a
-    sudden change of level is followed. The held-out errors calibrate
-    `forecast_interval`. Ctrl-C ends the search and keeps the best model so far.
+    beats a naive forecast, that is used, with a warning. Columns that do better apart are forecast apart,
+    and a sudden change of level is followed. The held-out errors calibrate `forecast_interval`. Ctrl-C
+    ends the search and keeps the best model so far.
 
     Parameters
     ----------
-    horizon
+    horizon : int, optional
         How many steps ahead to optimise and to calibrate. By default the search looks up to 150 steps ahead, and the
         intervals reach as far as the held-out rows allow.
-    effort
-        "quick", "normal" or "thorough". It bounds the work, never the time, so a seed gives the same choice on every
-        run.
-    seasons
+    effort : {"quick", "normal", "thorough"}, default="normal"
+        It bounds the work, never the time, so a seed gives the same choice on every run.
+    seasons : list of float or "auto", default="auto"
         Their lengths in rows, `[]` for none, or "auto" to find them from the dates and the data.
-    models
-        The families to choose from, of "reservoir", "kernel" and "delays". If any is left out, so are smoothing alone
-        and the naive forecasts.
-    missing, nonnegative
+    models : list of str, default=("reservoir", "kernel", "delays")
+        The families to choose from. If any is left out, so are smoothing alone and the naive forecasts.
+    missing : "auto", "none" or list of float, default="auto"
         As for `Forecaster`.
-    random_state
+    nonnegative : bool or "auto", default="auto"
+        As for `Forecaster`.
+    random_state : int or None, default=0
         The seed of the search and of the models.
-    verbose
+    verbose : bool, default=True
         Whether to show progress on standard error.
-    device
+    device : str, default="cpu"
         "cpu", or "cuda" or "cuda:N" for a GPU.
 
     Attributes
     ----------
-    best_estimator_
-        A fitted `Forecaster`, `Adjusted` or `Ensemble`. Refitting it skips the search.
-    summary_
+    best_estimator_ : Forecaster, Adjusted or Ensemble
+        The chosen model, fitted. Refitting it skips the search.
+    summary_ : str
         What was chosen, and how it did, in a sentence or two.
-    trials_
-        A table of the candidates, best first.
-    validation_error_, naive_error_
+    trials_ : DataFrame
+        The candidates of each search, best first.
+    validation_error_, naive_error_ : float
         The mean absolute errors on the held-out rows, in standard deviations, of the chosen model and of the best naive
-        forecast.
-    is_naive_, lost_to_naive_
+        forecast. Intermittent columns count their squared errors.
+    is_naive_, lost_to_naive_ : bool
         Whether that forecast is used, and whether it did better there than what is. Each gives a warning.
-    interrupted_, has_outliers_
+    interrupted_, has_outliers_ : bool
         Whether Ctrl-C was pressed, and whether codes or lone faults were taken for gaps. Each gives a warning.
-    seasons_, horizon_
-        The seasons and the horizon that the search used.
+    seasons_ : list of float
+        The seasons that the search used.
+    horizon_ : int
+        The horizon that it scored.
 
     Examples
     --------
@@ -112,22 +117,37 @@ class AutoForecaster(BaseForecaster):
         self.device = device
 
     def fit(self, y: ArrayLike, X: ArrayLike | None = None) -> Self:
-        """Search, fit and calibrate on a series, or on several. `X` holds known inputs, row for row."""
+        """Search, fit and calibrate on a series, or on several.
+
+        Parameters
+        ----------
+        y : array-like of shape (T,), (T, d) or (n, T, d), or a list of series
+            The rows, oldest first, with NaN in the gaps. One series needs at least 10.
+        X : array-like, optional
+            The known inputs of `y`, row for row.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         with self._lock:
-            self._become(self._fit(read_training(y, X, self))[0])
+            model, _ = self._fit(intake.read_training(y, X, self))
+            self._become(model)
         if self.is_naive_ or self.lost_to_naive_ or self.interrupted_ or self.has_outliers_:
-            warnings.warn(self.summary_, stacklevel=2)
+            warnings.warn(self.summary_, SelectionWarning, stacklevel=2)
         return self
 
     def _fit(self, batch: LabelledBatch) -> tuple[Self, Notes]:
         model, notes = super()._fit(batch)
         model.summary_ = " ".join(filter(None, [model.summary_, *notes]))
-        model.has_outliers_ = bool(notes.gaps)
+        model.has_outliers_ = bool(notes.warning)
         return model, notes
 
     def _fitted(self, batch: LabelledBatch) -> Self:
         require_rows(batch, "y", FEWEST_ROWS if batch.layout.single else 2, "a search")
-        batch = batch.replacing(first_rows=batch.first_rows or ([0] if batch.layout.single else None))
+        if batch.layout.single and not batch.first_rows:
+            batch = batch.replacing(first_rows=[0])
         model = self._with_schema(batch)
         with progress(self.verbose) as report, blas_threads_for(0):  # large solves take their threads back
             model._choose(batch, report)
@@ -159,52 +179,37 @@ class AutoForecaster(BaseForecaster):
 
     def _choose(self, batch: LabelledBatch, report: Report) -> None:
         from . import assembly
+        from .columns import choose_for_tier
 
         searcher = self._searcher(batch.n_rows, report)
         tiers = find_tiers(batch)
-        choices = [_choice_for(searcher, batch, tier, is_fullest=tier is tiers[0]) for tier in tiers]
+        choices = [choose_for_tier(searcher, batch, tier, is_fullest=tier is tiers[0]) for tier in tiers]
         report(0.85, "Fitting on all rows, and measuring the errors")
-        members: list[assembly.Member] = []
-        remark = ""
-        for tier, choice in zip(tiers, choices, strict=True):
-            if choice is None:
-                members.append(assembly.unsearched(batch, tier))
-                continue
-            try:
-                own = assembly.only_moved_on(choice) if remark else assembly.refitted(choice)
-            except KeyboardInterrupt:
-                if not batch.layout.single:
-                    raise
-                own = assembly.only_moved_on(choice)
-                remark = " The last fit was interrupted, so it has not learned from the held-out rows."
-            members += [member._replace(columns=[tier.read[column] for column in member.columns]) for member in own]
-        self.best_estimator_ = assembly.assembled(members, batch)
-
-        # What is reported and calibrated is the blend that is left.
-        validated = {choice: assembly.validated(choice) for choice in choices if choice}
-        self._record(validated, searcher.interrupted)
+        self.best_estimator_, remark = assembly.final_model(batch, tiers, choices)
         self.best_estimator_.missing = self.missing
         self.best_estimator_.nonnegative = self.nonnegative
-        calibrations = [
-            assembly.calibration_of(choice, validated[choice], searcher.horizon) if choice else None
-            for choice in choices
-        ]
-        fullest, first = choices[0], calibrations[0]
-        assert fullest is not None
-        assert first is not None
+
+        # What is reported and calibrated is the blend that the last fit has left.
+        validated = {choice: assembly.validated(choice) for choice in choices if choice}
+        self._record(validated, searcher.interrupted)
+        calibrations = {
+            choice: assembly.calibration_of(choice, model, searcher.horizon) for choice, model in validated.items()
+        }
+        fullest = next(iter(validated))
         try:
             if searcher.horizon and not remark:
-                calibrations[0] = assembly.calibrated_further(
-                    first, validated[fullest], fullest.batch, searcher.horizon
+                calibrations[fullest] = assembly.calibrated_further(
+                    calibrations[fullest], validated[fullest], fullest.batch, searcher.horizon
                 )
         except KeyboardInterrupt:
-            remark = f" Interrupted, so its intervals reach only {len(first.scale)} steps."
-        self.calibration_ = assembly.joined_calibration(batch, tiers, calibrations)
+            remark = f" Interrupted, so its intervals reach only {len(calibrations[fullest].scale)} steps."
+        by_tier = [calibrations[choice] if choice else None for choice in choices]
+        self.calibration_ = assembly.joined_calibration(batch, tiers, by_tier)
         self.interrupted_ = searcher.interrupted or bool(remark)
         self.summary_ += remark
 
     def _record(self, validated: dict["ColumnChoice", BaseForecaster], interrupted: bool) -> None:
-        from .summary import Scores, summarise
+        from .summary import Scores, summarise, trial_records
 
         choices = list(validated)
         summary = summarise(choices, [Scores.of(choice, model) for choice, model in validated.items()])
@@ -214,44 +219,46 @@ class AutoForecaster(BaseForecaster):
         self.lost_to_naive_ = summary.lost_to_naive
         self.horizon_ = choices[0].joint.trial_log.scorer.horizon
         self.seasons_ = sorted({season for selection in choices[0].used for season in selection.seasons})
-        searches = {
-            each.trial_log: [choice.names[c] for c in each.columns] for choice in choices for each in choice.selections
-        }
-        self._records_ = []
-        for trial_log, names in searches.items():
-            records = sorted(trial_log.records, key=lambda record: record["loss"])
-            self._records_ += (
-                [record | {"columns": _span(names)} for record in records] if len(searches) > 1 else records
-            )
+        self._records_ = trial_records(choices)
         self.summary_ = summary.text
         if interrupted:
             self.summary_ = f"Stopped early, after {len(self._records_)} trials. {summary.text}"
 
     @property
     def trials_(self) -> pd.DataFrame:
+        """A table of the candidates."""
         return pd.DataFrame(self._records_)
 
-    def _with(self, batch: LabelledBatch, best: BaseForecaster) -> Self:
+    # The state and the step are those of the chosen model.
+
+    def _read(self, state: Any, batch: LabelledBatch) -> Any:
+        return self.best_estimator_._read(state, batch)
+
+    def _predict(self, state: Any, known: NDArray[Any]) -> NDArray[Any]:
+        return self.best_estimator_._predict(state, known)
+
+    def _run(self, state: Any, known: NDArray[Any], horizon: int, dtype: DTypeLike = float) -> Array:
+        return self.best_estimator_._run(state, known, horizon, dtype)
+
+    def _read_along(self, batch: LabelledBatch, cuts: NDArray[Any]) -> Any:
+        return self.best_estimator_._read_along(batch, cuts)
+
+    def _state_scales(self, state: Any) -> Any:
+        return self.best_estimator_._state_scales(state)
+
+    @property
+    def _state(self) -> Any:
+        return self.best_estimator_._state
+
+    def _with_state(self, state: Any, batch: LabelledBatch) -> Self:
         model = self._moved(batch)
-        model.best_estimator_ = best
-        return model
-
-    def _update(self, batch: LabelledBatch) -> Self:
-        return self._with(batch, self.best_estimator_._update(batch))
-
-    def _rewound(self, batch: LabelledBatch, n_back: int) -> Self:
-        model = self._moved_back(batch)
-        model.best_estimator_ = self.best_estimator_._rewound(batch, n_back)
+        model.best_estimator_ = self.best_estimator_._with_state(state, batch)
         return model
 
     def _partial_fit(self, batch: LabelledBatch) -> Self:
-        return self._with(batch, self.best_estimator_._partial_fit(batch))
-
-    def _ahead(self, horizon: int, known: Array, history: LabelledBatch | None) -> Array:
-        return self.best_estimator_._ahead(horizon, known, history)
-
-    def _forecast_along(self, batch: LabelledBatch, cuts: NDArray[Any], horizon: int) -> NDArray[Any]:
-        return self.best_estimator_._forecast_along(batch, cuts, horizon)
+        model = self._moved(batch)
+        model.best_estimator_ = self.best_estimator_._partial_fit(batch)
+        return model
 
     def _calibration_advice(self, horizon: int) -> str:
         remedy = f"Or fit with horizon={horizon}, on well over {horizon + FEWEST_ROWS} rows."
@@ -264,25 +271,3 @@ class AutoForecaster(BaseForecaster):
     @property
     def _parts(self) -> list[BaseForecaster]:
         return [self.best_estimator_]
-
-
-def _choice_for(searcher: "Searcher", batch: LabelledBatch, tier: Tier, is_fullest: bool) -> "ColumnChoice | None":
-    """None for a sparse tier that has too few values to search on."""
-    from .columns import ColumnChoice
-
-    rows = batch.select(tier.read, list(range(batch.n_inputs)))
-    served = [tier.read.index(column) for column in tier.columns]
-    if not is_fullest and (~np.isnan(rows.values[:, served])).sum(axis=0).min() < FEWEST_ROWS:
-        return None
-    try:
-        choice = ColumnChoice(searcher, rows, served, [batch.column_name(column) for column in tier.read])
-    except NothingToLearnError:
-        if is_fullest:
-            raise
-        return None
-    choice.refine()
-    return choice
-
-
-def _span(names: list[Any]) -> str:
-    return ", ".join(map(str, names)) if len(names) <= 4 else f"{names[0]}, ..., {names[-1]} ({len(names)})"

@@ -16,11 +16,10 @@ from .._data.screening.codes import parse_missing
 from .._data.screening.screen import without_codes
 from .._data.seasons import find_seasons
 from .._data.series import NothingToLearnError
-from .._devices import get_device
 from .._devices.base import to_host
-from .._forecasting.base import BaseForecaster, read_training
-from .._forecasting.intake import continued, screened_for_fit
-from .._maths.gaps import bridged
+from .._forecasting.base import BaseForecaster
+from .._forecasting.forecasts import make_forecasts
+from .._forecasting.intake import continued, read_training, screened_for_fit
 from .._maths.intervals import MOST_COVERAGE
 from .._maths.origins import rows_ahead
 from .._support import settings
@@ -37,21 +36,21 @@ if TYPE_CHECKING:
 class Backtest:
     """What `backtest` found. Errors are in the data's units, over all columns, and infinite after a blow-up.
 
-    Attributes
+    Parameters
     ----------
-    summary
+    summary : DataFrame
         A row for the model and each naive forecast, with `mae`, `rmse`, `valid_time` in steps, and `coverage`. That is
         NaN if there were too few rows to calibrate every lead.
-    by_horizon
+    by_horizon : DataFrame
         A row for each step ahead, with each one's mean absolute error, and the model's `coverage`.
-    origins
+    origins : Index
         The label of each forecast's first row.
-    forecasts, truth, lower, upper
-        Arrays of (origins, horizon, columns). The bounds are NaN without intervals.
-    model
+    forecasts, truth, lower, upper : ndarray of shape (origins, horizon, d)
+        The bounds are NaN without intervals.
+    model : forecaster
         The model as it stood at the last origin.
-    season
-        The length that the seasonal naive forecast repeats, or None if there is none.
+    season : int or None
+        The length that the seasonal naive forecast repeats, if there is one.
     """
 
     summary: pd.DataFrame
@@ -68,7 +67,18 @@ class Backtest:
         return f"Backtest of {len(self.by_horizon)} steps from {len(self.origins)} origins\n{self.summary}"
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each forecast's error by horizon."""
+        """Draw each forecast's error by horizon.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, on a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+        """
         from .. import plot
 
         return plot.error_by_horizon(self.by_horizon.drop(columns="coverage"), ax)
@@ -91,7 +101,7 @@ def _cuts(n_rows: int, horizon: int, n_origins: int, step: int | None) -> NDArra
 def _first_fit(model: BaseForecaster, past: LabelledBatch, horizon: int, calibrated: bool) -> BaseForecaster:
     model = clone(model)
     if isinstance(model, AutoForecaster):
-        auto = model.set_params(horizon=model.horizon or horizon)._fit(past)[0]
+        auto, _ = model.set_params(horizon=model.horizon or horizon)._fit(past)
         if calibrated and auto.calibration_ and auto.calibrated_horizon_ < horizon:
             from .assembly import calibrated_further
 
@@ -127,16 +137,19 @@ def _mean(values: NDArray[Any], counted: NDArray[Any], axis: Any = None) -> Any:
 
 
 def _tables(forecasts: dict[str, Any], truth: Any, bounds: Any, scale: float) -> tuple[pd.DataFrame, pd.DataFrame]:
-    seen, rows, columns = ~np.isnan(truth), {}, {}
+    seen = ~np.isnan(truth)
+    rows = {}
+    columns = {}
     for name, each in forecasts.items():
         errors = np.where(seen, np.nan_to_num(abs(each - truth), nan=np.inf, posinf=np.inf), 0)
         steps = metrics.valid_prediction_time(0 * seen, errors, scale=scale).mean()
         rmse = scale * _mean((errors / scale) ** 2, seen) ** 0.5
         rows[name] = {"mae": _mean(errors, seen), "rmse": rmse, "valid_time": steps, "coverage": np.nan}
         columns[name] = _mean(errors, seen, (0, 2))
-    inside, judged = (bounds[0] <= truth) & (truth <= bounds[1]), seen & ~np.isnan(bounds[0]).all((0, 2))[:, None]
-    columns["coverage"] = _mean(inside, judged, (0, 2))
-    rows["model"]["coverage"] = _mean(inside, seen) if (judged == seen).all() else np.nan
+    inside = (bounds[0] <= truth) & (truth <= bounds[1])
+    bounded = seen & ~np.isnan(bounds[0]).all((0, 2))[:, None]
+    columns["coverage"] = _mean(inside, bounded, (0, 2))
+    rows["model"]["coverage"] = _mean(inside, seen) if (bounded == seen).all() else np.nan
     leads = pd.RangeIndex(1, truth.shape[1] + 1, name="steps ahead")
     return pd.DataFrame(rows).T.rename_axis("forecast"), pd.DataFrame(columns, leads)
 
@@ -153,22 +166,37 @@ def backtest(
     coverage: float | None = 0.9,
     season: int | None = None,
 ) -> Backtest:
-    """Forecast `horizon` rows from each of the last `n_origins` origins of one series, beside naive forecasts.
+    """Forecast from each of the last origins of one series, beside naive forecasts.
 
     No row of `y` after an origin reaches the scaling, the search, the fit or the intervals behind its
     forecast. `X` is taken as known ahead. `model` is copied, and what it had learned is not used.
 
     Parameters
     ----------
-    step
+    model : forecaster
+        Any echokern forecaster.
+    y : array-like of shape (T,) or (T, d)
+        The series.
+    horizon : int
+        The steps in each forecast.
+    X : array-like, optional
+        The known inputs of `y`, row for row.
+    n_origins : int, default=10
+        How many forecasts.
+    step : int, optional
         The rows between origins. By default `horizon`, or less if the series is short.
-    refit
+    refit : {"model", "search", "none"}, default="model"
         At each origin after the first, "model" fits again with the same settings, "search" lets an `AutoForecaster`
         search again too, and "none" only reads the new rows.
-    coverage
+    coverage : float or None, default=0.9
         Of the intervals, which are calibrated before the first origin; None for no intervals.
-    season
+    season : int, optional
         The length for the seasonal naive forecast. By default the best of the model's, or of those found.
+
+    Returns
+    -------
+    Backtest
+        The forecasts and their errors.
 
     Examples
     --------
@@ -179,19 +207,18 @@ def backtest(
     """
     if not isinstance(model, BaseForecaster):
         raise ValueError(f"model must be a forecaster such as ek.AutoForecaster(), not {model!r}.")
-    horizon, refit = settings.whole("horizon", horizon), settings.choice("refit", refit, ("model", "search", "none"))
-    coverage = coverage and settings.number("coverage", coverage, positive=True, most=MOST_COVERAGE)
-    if not (batch := read_training(y, X, model)).layout.single:
+    horizon = settings.whole("horizon", horizon)
+    refit = settings.choice("refit", refit, ("model", "search", "none"))
+    if coverage:
+        coverage = settings.number("coverage", coverage, positive=True, most=MOST_COVERAGE)
+    batch = read_training(y, X, model).replacing(first_rows=[0])
+    if not batch.layout.single:
         raise ValueError("A backtest takes one series. Call it for each.")
-    batch, cuts = (
-        batch.replacing(first_rows=[0]),
-        _cuts(batch.n_rows, horizon, settings.whole("n_origins", n_origins), step),
-    )
+    cuts = _cuts(batch.n_rows, horizon, settings.whole("n_origins", n_origins), step)
     measured = without_codes(batch, parse_missing(model.missing))
-    known = bridged(get_device("cpu"), to_host(measured.known), batch.lengths)
-    first = measured.part(0, cuts[0])
     truth = rows_ahead(measured.values, cuts, horizon)
-    forecasts, bounds = np.empty(truth.shape), np.full((2, *truth.shape), np.nan)
+    forecasts = np.empty(truth.shape)
+    bounds = np.full((2, *truth.shape), np.nan)
 
     fitted = _first_fit(model, batch.part(0, cuts[0]), horizon, bool(coverage))
     with progress(getattr(model, "verbose", True) and refit != "search") as report:
@@ -203,26 +230,27 @@ def backtest(
                 fitted = _first_fit(model, batch.part(0, cut), horizon, bool(coverage))
             elif number:
                 fitted = _refit(fitted, batch.part(0, cut))
-            ahead = np.minimum(cut + np.arange(fitted._leads or horizon), batch.n_rows - 1)
-            forecast, *interval = fitted._predict(
-                horizon, known[None, ahead], None, coverage if fitted.calibration_ else None
-            )
-            forecasts[number] = to_host(forecast)[0]
-            if interval:
-                bounds[:, number, None, : fitted.calibrated_horizon_] = interval
+            known = fitted._known_after(measured, np.array([cut]), horizon)
+            made = make_forecasts(fitted, horizon, known, coverage=coverage)
+            forecasts[number] = to_host(made.centre)[0]
+            if made.bounds:
+                bounds[:, number, None, : fitted.calibrated_horizon_] = made.bounds
 
-    seasons = (
-        settings.seasons(season, batch.n_rows) if season else getattr(fitted, "seasons_", None) or find_seasons(first)
-    )
-    seasons = _best_season(first, seasons)
-    naive = naive_forecasters(seasons)[1:]
-    others = {name: each._fitted(first)._forecast_along(measured, cuts, horizon) for name, each in naive}
-    scale = float(np.hypot.reduce(mean_and_std(measured.values)[1])) or 1.0
-    clock = batch.layout.clock
-    origins = (
-        clock.labels(cuts[0] + 1 - batch.n_rows, cuts[-1] - cuts[0] + 1)[cuts - cuts[0]] if clock else pd.Index(cuts)
-    )
-    tables = _tables({"model": forecasts, **others}, truth, bounds, scale)
-    return Backtest(
-        *tables, origins, forecasts, truth, bounds[0], bounds[1], fitted, round(seasons[0]) if seasons else None
-    )
+    first = measured.part(0, cuts[0])
+    seasons = settings.seasons(season, batch.n_rows) if season else getattr(fitted, "seasons_", None)
+    seasons = _best_season(first, seasons or find_seasons(first))
+    compared = {"model": forecasts}
+    for name, naive in naive_forecasters(seasons)[1:]:
+        compared[name] = naive._fitted(first)._forecast_along(measured, cuts, horizon)
+    _, std = mean_and_std(measured.values)
+    summary, by_horizon = _tables(compared, truth, bounds, float(np.hypot.reduce(std)) or 1.0)
+    season = round(seasons[0]) if seasons else None
+    return Backtest(summary, by_horizon, _labels(batch, cuts), forecasts, truth, bounds[0], bounds[1], fitted, season)
+
+
+def _labels(series: LabelledBatch, cuts: NDArray[Any]) -> pd.Index:
+    """Of the first row of each forecast."""
+    clock = series.layout.clock
+    if clock is None:
+        return pd.Index(cuts)
+    return clock.labels(cuts[0] + 1 - series.n_rows, cuts[-1] - cuts[0] + 1)[cuts - cuts[0]]

@@ -1,4 +1,4 @@
-"""The candidates: adjustments, delay lines and reservoirs."""
+"""The models that the search can try: adjustments, delay lines and reservoirs. search.py decides which, and when."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -18,7 +18,7 @@ from .._maths.delays import n_terms
 from .._maths.logarithm import Logarithm
 
 _LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 54, 80, 120, 180)
-_LEFT_OUT = (0.3, 0.1, 2e-2, 4e-3, 8e-4, 1e-4, 1e-5)  # of the data's spread, by a projection
+_LEFT_OUT = (0.3, 0.1, 2e-2, 4e-3, 8e-4, 1e-4, 1e-5)  # of the data's standard deviation, by a projection
 _TRENDS: tuple[dict[str, Any], ...] = (
     {"drift": 0.5},
     {"slope_rate": "auto"},
@@ -32,7 +32,8 @@ WITHOUT_MEMORY = np.array([[0, scale, 0.64, 1, 0, 1] for scale in (0.15, 0.3, 0.
 def adjustments(batch: LabelledBatch, seasons: list[float]) -> Iterator[Adjusted]:
     """Some whose level follows the data closely, and some slow ones that leave more to an inner model."""
     logs = _logarithms(batch.values)
-    whole = [season for season in seasons if not season % 1 and batch.n_rows > 10 * season]
+    can_move = any(season % 1 == 0 and batch.n_rows > 10 * season for season in seasons)
+    season_rates = (0.1, 0.3) if can_move else ()
     for log in logs:
         common: dict[str, Any] = {"log": log, "seasons": seasons}
         for trend in _TRENDS:
@@ -43,7 +44,7 @@ def adjustments(batch: LabelledBatch, seasons: list[float]) -> Iterator[Adjusted
         for rate in (0.003, 0.03):
             if batch.n_rows * rate > 3:
                 yield Adjusted(**common, level_rate=rate)
-                for season_rate in (0.1, 0.3) * bool(whole):
+                for season_rate in season_rates:
                     yield Adjusted(**common, level_rate=rate, season_rate=season_rate)
 
 
@@ -68,7 +69,7 @@ def projections(batch: LabelledBatch) -> list[int | None]:
     return [*(count for count in counts if count <= 0.7 * len(squares)), None]
 
 
-class Rung(NamedTuple):
+class DelayShape(NamedTuple):
     """A delay line. `projection` is a place in the list of `projections`."""
 
     lags: int
@@ -79,9 +80,11 @@ class Rung(NamedTuple):
     def n_features(self, widths: list[int]) -> int:
         return n_terms(widths[self.projection], self.lags, self.degree, self.mix_lags)
 
-    def neighbours(self, n_projections: int) -> Iterator["Rung"]:
+    def neighbours(self, n_projections: int) -> Iterator["DelayShape"]:
         place = _LAGS.index(self.lags)
-        degrees = {self.degree - 1, self.degree, self.degree + 1, self.degree + 2 * (self.degree > 3)} - {0}
+        degrees = {self.degree - 1, self.degree, self.degree + 1} - {0}
+        if self.degree > 3:
+            degrees.add(self.degree + 2)
         for lags, degree in product(_LAGS[max(0, place - 1) : place + 2], sorted(degrees)):
             if (lags - self.lags) * (degree - self.degree) <= 0:
                 yield self._replace(lags=lags, degree=degree)
@@ -90,22 +93,22 @@ class Rung(NamedTuple):
                 yield self._replace(projection=projection)
         yield self._replace(mix_lags=not self.mix_lags)
 
-    def plain(self) -> "Rung":
-        """The one name of rungs that are the same model."""
+    def canonical(self) -> "DelayShape":
+        """The one spelling of shapes that are the same model."""
         return self._replace(mix_lags=self.mix_lags or 1 in (self.lags, self.degree))
 
-    def model(self, components: list[int | None], **common: Any) -> Forecaster:
+    def model(self, projections: list[int | None], **common: Any) -> Forecaster:
         features = Delays(self.lags, degree=self.degree, mix_lags=self.mix_lags)
-        return Forecaster(features, washout=0, components=components[self.projection], input_weight=0, **common)
+        return Forecaster(features, washout=0, components=projections[self.projection], input_weight=0, **common)
 
 
-def first_rungs(projection: int, n_projections: int, nonlinear: bool) -> Iterator[Rung]:
-    yield from (Rung(lags, 1, projection) for lags in (1, 3, 8, 24, 54))
+def first_delay_shapes(projection: int, n_projections: int, nonlinear: bool) -> Iterator[DelayShape]:
+    yield from (DelayShape(lags, 1, projection) for lags in (1, 3, 8, 24, 54))
     if nonlinear:
-        shapes = (1, 2), (1, 3), (1, 5), (1, 7), (2, 2), (2, 3), (3, 3), (4, 2), (4, 4), (8, 2)
+        shapes = [(1, 2), (1, 3), (1, 5), (1, 7), (2, 2), (2, 3), (3, 3), (4, 2), (4, 4), (8, 2)]  # lags and degree
         places = range(max(0, projection - 1), min(projection + 1, n_projections))
-        yield from (Rung(*shape, place) for shape in shapes for place in places)
-        yield from (Rung(*shape, projection, False) for shape in ((3, 2), (3, 4)))
+        yield from (DelayShape(*shape, place) for shape in shapes for place in places)
+        yield from (DelayShape(*shape, projection, False) for shape in ((3, 2), (3, 4)))
 
 
 def reservoir(point: NDArray[Any], n_units: int, components: int | None, width: int, **common: Any) -> Forecaster:

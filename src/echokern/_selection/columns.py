@@ -9,17 +9,23 @@ from numpy.typing import NDArray
 
 from .._data.batch import LabelledBatch, encoded_columns
 from .._data.series import NothingToLearnError
-from .._forecasting.tiers import covers
-from .blend import NAIVE, plain_weights
+from .._forecasting.tiers import Tier, covers
+from .blend import NAIVE, weights_by_column
 from .dependence import related_groups
-from .holdout import Holdout, HoldoutScorer
+from .holdout import FEWEST_ROWS, Holdout, HoldoutScorer
 from .selection import Searcher, Selection
 
-_FEWEST_SEARCHES, _MOST_SEARCHES, _ROWS_PER_ORIGIN = 8, 32, 600  # further searches, by the rows and the effort
-_NOISY, _FAR_CLEANER = 1e-3, 0.1  # of one step's error, in standard deviations and beside the noisiest column's
+# Further searches are as many as fit in this many rows for each of the effort's origins, within these bounds.
+_ROWS_PER_ORIGIN = 600
+_FEWEST_SEARCHES = 8
+_MOST_SEARCHES = 32
+_NOISY = 1e-3  # one step's error, in standard deviations
+_FAR_CLEANER = 0.1  # one step's error, beside the noisiest column's
 _DECIDED = 1.0  # a lead over the naive forecasts, in the loss's units, that related columns owe to one another
 _BENEFIT_OF_DOUBT = 0.2  # for columns that seem unrelated, before their search gives way to the joint model
-_TO_KEEP, _TO_REPLACE = 2.0, 1.0  # the standard errors by which more columns, or fewer, must win outright
+# The standard errors by which a model of more columns, or of fewer, must win to have a column to itself.
+_TO_KEEP = 2.0
+_TO_REPLACE = 1.0
 
 
 class ColumnChoice:
@@ -37,7 +43,7 @@ class ColumnChoice:
         self.joint.shares = np.isin(self.joint.columns, served).astype(float)
         self.selections = [self.joint]
         self._scorers: dict[int, HoldoutScorer] = {}
-        self._best: NDArray[Any] = np.empty(0)  # the forecasts, at the origins of the columns' own judges, to beat
+        self._best: NDArray[Any] = np.empty(0)  # the forecasts, at the origins of the columns' own scorers, to beat
 
     @property
     def used(self) -> list[Selection]:
@@ -92,7 +98,7 @@ class ColumnChoice:
 
     def _cleanest(self) -> list[int]:
         """The columns whose next row is far better known than the noisiest one's, if that is noisy at all."""
-        first_steps = [self._scorer(column).first_error(self._best[..., [column]]) for column in self.joint.columns]
+        first_steps = [self._scorer(column).error(self._best[..., [column]], lead=1) for column in self.joint.columns]
         noisiest = max(first_steps)
         if noisiest < _NOISY:
             return []
@@ -113,9 +119,9 @@ class ColumnChoice:
         if self._searcher.interrupted or any(selection.columns == columns for selection in self.selections):
             return
         seasons = self._searcher.seasons_of(self.batch.select(columns, []))
-        rival = np.mean([self._loss(column) for column in columns]) + _BENEFIT_OF_DOUBT * is_unrelated
+        rival_loss = np.mean([self._loss(column) for column in columns]) + _BENEFIT_OF_DOUBT * is_unrelated
         try:
-            selection = self._searcher.select(self.holdout, columns, self._inputs, seasons, rival)
+            selection = self._searcher.select(self.holdout, columns, self._inputs, seasons, rival_loss)
         except NothingToLearnError:
             return
         forecasts = self._forecasts(selection)
@@ -124,7 +130,8 @@ class ColumnChoice:
 
     def _share(self, column: int, forecasts: NDArray[Any], is_unrelated: bool) -> float:
         """The weight that a model of fewer columns deserves. Between related columns, a draw is an average."""
-        scorer, best = self._scorer(column), self._best[..., [column]]
+        scorer = self._scorer(column)
+        best = self._best[..., [column]]
         if scorer.loss(best) < scorer.loss(forecasts) and scorer.beats(best, forecasts, _TO_KEEP):
             return 0.0
         return 1.0 if is_unrelated or scorer.beats(forecasts, best, _TO_REPLACE) else 0.5
@@ -132,7 +139,7 @@ class ColumnChoice:
     def _offer_smoothing(self, columns: list[int]) -> None:
         """For columns too many to search one by one: each one's own blend of the models that keep columns apart."""
         trials = self.joint.trial_log.ranked(None)
-        weights = plain_weights(trials, self.joint.trial_log.scorer)
+        weights = weights_by_column(trials, self.joint.trial_log.scorer)
         selections = [
             replace(self.joint, chosen={trial: 1.0}, shares=own)
             for trial, own in zip(trials, weights, strict=True)
@@ -158,6 +165,22 @@ class ColumnChoice:
         self.selections += selections
         kept = np.where(shares < 1, (1 - shares) * self._best[..., columns], 0)
         self._best[..., columns] = kept + np.where(shares > 0, shares * forecasts, 0)
+
+
+def choose_for_tier(searcher: Searcher, batch: LabelledBatch, tier: Tier, is_fullest: bool) -> ColumnChoice | None:
+    """None for a sparse tier that has too few values to search on."""
+    rows = batch.select(tier.read, list(range(batch.n_inputs)))
+    served = [tier.read.index(column) for column in tier.columns]
+    if not is_fullest and (~np.isnan(rows.values[:, served])).sum(axis=0).min() < FEWEST_ROWS:
+        return None
+    try:
+        choice = ColumnChoice(searcher, rows, served, [batch.column_name(column) for column in tier.read])
+    except NothingToLearnError:
+        if is_fullest:
+            raise
+        return None
+    choice.refine()
+    return choice
 
 
 def _dense_inputs(holdout: Holdout) -> list[int]:

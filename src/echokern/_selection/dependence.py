@@ -10,7 +10,9 @@ from scipy.stats import rankdata
 from .._devices import get_device
 from .._maths.gaps import bridged
 
-_ROWS, _OWN_LAGS, _CROSS_LAGS = 2000, 8, 3
+_ROWS = 2000
+_OWN_LAGS = 8
+_CROSS_LAGS = 3
 _STANDARD_ERRORS = 4.5
 _MOST_COLUMNS = 1000
 

@@ -17,14 +17,17 @@ _VARIED = (
 
 
 def _adjustment(model: Adjusted) -> str:
-    seasons = " and ".join(", ".join(f"{season:.5g}" for season in model.seasons).rsplit(", ", 1))
-    parts = {
-        "a logarithm": np.any(model.log),
-        f"seasons of {seasons} rows" if len(model.seasons) > 1 else f"a season of {seasons} rows": seasons,
-        "a trend": model.drift or model.slope_rate,
-        "a moving level": model.level_rate and not (model.drift or model.slope_rate),
-    }
-    return ", ".join(words for words, present in parts.items() if present) or "the mean"
+    lengths = [f"{season:.5g}" for season in model.seasons]
+    parts = ["a logarithm"] if np.any(model.log) else []
+    if len(lengths) > 1:
+        parts.append(f"seasons of {', '.join(lengths[:-1])} and {lengths[-1]} rows")
+    elif lengths:
+        parts.append(f"a season of {lengths[0]} rows")
+    if model.drift or model.slope_rate:
+        parts.append("a trend")
+    elif model.level_rate:
+        parts.append("a moving level")
+    return ", ".join(parts) or "the mean"
 
 
 def describe_blend(chosen: dict[Trial, float]) -> str:
@@ -41,10 +44,14 @@ def describe(model: Any) -> str:
             if naive.get_params() == model.get_params():
                 return f"the {name} forecast"
         return f"{describe(model.forecaster) if model.forecaster else 'smoothing'} with {_adjustment(model)}"
-    features, on = model.features, f" on {model.components} components" if model.components else ""
+    features = model.features
     if isinstance(features, Delays):
-        return f"{features.lags} lag{'s' * (features.lags > 1)} at degree {features.degree}{on}"
-    return (f"a reservoir of {features.n_units:,} units" if isinstance(features, Reservoir) else "a kernel") + on
+        words = f"{features.lags} {'lags' if features.lags > 1 else 'lag'} at degree {features.degree}"
+    elif isinstance(features, Reservoir):
+        words = f"a reservoir of {features.n_units:,} units"
+    else:
+        words = "a kernel"
+    return f"{words} on {model.components} components" if model.components else words
 
 
 def settings_of(model: Any) -> dict[str, Any]:

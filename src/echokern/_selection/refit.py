@@ -1,17 +1,22 @@
 """Fit the chosen models again on all rows, and check that they are still sound."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.base import clone
 
 from .._data.batch import LabelledBatch
 from .._forecasting.base import BaseForecaster
 from .._forecasting.ensemble import Ensemble
-from .trials import SEARCHED_ROWS, Trial, leaves_range, newest
+from .trials import SEARCHED_ROWS, Trial, newest, share_out_of_range
 
-_ENOUGH_WEIGHT, _MILD_STRAYING = 0.3, 0.2
-# Factors on alpha, tried in turn if a refit strays where its trial did not.
-_STEADYING = (1, 5, 30)
+_ENOUGH_WEIGHT = 0.3  # that the sound members must hold, for the others to be left out
+_MILD_EXCESS = 0.2
+_ALPHA_FACTORS = (1, 5, 30)  # tried in turn, while a refit leaves the data's range where its trial did not
+
+
+class Refit(NamedTuple):
+    model: BaseForecaster
+    excess: float  # by how large a share more of its long forecasts leave the range than of its trial's
 
 
 def combined(weights: dict[BaseForecaster, float], batch: LabelledBatch) -> BaseForecaster:
@@ -22,24 +27,31 @@ def combined(weights: dict[BaseForecaster, float], batch: LabelledBatch) -> Base
 
 
 def on_all_rows(chosen: dict[Trial, float], batch: LabelledBatch) -> dict[Trial, BaseForecaster]:
-    """Without the members that stray more than their trials did, unless too little else is left."""
-    refits, tolerated = {trial: _refitted(trial, batch) for trial in chosen}, 0.0
-    if sum(chosen[trial] for trial, (_, excess) in refits.items() if excess <= 0) < _ENOUGH_WEIGHT:
-        tolerated = max(_MILD_STRAYING, min(excess for _, excess in refits.values()))
-    return {trial: model for trial, (model, excess) in refits.items() if excess <= tolerated}
+    """Without the members that leave the range more than their trials did, unless too little else is left."""
+    refits = {trial: _refitted(trial, batch) for trial in chosen}
+    tolerated = 0.0
+    if sum(chosen[trial] for trial, refit in refits.items() if refit.excess <= 0) < _ENOUGH_WEIGHT:
+        tolerated = max(_MILD_EXCESS, min(refit.excess for refit in refits.values()))
+    return {trial: refit.model for trial, refit in refits.items() if refit.excess <= tolerated}
 
 
-def _refitted(trial: Trial, batch: LabelledBatch) -> tuple[BaseForecaster, float]:
-    """The model that strays least, and the share of its long forecasts by which that is more than its trial."""
-    if not trial.track:
-        return clone(trial.fitted)._fitted(batch), 0.0
-    tried, recent = {}, newest(batch, SEARCHED_ROWS)
-    for factor in _STEADYING:
+def _refitted(trial: Trial, batch: LabelledBatch) -> Refit:
+    """With the alpha that keeps best to the range."""
+    if not trial.problem:
+        return Refit(clone(trial.fitted)._fitted(batch), 0.0)
+    recent = newest(batch, SEARCHED_ROWS)
+    allowed = trial.share_out_of_range + 0.1 if trial.share_out_of_range else 0.0
+    refits = []
+    for factor in _ALPHA_FACTORS:
         model: Any = clone(trial.fitted)
-        getattr(model, "forecaster", model).alpha *= factor
+        learner = model.forecaster if trial.problem.adjusted else model
+        learner.alpha *= factor
         model = model._fitted(batch)
-        inner, left = (model.forecaster_, model._left_of(recent)[0]) if trial.track.adjusted else (model, recent)
-        tried[model] = leaves_range(inner, left) - (trial.leaves_range or 0) - 0.1 * bool(trial.leaves_range)
-        if tried[model] <= 0:
+        if trial.problem.adjusted:
+            share = share_out_of_range(model.forecaster_, model._residuals_of(recent))
+        else:
+            share = share_out_of_range(model, recent)
+        refits.append(Refit(model, share - allowed))
+        if share <= allowed:
             break
-    return min(tried.items(), key=lambda item: item[1])
+    return min(refits, key=lambda refit: refit.excess)

@@ -18,7 +18,8 @@ from .search import FAMILIES, Effort, Search
 from .trial_log import TrialLog
 from .trials import SEARCHED_ROWS, Trial, newest
 
-_USUAL_HORIZON, _LONGEST_JUDGED = 150, 500
+_USUAL_HORIZON = 150
+_LONGEST_SCORED = 500
 
 
 @dataclass(eq=False)
@@ -68,19 +69,19 @@ class Searcher:
         """A long horizon is cut to leave room for several origins in the held-out rows."""
         held = max(holdout.sizes)
         if self.horizon and self.horizon <= min(_USUAL_HORIZON, 2 * held):
-            judged = min(self.horizon, held)
+            scored = min(self.horizon, held)
         else:
-            judged = max(1, min(self.horizon or _USUAL_HORIZON, held // 2, _LONGEST_JUDGED))
+            scored = max(1, min(self.horizon or _USUAL_HORIZON, held // 2, _LONGEST_SCORED))
         also_short = not self.horizon or self.horizon > _USUAL_HORIZON
-        return HoldoutScorer.of(holdout, judged, self.effort.origins, also_short)
+        return HoldoutScorer.of(holdout, scored, self.effort.origins, also_short)
 
     def select(
-        self, holdout: Holdout, columns: list[int], inputs: list[int], seasons: list[float], rival: float = np.inf
+        self, holdout: Holdout, columns: list[int], inputs: list[int], seasons: list[float], rival_loss: float = np.inf
     ) -> Selection:
-        """Search on these columns and inputs. A family far behind the loss of a `rival` is not pursued."""
+        """Search on these columns and inputs. A family far behind `rival_loss` is not pursued."""
         holdout = holdout.select(columns, inputs)
         trial_log = TrialLog(self.scorer(holdout))
-        search = Search(holdout, trial_log, self.effort, self.families, self.common, self.report, rival)
+        search = Search(holdout, trial_log, self.effort, self.families, self.common, self.report, rival_loss)
         try:
             search.run_naive(seasons)
             if not self.interrupted:

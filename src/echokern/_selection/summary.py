@@ -25,7 +25,8 @@ class Scores(NamedTuple):
 
     @classmethod
     def of(cls, choice: ColumnChoice, model: BaseForecaster) -> "Scores":
-        trial_log, served = choice.joint.trial_log, choice.served
+        trial_log = choice.joint.trial_log
+        served = choice.served
         scorer = trial_log.scorer
         naive = min(
             (trial for trial in trial_log.trials if trial.kind in NAIVE),
@@ -47,7 +48,8 @@ class Summary(NamedTuple):
 def summarise(choices: list[ColumnChoice], scores: list[Scores]) -> Summary:
     errors = np.concatenate([each.errors for each in scores])
     naive_errors = np.concatenate([each.naive_errors for each in scores])
-    error, naive_error = float(errors.mean()), float(naive_errors.mean())
+    error = float(errors.mean())
+    naive_error = float(naive_errors.mean())
     used = [(choice, selection) for choice in choices for selection in choice.used]
     is_naive = all(trial.kind in NAIVE and len(each.chosen) == 1 for _, each in used for trial in each.chosen)
     lost = error > naive_error * (1 + 1e-9)
@@ -70,6 +72,20 @@ def summarise(choices: list[ColumnChoice], scores: list[Scores]) -> Summary:
     elif losers:
         text += f" It did worse than that forecast in {_listed(losers)}."
     return Summary(text, error, naive_error, False, lost)
+
+
+def trial_records(choices: list[ColumnChoice]) -> list[dict[str, Any]]:
+    """The rows of `trials_`: each search's, best first, with its columns if there were several searches."""
+    searches = {}
+    for choice in choices:
+        for selection in choice.selections:
+            searches[selection.trial_log] = [choice.names[column] for column in selection.columns]
+    records = []
+    for trial_log, names in searches.items():
+        span = ", ".join(map(str, names)) if len(names) <= _MOST_NAMED else f"{names[0]}, ..., {names[-1]}"
+        label = {"columns": span} if len(searches) > 1 else {}
+        records += [record | label for record in sorted(trial_log.records, key=lambda record: record["loss"])]
+    return records
 
 
 def _choice_in_words(used: list[tuple[ColumnChoice, Selection]], width: int) -> str:

@@ -5,47 +5,52 @@ from typing import Any
 
 from .describe import describe, settings_of
 from .holdout import HoldoutScorer
-from .trials import Track, Trial, leaves_range
+from .trials import Problem, Trial, share_out_of_range
 
 RANK_SCORE = attrgetter("rank_score")
-_KEPT = 12  # trials of each family and track that keep their model
+_KEPT = 12  # trials of each family on each problem that keep their model
 
 
 class TrialLog:
+    """Where a method takes a `problem`, None stands for the trials that have none: naive forecasts and smoothing."""
+
     def __init__(self, scorer: HoldoutScorer) -> None:
         self.scorer = scorer
-        self.trials: list[Trial] = []
-        self.records: list[dict[str, Any]] = []
+        self.trials: list[Trial] = []  # those that may yet be chosen
+        self.records: list[dict[str, Any]] = []  # a row of `trials_` for every candidate
 
-    def keep(self, path: list[Trial]) -> None:
-        """Record the best of one path of alphas, and keep the models that may yet be chosen."""
+    def add(self, path: list[Trial]) -> None:
+        """Take one candidate's trials, which differ only in alpha."""
         if not path:
             return
         best = min(path, key=lambda trial: trial.loss)
-        record = {"kind": best.kind, "loss": best.loss, "error": self.scorer.error(best.forecasts), "rows": best.rows}
+        record = {"kind": best.kind, "loss": best.loss, "error": self.scorer.error(best.forecasts), "rows": best.n_rows}
         self.records.append(record | {"model": describe(best.fitted)} | settings_of(best.fitted))
-        others = [trial for trial in self.trials if (trial.track, trial.kind) != (best.track, best.kind)]
-        family = self.ranked(best.track, best.kind) + path
-        self.trials = others + sorted(family, key=RANK_SCORE)[: _KEPT if best.track else None]
+        others = [trial for trial in self.trials if (trial.problem, trial.kind) != (best.problem, best.kind)]
+        family = sorted(self.ranked(best.problem, best.kind) + path, key=RANK_SCORE)
+        self.trials = others + (family[:_KEPT] if best.problem else family)
 
-    def drop(self, track: Track) -> None:
-        self.trials = [trial for trial in self.trials if trial.track is not track]
+    def drop(self, problem: Problem) -> None:
+        self.trials = [trial for trial in self.trials if trial.problem is not problem]
 
-    def ranked(self, track: Track | None, kind: str | None = None) -> list[Trial]:
-        return sorted((t for t in self.trials if t.track is track and kind in (None, t.kind)), key=RANK_SCORE)
+    def ranked(self, problem: Problem | None, kind: str | None = None) -> list[Trial]:
+        """Best first, of one kind or of all."""
+        trials = [trial for trial in self.trials if trial.problem is problem and kind in (None, trial.kind)]
+        return sorted(trials, key=RANK_SCORE)
 
-    def leaders(self, track: Track, kind: str | None, count: int) -> list[Trial]:
+    def leaders(self, problem: Problem, kind: str | None, count: int) -> list[Trial]:
         """The best of different candidates. Long forecasts are run only for those that would otherwise lead."""
         while True:
-            distinct = {id(trial.point): trial for trial in reversed(self.ranked(track, kind))}
-            top = sorted(distinct.values(), key=RANK_SCORE)[:count]
-            if not (unchecked := [trial for trial in top if trial.leaves_range is None]):
-                return top
-            unchecked[0].leaves_range = leaves_range(unchecked[0].inner, track.train)
+            best_of_each = {id(trial.point): trial for trial in reversed(self.ranked(problem, kind))}
+            leaders = sorted(best_of_each.values(), key=RANK_SCORE)[:count]
+            unchecked = [trial for trial in leaders if trial.share_out_of_range is None]
+            if not unchecked:
+                return leaders
+            unchecked[0].share_out_of_range = share_out_of_range(unchecked[0].learner, problem.train)
 
-    def best(self, track: Track, kind: str | None = None) -> Trial | None:
-        return next(iter(self.leaders(track, kind, 1)), None)
+    def best(self, problem: Problem, kind: str | None = None) -> Trial | None:
+        return next(iter(self.leaders(problem, kind, 1)), None)
 
     def best_rank_score(self) -> float:
-        tracks = dict.fromkeys(trial.track for trial in self.trials if trial.track)
-        return min(each.rank_score for each in (*self.ranked(None), *map(self.best, tracks)) if each)
+        problems = dict.fromkeys(trial.problem for trial in self.trials if trial.problem)
+        return min(trial.rank_score for trial in (*self.ranked(None), *map(self.best, problems)) if trial)

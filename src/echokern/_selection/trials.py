@@ -1,4 +1,4 @@
-"""Run one candidate: fit it without the held-out rows, and score its closed-loop forecasts of them."""
+"""Try one candidate: fit it without the held-out rows, and score its closed-loop forecasts of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .._data.batch import LabelledBatch, Span
 from .._data.series import NothingToLearnError
 from .._devices.base import to_host
-from .._forecasting.adjusted import Adjusted, Restore
+from .._forecasting.adjusted import Adjusted, AdjustedState
 from .._forecasting.base import BaseForecaster
 from .._forecasting.forecaster import Forecaster
 from .._maths.feature_map import DivergenceError
@@ -18,57 +18,116 @@ from .._maths.origins import spread_cuts, stays_in_range
 from .holdout import Holdout, HoldoutScorer
 
 SEARCHED_ROWS = 100_000
-_WARM_UP = 400
-_LUCK, _LUCK_WHEN_SHORT, _STRAYING = 0.25, 1.0, 3.0  # in the units of the loss
-_FREE_STEPS, _FREE_STARTS = 1000, 12
+_WARM_UP = 400  # rows before the first origin
+# Handicaps, in the units of the loss.
+_LUCK = 0.25
+_LUCK_WHEN_SHORT = 1.0
+_OUT_OF_RANGE = 3.0
+# The long forecasts that show whether a model keeps to the data's range.
+_LONG_STEPS = 1000
+_LONG_STARTS = 12
+
+
+class Candidate(NamedTuple):
+    """A model with a learned readout, and how to try it."""
+
+    kind: str  # the family of its feature map
+    model: Forecaster
+    alphas: Sequence[float]
+    n_rows: int  # of the newest training rows to fit on
+    point: Any  # where in its family's space of settings it lies
+    is_one_of_many: bool = False  # of the dozens of small reservoirs, whose best is the luckiest of all
 
 
 @dataclass(eq=False)
 class Trial:
-    kind: str  # a naive forecast's name, "smoothing", or the feature map's family
+    """A model that was tried, and how it did."""
+
+    kind: str  # a naive forecast's name, "smoothing", or a candidate's kind
     fitted: BaseForecaster  # without the held-out rows
-    forecasts: NDArray[Any]
+    forecasts: NDArray[Any]  # of the held-out rows
     loss: float
-    rows: int
-    track: "Track | None" = None
-    point: Any = None  # where in its family's space it lies
-    sifted: bool = False  # whether it is one of the dozens of small reservoirs, whose best is the luckiest of all
-    leaves_range: float | None = None  # the share of long forecasts that leave the data's range, once measured
+    n_rows: int
+    # These are only for a model with a learned readout.
+    problem: "Problem | None" = None
+    point: Any = None
+    is_one_of_many: bool = False
+    share_out_of_range: float | None = None  # of its long forecasts, once that is measured
 
     @property
     def handicap(self) -> float:
         """What a learned model must win by. The best of many has some luck, and the more so on few held-out rows."""
-        if not self.track:
+        if not self.problem:
             return 0.0
-        count = self.track.scorer.independent
+        n_independent = self.problem.scorer.n_independent
+        luck = _LUCK * (2 if self.is_one_of_many else 1) / n_independent**0.5 + _LUCK_WHEN_SHORT / n_independent**2
         # Near rounding, losses differ by chance alone. A short delay line then wins, since it needs less history.
-        length = max(0, -self.loss - 15) / 15 * np.log(1 + self.inner._min_history)
-        luck = _LUCK * (2 if self.sifted else 1)
-        return luck / count**0.5 + _LUCK_WHEN_SHORT / count**2 + _STRAYING * (self.leaves_range or 0) ** 0.5 + length
+        length = max(0, -self.loss - 15) / 15 * np.log(1 + self.learner._min_history)
+        return luck + _OUT_OF_RANGE * (self.share_out_of_range or 0) ** 0.5 + length
 
     @property
     def rank_score(self) -> float:
+        """The loss with its handicap. Lower is better."""
         return self.loss + self.handicap
 
     @property
-    def inner(self) -> Any:
+    def learner(self) -> Any:
+        """The `Forecaster` that it is, or that it holds."""
         return self.fitted.forecaster_ if isinstance(self.fitted, Adjusted) else self.fitted
 
 
-class Job(NamedTuple):
-    kind: str
-    model: Forecaster
-    alphas: Sequence[float]
-    rows: int
-    point: Any
-    sifted: bool = False
+def try_unlearned(scorer: HoldoutScorer, named: tuple[str, BaseForecaster]) -> Trial:
+    """For a naive forecast or smoothing alone, which have no readout and so no alpha."""
+    kind, model = named
+    fitted = model._fitted(scorer.holdout.train)
+    forecasts = scorer.forecasts_by(fitted, scorer.holdout.series)
+    return Trial(kind, fitted, forecasts, scorer.loss(forecasts), scorer.holdout.train.n_rows)
 
 
-def plain_trial(test: tuple[Holdout, HoldoutScorer], named: tuple[str, BaseForecaster]) -> Trial:
-    (holdout, scorer), (kind, model) = test, named
-    fitted = model._fitted(holdout.train)
-    forecasts = scorer.forecasts_by(fitted, holdout.series)
-    return Trial(kind, fitted, forecasts, scorer.loss(forecasts), holdout.train.n_rows)
+class _HeldOut(NamedTuple):
+    """One held-out series as a problem's candidates see it."""
+
+    series: LabelledBatch
+    cuts: NDArray[Any]
+    adjusted_state: AdjustedState | None  # at each cut, to turn forecasts of residuals into rows
+
+
+class Problem:
+    """What candidates are asked to forecast: the series itself, or the residuals of one fitted adjustment."""
+
+    def __init__(self, adjusted: Adjusted | None, holdout: Holdout, scorer: HoldoutScorer) -> None:
+        self.adjusted = adjusted
+        self.scorer = scorer
+        self.train = adjusted._residuals_of(holdout.train) if adjusted else holdout.train
+        self._held_out = []
+        for series, cuts in scorer.origins:
+            state, seen = adjusted._smooth_along(series, cuts) if adjusted else (None, series)
+            begin = max(0, int(cuts[0]) - _WARM_UP)
+            self._held_out.append(_HeldOut(seen.part(begin, seen.n_rows), cuts - begin, state))
+
+    def run(self, candidate: Candidate) -> list[Trial]:
+        """A trial for each alpha, from one factorisation and one pass over the held-out rows. None if it cannot fit."""
+        train = newest(self.train, candidate.n_rows)
+        horizon = self.scorer.horizon
+        try:
+            path = candidate.model._path(train, candidate.alphas)
+            states = [path[0]._read_along(held.series, held.cuts) for held in self._held_out]
+        except (DivergenceError, NothingToLearnError):
+            return []
+        futures = [path[0]._known_after(held.series, held.cuts, horizon) for held in self._held_out]
+        trials = []
+        for learner in path:
+            outputs = (to_host(learner._run(*start, horizon)) for start in zip(states, futures, strict=True))
+            forecasts = np.concatenate(list(map(self._as_rows, outputs, self._held_out)))
+            learner.learning_state_ = None  # many trials are kept, and none learns more
+            fitted = self.adjusted._holding(learner) if self.adjusted else learner
+            trials.append(Trial(candidate.kind, fitted, forecasts, self.scorer.loss(forecasts), train.n_rows))
+        return trials
+
+    def _as_rows(self, forecasts: NDArray[Any], held: _HeldOut) -> NDArray[Any]:
+        if self.adjusted and held.adjusted_state:
+            return self.adjusted._restored(held.adjusted_state, forecasts)
+        return forecasts
 
 
 def newest(batch: LabelledBatch, count: int) -> LabelledBatch:
@@ -81,39 +140,10 @@ def newest(batch: LabelledBatch, count: int) -> LabelledBatch:
     return batch.pieces([Span(number, max(0, int(lengths[number]) - each), int(lengths[number])) for number in numbers])
 
 
-def leaves_range(model: Forecaster, batch: LabelledBatch) -> float:
+def share_out_of_range(model: Forecaster, batch: LabelledBatch) -> float:
     """The share of long forecasts from within these rows that go further outside their range than it is wide."""
-    part = newest(batch, 2 * _WARM_UP + _FREE_STEPS).each()[-1]
-    first = min(model._warm_up(part.n_rows), part.n_rows)
-    cuts = np.union1d(spread_cuts(first, part.n_rows, _FREE_STARTS), [part.n_rows])
-    forecasts = model._forecast_along(part, cuts, min(_FREE_STEPS, 8 * batch.n_rows))
+    series = newest(batch, 2 * _WARM_UP + _LONG_STEPS).each()[-1]
+    first = min(model._first_cut(series.n_rows), series.n_rows)
+    cuts = np.union1d(spread_cuts(first, series.n_rows, _LONG_STARTS), [series.n_rows])
+    forecasts = model._forecast_along(series, cuts, min(_LONG_STEPS, 8 * batch.n_rows))
     return 1 - float(stays_in_range(forecasts, batch.values).mean())
-
-
-class Track:
-    """The series as they are, or what one fitted adjustment leaves of them. That is shared by all its candidates."""
-
-    def __init__(self, adjusted: Adjusted | None, holdout: Holdout, scorer: HoldoutScorer) -> None:
-        self.adjusted, self.scorer = adjusted, scorer
-        self.train = holdout.train if adjusted is None else adjusted._left_of(holdout.train)[0]
-        self._plan: list[tuple[LabelledBatch, NDArray[Any], Restore]] = []
-        for series, cuts in scorer.plan:
-            left, restore = (series, np.asarray) if adjusted is None else adjusted._around(series, cuts, scorer.horizon)
-            begin = max(0, int(cuts[0]) - _WARM_UP)
-            self._plan.append((left.part(begin, left.n_rows), cuts - begin, restore))
-
-    def run(self, job: Job) -> list[Trial]:
-        """A trial for each alpha, from one factorisation and one pass over the held-out rows. None if it cannot fit."""
-        train, horizon = newest(self.train, job.rows), self.scorer.horizon
-        try:
-            path = job.model._path(train, job.alphas)
-            starts = [(path[0]._starts(left, cuts, horizon), restore) for left, cuts, restore in self._plan]
-        except (DivergenceError, NothingToLearnError):
-            return []
-        trials = []
-        for inner in path:
-            parts = [restore(to_host(inner._run(*start, horizon, float))) for start, restore in starts]
-            inner.learning_state_, forecasts = None, np.concatenate(parts)
-            fitted = inner if self.adjusted is None else self.adjusted._holding(inner)
-            trials.append(Trial(job.kind, fitted, forecasts, self.scorer.loss(forecasts), train.n_rows))
-        return trials

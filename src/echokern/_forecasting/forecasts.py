@@ -1,0 +1,126 @@
+"""From a request for a forecast to its numbers: the origin, the future inputs, the level and the floor."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._data.batch import LabelledBatch
+from .._data.schema import read_batch
+from .._data.screening.codes import parse_missing
+from .._data.screening.levels import Levels
+from .._data.series import require_rows, require_whole_rows
+from .._devices import get_device
+from .._devices.base import Array, to_host
+from .._maths.feature_map import DivergenceError
+from .._support import settings
+from . import intake
+from .core import ForecasterCore
+
+_BYTES_PER_VALUE = 24
+
+
+class Forecasts(NamedTuple):
+    """Arrays of (n, horizon, d). The bounds are empty unless a coverage was asked for."""
+
+    centre: Array
+    bounds: list[NDArray[Any]]
+
+
+def require_room(horizon: int, n_values: int) -> None:
+    """Refuse a forecast of `n_values` at each step that is too long, before any work is done for it."""
+    advice = "Use a shorter horizon or fewer histories."
+    get_device("cpu").require(_BYTES_PER_VALUE * horizon * n_values, f"A forecast of {horizon:,} steps", advice)
+    settings.horizon(horizon)
+
+
+def read_history(model: ForecasterCore, history: Any, history_X: Any) -> LabelledBatch | None:
+    """None if the forecast starts from the model's own origin."""
+    if history is not None:
+        batch = read_batch(history, history_X, ("history", "history_X"), model.schema_)
+        require_rows(batch, "history", model._min_history + 1, "the delay line")
+        return batch
+    if history_X is not None:
+        raise ValueError("history_X was given without a history.")
+    if not model._has_origin:
+        raise ValueError("This model has learned from several series, so forecast needs a history.")
+    return None
+
+
+def read_future(model: ForecasterCore, horizon: int, X: Any, history: LabelledBatch | None) -> NDArray[Any]:
+    """The known inputs of the steps to forecast, (n, horizon, k)."""
+    schema = model.schema_
+    clocks = [model.layout_.clock] if history is None else history.clocks
+    n_series = 1 if history is None else len(history.lengths)
+    require_room(horizon, n_series * (schema.width + schema.known_width))
+    known = schema.future(X, clocks, (n_series, model._leads or horizon))
+    if known.size:
+        intake.screen_of(model).refuse_codes(known.reshape(-1, known.shape[2]), schema, parse_missing(model.missing))
+    return known
+
+
+def make_forecasts(
+    model: ForecasterCore,
+    horizon: int,
+    known: NDArray[Any],
+    history: LabelledBatch | None = None,
+    coverage: float | None = None,
+) -> Forecasts:
+    """At the level that each series has reached, and no lower than its floor."""
+    if history is None:
+        state = model._state
+        layout = model.layout_
+        floors = model.floor_
+        levels = [model.screen_.levels] if model.screen_ and model.screen_.levels else []
+        lengths = [model.journal_.n_read if model.journal_ else 0]
+    else:
+        history, levels, notes = intake.screened_from_rest(model, history)
+        notes.warn(stacklevel=4)
+        if not model._is_by_column:
+            require_whole_rows(history, "history", model._min_history + 1)
+        state = model._read(None, history)
+        layout = history.layout
+        floors = model._floors_after(model.floor_, history.values)
+        lengths = history.lengths.tolist()
+    forecasts = Forecasts(model._run(state, known, horizon, layout.dtype), [])
+    if coverage and model.calibration_:
+        calibrated = to_host(forecasts.centre)[:, : len(model.calibration_.scale)]
+        forecasts = forecasts._replace(bounds=list(model.calibration_.bounds(calibrated, coverage)))
+    if any(each.levels for each in levels):
+        forecasts = _at_levels(forecasts, levels, lengths)
+    for values in (forecasts.centre, *forecasts.bounds):
+        clip_at_floors(values, floors)
+    return forecasts
+
+
+def _at_levels(forecasts: Forecasts, levels: list[Levels], lengths: list[int]) -> Forecasts:
+    gains, offsets = np.stack([each.present() for each in levels], axis=1)[:, :, None]
+    doubts = np.stack([each.doubts(length) for each, length in zip(levels, lengths, strict=True)])[:, None]
+    centre = to_host(forecasts.centre)
+    bounds = [gains * bound + offsets + side * doubts for bound, side in zip(forecasts.bounds, (-1, 1), strict=False)]
+    return Forecasts((gains * centre + offsets).astype(centre.dtype), bounds)
+
+
+def clip_at_floors(values: Array, floors: NDArray[Any]) -> None:
+    """Raise the columns that have a floor to zero, in place."""
+    if floors.any():
+        columns = np.flatnonzero(floors).tolist()
+        values[..., columns] = values[..., columns].clip(0, None)
+
+
+def report_blow_ups(forecasts: Array, is_single: bool) -> None:
+    """An error for a single forecast, and one warning for a batch."""
+    failed = np.flatnonzero(np.isnan(to_host(forecasts[:, -1, 0])))
+    if not len(failed):
+        return
+    step = int(np.isnan(to_host(forecasts[failed[0], :, 0])).argmax())
+    advice = "A larger alpha, some noise or input_weight=0 usually steadies the loop."
+    if is_single:
+        raise DivergenceError(f"The forecast blew up at step {step}. {advice}")
+    warnings.warn(
+        f"{len(failed)} of {len(forecasts)} forecasts blew up, and are NaN from there on "
+        f"(history {failed[0]} at step {step}). {advice}",
+        RuntimeWarning,
+        stacklevel=4,
+    )

@@ -1,0 +1,38 @@
+"""A forecaster's state: all that it needs of the past to go on, for a batch of series at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from .._devices.base import is_tensor
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """The base of each kind of state.
+
+    An array in it has a first axis for the series. A field may also hold another state, or a list of
+    them. Any other value is shared by all the series.
+    """
+
+
+def map_arrays(function: Callable[..., Any], *states: Any) -> Any:
+    """A state like these, each of whose arrays is `function` of theirs. Shared values are the last state's."""
+    last = states[-1]
+    if isinstance(last, np.ndarray) or is_tensor(last):
+        return function(*states)
+    if isinstance(last, list):
+        return [map_arrays(function, *members) for members in zip(*states, strict=True)]
+    if not isinstance(last, State):
+        return last
+    names = [field.name for field in fields(last)]
+    return replace(last, **{name: map_arrays(function, *(getattr(each, name) for each in states)) for name in names})
+
+
+def arrays_of(state: Any) -> list[Any]:
+    """In the order in which `map_arrays` visits them."""
+    arrays: list[Any] = []
+    map_arrays(arrays.append, state)
+    return arrays
