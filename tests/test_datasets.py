@@ -44,7 +44,8 @@ def test_kuramoto_sivashinsky_matches_an_independent_solver(length, n_points, dt
 )
 def test_lyapunov_exponents(name, dt, rounds, tolerance, rng):
     system = getattr(datasets, name)
-    state, growth = system(1)[0], []
+    state = system(1)[0]
+    growth = []
     nudge = rng.normal(size=len(state))
     nudge -= nudge.mean()
     for _ in range(rounds):
@@ -73,7 +74,8 @@ def test_seeds(system):
     ],
 )
 def test_other_flows_match_an_independent_solver(system, dt, slope):
-    data, times = system(40, dt=dt), dt * np.arange(40)
+    data = system(40, dt=dt)
+    times = dt * np.arange(40)
     assert_allclose(
         data, solve_ivp(slope, (0, times[-1]), data[0], "DOP853", times, rtol=1e-13, atol=1e-13).y.T, atol=1e-7
     )
@@ -86,7 +88,8 @@ def test_mackey_glass_matches_the_method_of_steps():
         def slope(t, x, before=pieces[-1]):
             return 0.2 * before(t - 17)[0] / (1 + before(t - 17)[0] ** 10) - 0.1 * x
 
-        span, start = (17 * k, 17 * k + 17), pieces[-1](17 * k)
+        span = (17 * k, 17 * k + 17)
+        start = pieces[-1](17 * k)
         pieces.append(solve_ivp(slope, span, start, "DOP853", dense_output=True, rtol=1e-12, atol=1e-12).sol)
     exact = [pieces[1 + int(t // 17)](t)[0] for t in 0.73 * np.arange(135)]
     assert_allclose(datasets.mackey_glass(135, dt=0.73, initial_state=1.2), exact, atol=1e-7)

@@ -40,7 +40,8 @@ def test_one_seed_is_one_model_everywhere(weights, device, lorenz):
 
 
 def test_tensors_come_back_as_tensors_on_the_device(device, lorenz):
-    data, place = torch.tensor(lorenz, dtype=torch.float32), device.removeprefix("torch:")
+    data = torch.tensor(lorenz, dtype=torch.float32)
+    place = device.removeprefix("torch:")
     reservoir = ek.Reservoir(50, input_scale=0.02, device=device)
     states = reservoir.fit_transform(data.to(place))
     assert (states.dtype, states.device.type) == (torch.float32, place)

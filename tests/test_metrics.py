@@ -21,7 +21,8 @@ def test_valid_time_ends_at_the_first_failure():
 
 @pytest.mark.parametrize("unit", [1, 1e-200, 1e200])
 def test_errors_by_horizon(unit):
-    truth, forecast = unit * np.stack([TRUTH, TRUTH]), unit * np.stack([off_by(*range(6)), TRUTH])
+    truth = unit * np.stack([TRUTH, TRUTH])
+    forecast = unit * np.stack([off_by(*range(6)), TRUTH])
     assert_allclose(normalized_error(truth, forecast), np.arange(6) / 5 / 2**0.5)
     assert_allclose(rmse(truth, forecast, by_horizon=True), unit * np.arange(6) / 2)
     assert_allclose(rmse(truth, forecast), unit * (55 / 24) ** 0.5)

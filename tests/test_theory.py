@@ -22,7 +22,8 @@ def errors(kernel, n_units, draws, **others):
 @pytest.mark.parametrize("leak", [1.0, 0.3])
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_the_error_falls_as_one_over_n(activation, leak):
-    kernel, sizes = ek.RecurrentKernel(activation, spectral_radius=0.5, leak_rate=leak), [108, 492, 2028]
+    kernel = ek.RecurrentKernel(activation, spectral_radius=0.5, leak_rate=leak)
+    sizes = [108, 492, 2028]
     dense, hadamard = (
         [(errors(kernel, n_units, 24, weights=weights) ** 2).mean() for n_units in sizes]
         for weights in ("dense", "hadamard")
@@ -65,7 +66,8 @@ def test_the_bounds_are_the_papers_formulas():
     def theta(n, delta):
         return 4 * np.log(1 / delta) / (3 * n) + 2 * np.sqrt(2 * np.log(1 / delta) / n)
 
-    erf, fourier = ek.Reservoir(1000, spectral_radius=0.5), ek.RecurrentKernel("fourier", spectral_radius=1)
+    erf = ek.Reservoir(1000, spectral_radius=0.5)
+    fourier = ek.RecurrentKernel("fourier", spectral_radius=1)
     assert_allclose(error_bound(erf, 3, failure=0.06), (1 + 1 / np.pi + 1 / np.pi**2) * theta(1000, 0.01))
     assert_allclose(error_bound(fourier, 5, 1000, failure=0.1), 5 * theta(500, 0.01))
     for model, fewer in ((erf, 1), (fourier, 2)):

@@ -6,7 +6,7 @@ variable, transient included. `mackey_glass` stops at 100 million steps and `kur
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -28,12 +28,21 @@ LYAPUNOV_EXPONENTS = {
     "mackey_glass": 0.0053,
 }
 
-_MOST_VALUES = 200_000_000
-_MOST_VARIABLES = 10_000_000
-_MOST_VARIABLE_STEPS = 10_000_000_000
+_MOST_VALUES = 200_000_000  # rows times columns
+_MOST_VARIABLES = 10_000_000  # of Lorenz 96
+_MOST_VARIABLE_STEPS = 10_000_000_000  # steps of integration times columns
 _MOST_DELAYED_STEPS = 100_000_000  # all are kept, for the delay and the spline
 _MOST_SPECTRAL_STEPS = 10_000_000  # each is several calls from Python
-_SPECTRAL_STEP = 0.0625
+_SPECTRAL_STEP = 0.0625  # the longest step for Kuramoto-Sivashinsky, in units of time
+_NARMA_TRANSIENT = 200  # steps
+
+
+class _Flow(NamedTuple):
+    """An ordinary differential equation that `systems.runge_kutta` integrates."""
+
+    system: int
+    longest_step: float
+    forcing: float = 0.0
 
 
 def _check_size(n_steps: int, width: int) -> None:
@@ -61,7 +70,7 @@ def _count_steps(n_steps: int, dt: float, transient: float, longest_step: float)
     return max(1, n_steps - 1) * float(np.ceil(dt / longest_step)) + transient / longest_step
 
 
-def _start(initial_state: ArrayLike, size: int, largest: float) -> NDArray[Any]:
+def _checked_state(initial_state: ArrayLike, size: int, largest: float) -> NDArray[Any]:
     state = np.array(initial_state, float)
     if state.shape != (size,) or not abs(state).max() <= largest:
         raise ValueError(
@@ -70,26 +79,29 @@ def _start(initial_state: ArrayLike, size: int, largest: float) -> NDArray[Any]:
     return state
 
 
-def _flow(
-    system: tuple[int, float, float], n_steps: int, dt: float, start: NDArray[Any], transient: float, given: Any
+def _trajectory(
+    flow: _Flow, n_steps: int, dt: float, random_start: NDArray[Any], transient: float, initial_state: ArrayLike | None
 ) -> NDArray[Any]:
-    """`system` is its number, its forcing and its longest step. `given` replaces `start` and its transient."""
+    """From `initial_state`, or without one from where `random_start` has come to after the transient."""
 
     def integrate(first: NDArray[Any], n_rows: int, interval: float) -> NDArray[Any]:
-        out, substeps = np.tile(first, (n_rows, 1)), max(1, math.ceil(interval / system[2]))
-        compiled(systems.runge_kutta)(out, *system[:2], interval / substeps, substeps)
+        out = np.tile(first, (n_rows, 1))
+        substeps = max(1, math.ceil(interval / flow.longest_step))
+        compiled(systems.runge_kutta)(out, flow.system, flow.forcing, interval / substeps, substeps)
         if not np.isfinite(out[-1]).all():
             raise ValueError("The system runs off to infinity from this start.")
         return out
 
-    n_steps, dt = settings.whole("n_steps", n_steps), settings.number("dt", dt, positive=True)
-    transient = settings.number("transient", transient) if given is None else 0.0
-    _check_size(n_steps, len(start))
-    steps = _count_steps(n_steps, dt, transient, system[2])
-    _check_cost(steps, _MOST_VARIABLE_STEPS // len(start), 8 * (n_steps + 10) * len(start))
-    if given is None:
-        given = integrate(start, 2, transient)[1]
-    return integrate(_start(given, len(start), 1000), n_steps, dt)
+    width = len(random_start)
+    n_steps = settings.whole("n_steps", n_steps)
+    dt = settings.number("dt", dt, positive=True)
+    transient = settings.number("transient", transient) if initial_state is None else 0.0
+    _check_size(n_steps, width)
+    steps = _count_steps(n_steps, dt, transient, flow.longest_step)
+    _check_cost(steps, _MOST_VARIABLE_STEPS // width, 8 * (n_steps + 10) * width)
+    if initial_state is None:
+        initial_state = integrate(random_start, 2, transient)[1]
+    return integrate(_checked_state(initial_state, width, largest=1000), n_steps, dt)
 
 
 def lorenz63(
@@ -100,16 +112,39 @@ def lorenz63(
     transient: float = 50.0,
     initial_state: ArrayLike | None = None,
 ) -> NDArray[Any]:
-    """The Lorenz system with sigma 10, rho 28 and beta 8/3: (n_steps, 3), sampled every `dt`.
+    """Simulate the Lorenz system, with sigma 10, rho 28 and beta 8/3.
 
-    It is integrated in steps of at most 0.0005, whatever `dt` is. The first `transient` units of
-    time are dropped. With an `initial_state`, nothing is dropped and that is the first row.
+    It is integrated in steps of at most 0.0005, whatever `dt` is::
 
+        x' = 10 (y - x)
+        y' = x (28 - z) - y
+        z' = x y - 8/3 z
+
+    Parameters
+    ----------
+    n_steps : int
+        The number of rows.
+    dt : float, default=0.02
+        The time between rows.
+    random_state : int or None, default=0
+        The seed of the starting point.
+    transient : float, default=50.0
+        The time that is dropped before the first row.
+    initial_state : array-like of shape (3,), optional
+        The first row. With it, nothing is dropped.
+
+    Returns
+    -------
+    ndarray of shape (n_steps, 3)
+        The columns are x, y and z.
+
+    Examples
+    --------
     >>> lorenz63(100).shape
     (100, 3)
     """
     start = np.random.default_rng(random_state).normal([0, 0, 25], 5)
-    return _flow((systems.LORENZ63, 0.0, 5e-4), n_steps, dt, start, transient, initial_state)
+    return _trajectory(_Flow(systems.LORENZ63, longest_step=5e-4), n_steps, dt, start, transient, initial_state)
 
 
 def rossler(
@@ -120,13 +155,39 @@ def rossler(
     transient: float = 300.0,
     initial_state: ArrayLike | None = None,
 ) -> NDArray[Any]:
-    """The Rossler system with a and b 0.2, and c 5.7: (n_steps, 3). The arguments are `lorenz63`'s.
+    """Simulate the Rossler system, with a and b 0.2, and c 5.7.
 
+    It is integrated in steps of at most 0.002, whatever `dt` is::
+
+        x' = -y - z
+        y' = x + 0.2 y
+        z' = 0.2 + z (x - 5.7)
+
+    Parameters
+    ----------
+    n_steps : int
+        The number of rows.
+    dt : float, default=0.1
+        The time between rows.
+    random_state : int or None, default=0
+        The seed of the starting point.
+    transient : float, default=300.0
+        The time that is dropped before the first row.
+    initial_state : array-like of shape (3,), optional
+        The first row. With it, nothing is dropped.
+
+    Returns
+    -------
+    ndarray of shape (n_steps, 3)
+        The columns are x, y and z.
+
+    Examples
+    --------
     >>> rossler(100).shape
     (100, 3)
     """
     start = np.random.default_rng(random_state).uniform([2, -1, 0], [8, 1, 0.1])
-    return _flow((systems.ROSSLER, 0.0, 2e-3), n_steps, dt, start, transient, initial_state)
+    return _trajectory(_Flow(systems.ROSSLER, longest_step=2e-3), n_steps, dt, start, transient, initial_state)
 
 
 def lorenz96(
@@ -139,18 +200,46 @@ def lorenz96(
     transient: float = 50.0,
     initial_state: ArrayLike | None = None,
 ) -> NDArray[Any]:
-    """`x[i]' = (x[i + 1] - x[i - 2]) x[i - 1] - x[i] + forcing` on a ring: (n_steps, n_variables).
+    """Simulate the Lorenz 96 system, whose variables lie on a ring.
 
-    The other arguments are `lorenz63`'s.
+    It is integrated in steps of at most 0.001, whatever `dt` is::
 
+        x[i]' = (x[i + 1] - x[i - 2]) x[i - 1] - x[i] + forcing
+
+    Parameters
+    ----------
+    n_steps : int
+        The number of rows.
+    n_variables : int, default=40
+        The number of columns, from 4 to 10 million.
+    forcing : float, default=8.0
+        The constant term, from 0 to 100.
+    dt : float, default=0.05
+        The time between rows.
+    random_state : int or None, default=0
+        The seed of the starting point.
+    transient : float, default=50.0
+        The time that is dropped before the first row.
+    initial_state : array-like of shape (n_variables,), optional
+        The first row. With it, nothing is dropped.
+
+    Returns
+    -------
+    ndarray of shape (n_steps, n_variables)
+        The variables, in their order round the ring.
+
+    Examples
+    --------
     >>> lorenz96(100).shape
     (100, 40)
     """
-    forcing, size = settings.number("forcing", forcing, most=100), settings.whole("n_variables", n_variables, 4)
+    forcing = settings.number("forcing", forcing, most=100)
+    size = settings.whole("n_variables", n_variables, 4)
     if size > _MOST_VARIABLES:
         raise ValueError(f"n_variables must be at most {_MOST_VARIABLES:,}, not {size:,}.")
     start = np.random.default_rng(random_state).normal(forcing / 4, 1, size)
-    return _flow((systems.LORENZ96, forcing, 1e-3), n_steps, dt, start, transient, initial_state)
+    flow = _Flow(systems.LORENZ96, longest_step=1e-3, forcing=forcing)
+    return _trajectory(flow, n_steps, dt, start, transient, initial_state)
 
 
 def mackey_glass(
@@ -162,17 +251,41 @@ def mackey_glass(
     transient: float = 1000.0,
     initial_state: float | None = None,
 ) -> NDArray[Any]:
-    """`x' = 0.2 x(t - tau) / (1 + x(t - tau)^10) - 0.1 x`: (n_steps,), sampled every `dt`.
+    """Simulate the Mackey-Glass delay equation.
 
-    It starts from a level past, and the first `transient` units of time are dropped. With an
-    `initial_state`, that is the level, and nothing is dropped.
+    It starts from a constant past, and is integrated in steps of at most 0.1::
 
+        x'(t) = 0.2 x(t - tau) / (1 + x(t - tau)^10) - 0.1 x(t)
+
+    Parameters
+    ----------
+    n_steps : int
+        The number of rows.
+    tau : float, default=17.0
+        The delay, in units of time.
+    dt : float, default=1.0
+        The time between rows.
+    random_state : int or None, default=0
+        The seed of the past's value.
+    transient : float, default=1000.0
+        The time that is dropped before the first row.
+    initial_state : float, optional
+        The value of the past, and of the first row. With it, nothing is dropped.
+
+    Returns
+    -------
+    ndarray of shape (n_steps,)
+        The values of x.
+
+    Examples
+    --------
     >>> mackey_glass(100).shape
     (100,)
     """
     from scipy.interpolate import CubicHermiteSpline
 
-    tau, dt = settings.number("tau", tau, positive=True), settings.number("dt", dt, positive=True)
+    tau = settings.number("tau", tau, positive=True)
+    dt = settings.number("dt", dt, positive=True)
     transient = settings.number("transient", transient) if initial_state is None else 0.0
     _check_size(n_steps, 1)
     steps = (tau + transient + dt * (int(n_steps) - 1)) * max(10, 2 / tau)
@@ -189,13 +302,31 @@ def mackey_glass(
 
 
 def narma(n_steps: int, order: int = 10, random_state: int | None = 0) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Atiya and Parlos' test of system identification: inputs u and outputs y, each (n_steps,). With n the order,
+    """Simulate Atiya and Parlos' test of system identification.
+
+    With n the order, `y[t]` is the output that follows the input `u[t]`::
 
         y[t] = 0.3 y[t - 1] + 0.05 y[t - 1] (y[t - 1] + ... + y[t - n]) + 1.5 u[t - n + 1] u[t] + 0.1
 
-    so `y[t]` is the output that follows `u[t]`. The order is at most 10. Inputs are uniform from 0 to
-    0.5, except that one is 0 on the rare steps where the recursion is about to run off to infinity.
+    Parameters
+    ----------
+    n_steps : int
+        The number of rows.
+    order : int, default=10
+        How many past steps the output depends on, from 1 to 10.
+    random_state : int or None, default=0
+        The seed of the inputs.
 
+    Returns
+    -------
+    u : ndarray of shape (n_steps,)
+        The inputs. They are uniform from 0 to 0.5, except that one is 0 on the rare steps where
+        the recursion is about to run off to infinity.
+    y : ndarray of shape (n_steps,)
+        The outputs.
+
+    Examples
+    --------
     >>> u, y = narma(100)
     >>> y.shape
     (100,)
@@ -204,10 +335,10 @@ def narma(n_steps: int, order: int = 10, random_state: int | None = 0) -> tuple[
         raise ValueError(f"With these coefficients the order must be at most 10, not {order}.")
     _check_size(n_steps, 2)
     _require_memory(16 * int(n_steps))
-    u = np.random.default_rng(random_state).uniform(0, 0.5, int(n_steps) + 200)
+    u = np.random.default_rng(random_state).uniform(0, 0.5, int(n_steps) + _NARMA_TRANSIENT)
     y = np.zeros(len(u))
     compiled(systems.narma_steps)(u, y, int(order))
-    return u[200:], y[200:]
+    return u[_NARMA_TRANSIENT:], y[_NARMA_TRANSIENT:]
 
 
 def kuramoto_sivashinsky(
@@ -220,17 +351,43 @@ def kuramoto_sivashinsky(
     transient: float = 250.0,
     initial_state: ArrayLike | None = None,
 ) -> NDArray[Any]:
-    """`u_t = -u u_x - u_xx - u_xxxx` on a ring: (n_steps, n_points), sampled every `dt`.
+    """Simulate the Kuramoto-Sivashinsky equation on a ring.
 
-    It grows from small noise of zero mean, by a spectral method in steps of at most 1/16. The
-    first `transient` units of time are dropped. With an `initial_state`, nothing is dropped and
-    that is the first row.
+    It grows from small noise of zero mean, by a spectral method in steps of at most 1/16::
 
+        u_t = -u u_x - u_xx - u_xxxx
+
+    Parameters
+    ----------
+    n_steps : int
+        The number of rows.
+    length : float, default=22
+        The ring's circumference. A longer ring is more chaotic.
+    n_points : int, default=100
+        The number of evenly spaced points on the ring, which is at least `length`.
+    dt : float, default=0.25
+        The time between rows.
+    random_state : int or None, default=0
+        The seed of the noise.
+    transient : float, default=250.0
+        The time that is dropped before the first row.
+    initial_state : array-like of shape (n_points,), optional
+        The first row. With it, nothing is dropped.
+
+    Returns
+    -------
+    ndarray of shape (n_steps, n_points)
+        The field u at each time and point.
+
+    Examples
+    --------
     >>> kuramoto_sivashinsky(10, n_points=32).shape
     (10, 32)
     """
-    n_steps, dt = settings.whole("n_steps", n_steps), settings.number("dt", dt, positive=True)
-    length, n_points = settings.number("length", length, positive=True), settings.whole("n_points", n_points)
+    n_steps = settings.whole("n_steps", n_steps)
+    dt = settings.number("dt", dt, positive=True)
+    length = settings.number("length", length, positive=True)
+    n_points = settings.whole("n_points", n_points)
     if n_points < length:
         raise ValueError(
             f"{n_points} points cannot resolve a ring of length {length:g}; use at least {math.ceil(length)}."
@@ -247,13 +404,13 @@ def kuramoto_sivashinsky(
         advance = systems.etdrk4(length, n_points, interval / substeps)
         spectra = np.tile(np.fft.rfft(start), (n_rows, 1))
         for row in range(1, n_rows):
-            v = spectra[row - 1]
+            spectrum = spectra[row - 1]
             for _ in range(substeps):
-                v = advance(v)
-            spectra[row] = v
+                spectrum = advance(spectrum)
+            spectra[row] = spectrum
         return np.fft.irfft(spectra, n_points)
 
     if initial_state is None:
         noise = 0.01 * np.random.default_rng(random_state).standard_normal(n_points)
         initial_state = integrate(noise - noise.mean(), 2, transient)[1]
-    return integrate(_start(initial_state, n_points, 10), n_steps, dt)
+    return integrate(_checked_state(initial_state, n_points, largest=10), n_steps, dt)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ._data.clock import Clock, as_times
 from ._data.labelled import by_name
@@ -21,25 +22,31 @@ def _axes(ax: Axes | None) -> Axes:
 
     if not isinstance(ax, Axes | None):
         raise ValueError(f"ax must be Matplotlib axes, not a {type(ax).__name__}. To add a series, call again with ax.")
-    return plt.subplots(layout="constrained")[1] if ax is None else ax
+    if ax is None:
+        _, ax = plt.subplots(layout="constrained")
+    return ax
 
 
-def _timed(series: Any) -> pd.DataFrame:
+def _in_time_order(series: Any) -> pd.DataFrame:
     """Oldest first, under an index of times or of steps."""
     frame = pd.DataFrame(series)
-    times = (
-        as_times(frame.index) if is_labelled(series) and len(frame) else frame.index.rename(frame.index.name or "step")
-    )
-    return frame.reset_index(drop=True) if times is None else frame.set_axis(times).sort_index()
+    if is_labelled(series) and len(frame):
+        times = as_times(frame.index)
+    else:
+        times = frame.index.rename(frame.index.name or "step")
+    if times is None:
+        return frame.reset_index(drop=True)
+    return frame.set_axis(times).sort_index()
 
 
 def _drawable(frame: pd.DataFrame) -> pd.DataFrame:
+    """Under an index that Matplotlib can draw, which durations and periods are not."""
     if frame.index.dtype.kind == "m":
         return frame.set_axis(frame.index.total_seconds().rename("seconds"))
     return frame.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame
 
 
-def _literal(text: Any) -> str:
+def _escaped(text: Any) -> str:
     """Matplotlib reads text between dollar signs as mathematics."""
     return str(text).replace("$", r"\$")
 
@@ -48,53 +55,121 @@ def _label_time(ax: Axes, index: Any) -> None:
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
     from matplotlib.ticker import MaxNLocator
 
-    ax.set_xlabel(_literal(index.name or "time"))
+    ax.set_xlabel(_escaped(index.name or "time"))
     if isinstance(index, pd.DatetimeIndex):
         ax.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator(), tz=index.tz))
     elif index.dtype.kind == "i":
         ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
 
 
+def _draw_column(
+    ax: Axes, past: pd.DataFrame, future: pd.DataFrame, bounds: list[NDArray[Any]], column: int
+) -> dict[str, Artist]:
+    """Return what was drawn, by its name in a legend."""
+    style: dict[str, Any] = {"color": f"C{column}", "linestyle": "--"}
+    if past.shape[1] == 1:
+        style = {"color": "C1"}
+    marker = "." if len(future) < 3 else ""
+    drawn: dict[str, Artist] = {}
+    drawn["data"] = ax.plot(past.index, past.iloc[:, column], color=f"C{column}", linewidth=1)[0]
+    drawn["forecast"] = ax.plot(future.index, future.iloc[:, column], marker=marker, **style)[0]
+    if bounds:
+        lower, upper = (bound[:, column] for bound in bounds)
+        drawn["interval"] = ax.fill_between(future.index, lower, upper, color=style["color"], alpha=0.25)
+    return drawn
+
+
+def _label_columns(ax: Axes, past: pd.DataFrame, drawn: list[dict[str, Artist]]) -> None:
+    """The legend names the columns, or if there is only one, its parts."""
+    labels = [_escaped(name) for name in past.columns]
+    handles = [parts["data"] for parts in drawn]
+    ax.set_ylabel("value")
+    if len(drawn) == 1:
+        if isinstance(past.columns[0], str):
+            ax.set_ylabel(labels[0])
+        labels = [name for name in drawn[0] if name != "data" or len(past)]
+        handles = [drawn[0][name] for name in labels]
+    ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
 def forecast(
     history: ArrayLike, forecast: ArrayLike, ax: Axes | None = None, *, interval: Sequence[Any] | None = None
 ) -> Axes:
-    """Draw the end of a series, three times as long as its forecast, and the forecast after it.
+    """Draw the end of a series, and the forecast after it.
 
-    `interval` is `(lower, upper)`, as `forecast_interval` returns it, and is shaded.
+    Parameters
+    ----------
+    history : array-like of shape (T,) or (T, d)
+        The series. Its last 3 H rows are drawn, and at least 50.
+    forecast : array-like of shape (H,) or (H, d)
+        The rows that follow. If both are data frames, their columns are matched by name.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+    interval : pair of array-like of shape (H,) or (H, d), optional
+        The bounds `(lower, upper)` of a band to shade, as `forecast_interval` returns them.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> ax = forecast([1, 2, 3], [4, 5], Figure().subplots(), interval=([3, 3], [5, 7]))
+    >>> [text.get_text() for text in ax.get_legend().texts]
+    ['data', 'forecast', 'interval']
     """
-    past = _timed(history)
-    names = list(past.columns) if isinstance(history, pd.DataFrame) and isinstance(forecast, pd.DataFrame) else None
-    future, interval = _timed(by_name(forecast, names, "forecast")), interval or ()
+    past = _in_time_order(history)
+    names = None
+    if isinstance(history, pd.DataFrame) and isinstance(forecast, pd.DataFrame):
+        names = list(past.columns)
+    future = _in_time_order(by_name(forecast, names, "forecast"))
     if past.shape[1] != future.shape[1]:
         raise ValueError(f"history has {past.shape[1]} columns, but forecast has {future.shape[1]}.")
     if len(past) and not (is_labelled(forecast) and is_labelled(history)):
         future = future.set_axis(Clock.ending(past.index).labels(1, len(future)))
-    ax, past, future = _axes(ax), _drawable(past.iloc[-max(3 * len(future), 50) :]), _drawable(future)
-    bounds = [np.asarray(by_name(bound, names, "interval"), float).reshape(len(bound), -1) for bound in interval]
+    bounds = [np.asarray(by_name(bound, names, "interval"), float).reshape(len(bound), -1) for bound in interval or ()]
     if any(bound.shape != future.shape for bound in bounds):
         raise ValueError(f"interval must be two bounds of the forecast's shape, {future.shape}.")
-    single, lines = past.shape[1] == 1, []
-    for number in range(past.shape[1]):
-        lines += ax.plot(past.index, past.iloc[:, number], color=f"C{number}", linewidth=1)
-        style: dict[str, Any] = {"color": "C1"} if single else {"color": f"C{number}", "linestyle": "--"}
-        ahead: list[Any] = ax.plot(future.index, future.iloc[:, number], marker="." if len(future) < 3 else "", **style)
-        if bounds:
-            lower, upper = (bound[:, number] for bound in bounds)
-            ahead.append(ax.fill_between(future.index, lower, upper, color=style["color"], alpha=0.25))
-    for end in past.index[-1:]:
-        ax.axvline(end, color="0.7", linewidth=0.8)
+
+    ax = _axes(ax)
+    n_shown = max(3 * len(future), 50)
+    past = _drawable(past.iloc[-n_shown:])
+    future = _drawable(future)
+    drawn = [_draw_column(ax, past, future, bounds, column) for column in range(past.shape[1])]
+    if len(past):
+        ax.axvline(past.index[-1], color="0.7", linewidth=0.8)
     _label_time(ax, past.index if len(past) else future.index)
-    titles = [_literal(name) for name in past.columns]
-    ax.set_ylabel(titles[0] if single and isinstance(past.columns[0], str) else "value")
-    handles, labels = (lines + ahead, ["data", "forecast", "interval"][: 1 + len(ahead)]) if single else (lines, titles)
-    absent = single and not len(past)
-    ax.legend(handles[absent:], labels[absent:], loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    _label_columns(ax, past, drawn)
     return ax
 
 
 def space_time(field: ArrayLike, ax: Axes | None = None, **style: Any) -> Axes:
-    """Draw a wide series as an image, with time across and columns up. `style` goes to `pcolormesh`."""
-    ax, frame = _axes(ax), _drawable(_timed(field))
+    """Draw a wide series as an image, with time across and columns up.
+
+    Parameters
+    ----------
+    field : array-like of shape (T, d)
+        The series.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+    **style : dict
+        Passed to Matplotlib's `pcolormesh`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> wave = np.sin(np.arange(100)[:, None] / 5 - np.arange(32) / 3)
+    >>> ax = space_time(wave, Figure().subplots(), cmap="viridis")
+    """
+    ax = _axes(ax)
+    frame = _drawable(_in_time_order(field))
     style = {"cmap": "RdBu_r", "rasterized": True, **style}
     ax.pcolormesh(frame.index, np.arange(frame.shape[1]), numbers(frame, "field").T, **style)
     _label_time(ax, frame.index)
@@ -103,11 +178,30 @@ def space_time(field: ArrayLike, ax: Axes | None = None, **style: Any) -> Axes:
 
 
 def error_by_horizon(errors: ArrayLike, ax: Axes | None = None) -> Axes:
-    """Draw errors against the steps ahead: one curve, or one for each column of a table.
+    """Draw errors against the steps ahead.
 
     The scale is logarithmic if they span more than two powers of ten.
+
+    Parameters
+    ----------
+    errors : array-like of shape (H,) or (H, k)
+        The error at steps 1 to H. Each column is a curve, and a data frame's names make a legend.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> error_by_horizon([1e-4, 1e-2, 1.0], Figure().subplots()).get_yscale()
+    'log'
     """
-    ax, frame = _axes(ax), pd.DataFrame(errors)
+    ax = _axes(ax)
+    frame = pd.DataFrame(errors)
     values = frame.to_numpy(float)
     lines = ax.plot(np.arange(1, len(frame) + 1), values, marker="." if len(frame) < 30 else "")
     finite = values[np.isfinite(values) & (values > 0)]
@@ -118,38 +212,73 @@ def error_by_horizon(errors: ArrayLike, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="steps ahead", ylabel="mean error")
     ax.locator_params("x", integer=True)
     if isinstance(errors, pd.DataFrame):
-        ax.legend(lines, [_literal(name) for name in frame.columns], frameon=False)
+        ax.legend(lines, [_escaped(name) for name in frame.columns], frameon=False)
     return ax
+
+
+def _chosen_columns(frame: pd.DataFrame, columns: Any, n_axes: int) -> pd.DataFrame:
+    names = list(frame.columns)
+    if columns is None:
+        if len(names) <= n_axes:
+            return frame
+        return frame.iloc[:, [0, -1] if n_axes == 2 else [0, 1, 2]]
+    wanted = [columns] if np.isscalar(columns) else list(columns)
+    if set(wanted) <= set(names):
+        return frame[wanted]
+    if set(wanted) <= set(range(-len(names), len(names))):
+        return frame.iloc[:, wanted]
+    raise ValueError(f"columns is {columns!r}, but the series has {names}.")
+
+
+def _half_correlation_lag(values: NDArray[Any]) -> int:
+    """The first lag at which a column's autocorrelation is below a half."""
+    centred = np.nan_to_num(values - np.nanmean(values))
+    autocovariance = np.fft.irfft(abs(np.fft.rfft(centred, 2 * len(centred))) ** 2)
+    return max(1, int((autocovariance < autocovariance[0] / 2).argmax()))
 
 
 def attractor(
     series: ArrayLike, ax: Axes | None = None, *, columns: Any = None, lag: int | None = None, **style: Any
 ) -> Axes:
-    """Draw one column against another: by default the first and the last, or all three on 3-D axes.
+    """Draw one column against another, or a single column against its own past.
 
-    `columns` chooses others, by name or position. A single column is drawn against itself `lag` rows
-    earlier, by default where its autocorrelation has fallen to a half. `style` goes to `plot`, so a
-    second call can add a forecast.
+    Parameters
+    ----------
+    series : array-like of shape (T,) or (T, d)
+        The series. A second call with the same `ax` can add a forecast.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw, in two dimensions or three. By default, on a new figure.
+    columns : str, int or list, optional
+        One column, or one for each axis, by name or position. By default the first and the last,
+        or on 3-D axes the first three.
+    lag : int, optional
+        A single column is drawn against itself this many rows earlier. By default, it is where the
+        autocorrelation has fallen to a half.
+    **style : dict
+        Passed to Matplotlib's `plot`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> attractor(np.sin(np.arange(200) / 5), Figure().subplots(), lag=8).get_ylabel()
+    'column 0, 8 rows earlier'
     """
-    ax, frame = _axes(ax), pd.DataFrame(series)
-    count, names = 3 if ax.name == "3d" else 2, list(frame.columns)
-    if columns is not None:
-        wanted = [columns] if np.isscalar(columns) else list(columns)
-        if not (set(wanted) <= set(names) or set(wanted) <= set(range(-len(names), len(names)))):
-            raise ValueError(f"columns is {columns!r}, but the series has {names}.")
-        frame = frame[wanted] if set(wanted) <= set(names) else frame.iloc[:, wanted]
-    elif len(names) > count:
-        frame = frame.iloc[:, [0, -1] if count == 2 else [0, 1, 2]]
+    ax = _axes(ax)
+    n_axes = 3 if ax.name == "3d" else 2
+    frame = _chosen_columns(pd.DataFrame(series), columns, n_axes)
     values = read_series(frame.to_numpy(), "series", gaps=True).values
-    labels = [_literal(name) if isinstance(name, str) else f"column {name}" for name in frame.columns]
+    labels = [_escaped(name) if isinstance(name, str) else f"column {name}" for name in frame.columns]
     if len(labels) == 1:
-        centred = np.nan_to_num(values[:, 0] - np.nanmean(values))
-        likeness = np.fft.irfft(abs(np.fft.rfft(centred, 2 * len(centred))) ** 2)
-        lag = max(1, int((likeness < likeness[0] / 2).argmax())) if lag is None else settings.whole("lag", lag)
-        values = np.column_stack([frame.shift(lag * back) for back in range(count)])
-        labels += [f"{labels[0]}, {lag * back} rows earlier" for back in range(1, count)]
-    if len(labels) != count:
-        raise ValueError(f"These axes take 1 or {count} columns, not {len(labels)}.")
+        lag = _half_correlation_lag(values[:, 0]) if lag is None else settings.whole("lag", lag)
+        values = np.column_stack([frame.shift(lag * axis) for axis in range(n_axes)])
+        labels += [f"{labels[0]}, {lag * axis} rows earlier" for axis in range(1, n_axes)]
+    if len(labels) != n_axes:
+        raise ValueError(f"These axes take 1 or {n_axes} columns, not {len(labels)}.")
     style = {"linewidth": 0.5, **style}
     ax.plot(*values.T, **style)
     ax.set(**dict(zip(("xlabel", "ylabel", "zlabel"), labels, strict=False)))

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from .._devices import get_device
 from .._devices.base import Array, Device
 
-_ROWS_FOR_AXES = 20_000
-_WIDEST_SQUARE = 1000
+_ROWS_FOR_AXES = 20_000  # principal axes come from a sample of at most this many rows
+_WIDEST_SQUARE = 1000  # columns: up to this many, their Gram matrix is cheap however few the rows
 
 
 def mean_and_std(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -21,8 +21,9 @@ def mean_and_std(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     columns -= first[:, None]
     size = np.maximum(np.fmax.reduce(abs(columns), 1), np.finfo(float).tiny)
     columns /= size[:, None]  # so that squares neither overflow nor vanish
-    mean, std = (np.nanmean, np.nanstd) if gaps.any() else (np.mean, np.std)
-    return first + mean(columns, 1) * size, std(columns, 1) * size
+    if gaps.any():
+        return first + np.nanmean(columns, 1) * size, np.nanstd(columns, 1) * size
+    return first + columns.mean(1) * size, columns.std(1) * size
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,17 +48,17 @@ class Scaling:
         cpu = get_device("cpu")
         if rows.shape[1] > max(len(rows), _WIDEST_SQUARE):  # the axes all lie in the span of the rows
             span, triangle = cpu.qr(rows.T)
-            squares, turns = cpu.eigh(triangle @ triangle.T / len(rows))
-            axes = span @ turns
+            mean_squares, rotation = cpu.eigh(triangle @ triangle.T / len(rows))
+            axes = span @ rotation
         else:
             gram = np.zeros((rows.shape[1],) * 2)
             cpu.add_gram(gram, rows)
-            squares, axes = cpu.eigh(gram / len(rows))
+            mean_squares, axes = cpu.eigh(gram / len(rows))
         axes *= np.sign(axes[abs(axes).argmax(0), np.arange(axes.shape[1])])  # LAPACK's signs vary between machines
-        return np.maximum(squares[::-1], 0), axes[:, ::-1]
+        return np.maximum(mean_squares[::-1], 0), axes[:, ::-1]
 
     def projected(self, values: NDArray[Any], count: int) -> "Scaling":
-        """On to the first principal components, in units of the first one's spread."""
+        """On to the first principal components, in units of the first one's root mean square."""
         squares, axes = self.principal_axes(values)
         return replace(self, basis=axes[:, :count] / (squares[0] ** 0.5 or 1.0))
 
@@ -74,13 +75,16 @@ class Scaling:
         if not len(self.scale):
             return device.empty(values.shape, dtype)
         scaled = (device.array(values) - device.array(self.offset)) / device.array(self.scale)
-        return device.array(scaled if self.basis is None else device.product(scaled, device.array(self.basis)), dtype)
+        if self.basis is not None:
+            scaled = device.product(scaled, device.array(self.basis))
+        return device.array(scaled, dtype)
 
     def undo(self, device: Device, scaled: Array, dtype: Any) -> Array:
         """Back to the data's units and precision. `scaled` may be overwritten."""
         values = device.array(scaled, dtype) if scaled.itemsize < np.dtype(dtype).itemsize else scaled
         if self.basis is not None:
-            values = device.matmul(values, device.array(self.basis.T / (self.basis[:, 0] ** 2).sum(), values.dtype))
+            inverse = self.basis.T / (self.basis[:, 0] ** 2).sum()
+            values = device.matmul(values, device.array(inverse, values.dtype))
         values *= device.array(self.scale, values.dtype)
         values += device.array(self.offset, values.dtype)
         return device.array(values, dtype)

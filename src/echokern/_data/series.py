@@ -10,6 +10,8 @@ from scipy import sparse
 from .._devices.base import Array, as_tensor, is_tensor, to_host
 from .batch import LabelledBatch
 
+_NOT_REAL = "mMc"  # NumPy's codes for durations, times and complex numbers
+
 
 class NotNumbersError(ValueError, TypeError):
     """A wrong value to us, and a wrong type to scikit-learn."""
@@ -23,6 +25,21 @@ def is_labelled(data: Any) -> bool:
     return isinstance(data, pd.Series | pd.DataFrame)
 
 
+def _unlabelled(data: pd.Series | pd.DataFrame, name: str) -> Array:
+    """The values of a pandas object, with NaN for every kind of missing value."""
+    dtypes = pd.DataFrame(data).dtypes
+    for column, dtype in dtypes.items():
+        if dtype.kind in _NOT_REAL:
+            raise ValueError(f"Column {column!r} of {name} holds {dtype}, not real numbers. Times go in the index.")
+    if all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in dtypes):
+        return data.to_numpy()
+    if all(dtype.kind == "f" for dtype in dtypes):  # nullable, and perhaps float32
+        return data.to_numpy(na_value=np.nan)
+    # Integers have no NaN of their own.
+    numeric = all(dtype.kind in "biuf" for dtype in dtypes)
+    return data.astype(float if numeric else object).to_numpy(na_value=np.nan)
+
+
 def numbers(data: Any, name: str) -> Array:
     """`data` as floats: float32 if it is, and otherwise float64."""
     if is_tensor(data):
@@ -30,36 +47,28 @@ def numbers(data: Any, name: str) -> Array:
     if sparse.issparse(data):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray().")
     if is_labelled(data):
-        kinds = pd.DataFrame(data).dtypes
-        for column, kind in kinds.items():
-            if kind.kind in "mMc":
-                raise ValueError(f"Column {column!r} of {name} holds {kind}, not real numbers. Times go in the index.")
-        if all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in kinds):
-            data = data.to_numpy()
-        elif all(kind.kind == "f" for kind in kinds):  # nullable, and perhaps float32
-            data = data.to_numpy(na_value=np.nan)
-        else:  # integers have no NaN of their own
-            data = data.astype(float if all(kind.kind in "biuf" for kind in kinds) else object).to_numpy(
-                na_value=np.nan
-            )
+        data = _unlabelled(data, name)
     try:
         array = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
-        if array.dtype.kind not in "mMc":
+        if array.dtype.kind not in _NOT_REAL:
             return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise NotNumbersError(
             f"{name} must hold numbers, in rows of one length ({error}). "
             "Several series of different lengths go in a list of arrays."
         ) from None
-    remark = " Complex data not supported: use a column for each part." * (array.dtype.kind == "c")
-    raise ValueError(f"{name} holds {array.dtype}, not real numbers.{remark}")
+    message = f"{name} holds {array.dtype}, not real numbers."
+    if array.dtype.kind == "c":
+        message += " Complex data not supported: use a column for each part."
+    raise ValueError(message)
 
 
 def is_list_of_series(data: Any) -> bool:
     return isinstance(data, list | tuple) and len(data) > 0 and all(getattr(item, "ndim", 0) for item in data)
 
 
-def _table(array: Array, name: str, width: int | None, owner: str = "") -> Array:
+def _as_table(array: Array, name: str, width: int | None, owner: str = "") -> Array:
+    """One series as (T, d). A 1-D array is a column, unless it is as long as the expected row."""
     if array.ndim not in (1, 2):
         raise ValueError(
             f"{name} has shape {tuple(array.shape)}. A series is (T,) or (T, d), and several are (n, T, d) or a list."
@@ -75,11 +84,10 @@ def _table(array: Array, name: str, width: int | None, owner: str = "") -> Array
             hint = " For several one-column series, add an axis: (n, T, 1)."
         elif len(array) == width:
             hint = " Time runs along the first axis, so it may need transposing."
-        fault = (
-            f"features, but {owner} is expecting {width} features as input"
-            if owner
-            else f"columns, but {width} are expected"
-        )
+        if owner:
+            fault = f"features, but {owner} is expecting {width} features as input"
+        else:
+            fault = f"columns, but {width} are expected"
         raise ValueError(f"{name} has {array.shape[1]} {fault}.{hint}")
     return array
 
@@ -95,10 +103,34 @@ def _check_finite(series: LabelledBatch, name: str, gaps: bool) -> None:
     number = int(np.searchsorted(series.ends, row, side="right"))
     item = series.items[number] if series.items else None
     label = f" ({item.columns[column]!r})" if isinstance(item, pd.DataFrame) else ""
-    raise ValueError(
-        f"{series.name(name, number)} has {'NaN' if math.isnan(values[row, column]) else 'infinity'} "
-        f"at row {series.positions[row]}, column {column}{label}."
-    )
+    found = "NaN" if math.isnan(values[row, column]) else "infinity"
+    raise ValueError(f"{series.name(name, number)} has {found} at row {series.positions[row]}, column {column}{label}.")
+
+
+def _read_list(data: Any, name: str, width: int | None) -> LabelledBatch:
+    tables: list[Array] = []
+    for number, item in enumerate(data):
+        label = f"{name}[{number}]"
+        table = _as_table(to_host(numbers(item, label)), label, width)
+        width = table.shape[1]  # the rest must match the first
+        tables.append(table)
+    lengths = np.array([len(table) for table in tables])
+    values = np.concatenate(tables)
+    if is_tensor(data[0]):
+        values = as_tensor(values)
+    flat = data[0].ndim == 1
+    return LabelledBatch.of(values, lengths, "list", flat, list(data))
+
+
+def _read_array(data: Any, name: str, width: int | None, owner: str) -> LabelledBatch:
+    array = numbers(data, name)
+    if array.ndim == 3 and len(array):
+        _as_table(array[0], f"Each series in {name}", width)
+        n_series, n_rows, n_columns = array.shape
+        return LabelledBatch.of(array.reshape(-1, n_columns), np.full(n_series, n_rows), "array", False, [])
+    table = _as_table(array, name, width, owner)
+    flat = array.ndim == 1 and table.shape[1] == 1
+    return LabelledBatch.of(table, np.array([len(table)]), "one", flat, [data])
 
 
 def read_series(data: Any, name: str, width: int | None = None, gaps: bool = False, owner: str = "") -> LabelledBatch:
@@ -106,24 +138,7 @@ def read_series(data: Any, name: str, width: int | None = None, gaps: bool = Fal
 
     With an `owner`, a wrong width is reported in the words that scikit-learn expects.
     """
-    if is_list_of_series(data):
-        tables: list[Array] = []
-        for number, item in enumerate(data):
-            label = f"{name}[{number}]"
-            tables.append(_table(to_host(numbers(item, label)), label, tables[0].shape[1] if tables else width))
-        lengths = np.array([len(table) for table in tables])
-        values = np.concatenate(tables)
-        series = LabelledBatch.of(
-            as_tensor(values) if is_tensor(data[0]) else values, lengths, "list", data[0].ndim == 1, list(data)
-        )
-    elif (array := numbers(data, name)).ndim == 3 and len(array):
-        _table(array[0], f"Each series in {name}", width)
-        series = LabelledBatch.of(
-            array.reshape(-1, array.shape[2]), np.full(len(array), array.shape[1]), "array", False, []
-        )
-    else:
-        table = _table(array, name, width, owner)
-        series = LabelledBatch.of(table, np.array([len(table)]), "one", array.ndim == 1 and table.shape[1] == 1, [data])
+    series = _read_list(data, name, width) if is_list_of_series(data) else _read_array(data, name, width, owner)
     _check_finite(series, name, gaps)
     return series
 
@@ -132,8 +147,10 @@ def read_sequences(data: Any, name: str, width: int | None = None) -> LabelledBa
     """Validate a set of sequences. Unlike a series, (n, T) is n sequences here, and so are nested lists."""
     if isinstance(data, list | tuple) and all(isinstance(item, list | tuple) for item in data):
         data = [numbers(item, f"{name}[{number}]") for number, item in enumerate(data)]
-    if not is_list_of_series(data) and (array := numbers(data, name)).ndim == 2:
-        data = _table(array, name, None)[:, :, None]
+    if not is_list_of_series(data):
+        array = numbers(data, name)
+        if array.ndim == 2:
+            data = _as_table(array, name, None)[:, :, None]
     return read_series(data, name, width)
 
 
@@ -158,7 +175,9 @@ def read_known(X: Any, name: str, series: LabelledBatch, series_name: str, width
     known = read_series(X, name, width, gaps=True)
     if len(known.lengths) != len(series.lengths):
         raise ValueError(f"{name} holds {len(known.lengths)} series, but {series_name} holds {len(series.lengths)}.")
-    for number in np.flatnonzero(known.lengths != series.lengths)[:1]:
+    unequal = known.lengths != series.lengths
+    if unequal.any():
+        number = int(unequal.argmax())
         raise ValueError(
             f"{known.name(name, number)} has {known.lengths[number]} rows, "
             f"but {series.name(series_name, number)} has {series.lengths[number]}."
@@ -179,7 +198,9 @@ def refuse_transposed(series: LabelledBatch, name: str) -> None:
 
 
 def require_rows(series: LabelledBatch, name: str, needed: int, reason: str) -> None:
-    for number in np.flatnonzero(series.lengths < needed)[:1]:
+    too_short = series.lengths < needed
+    if too_short.any():
+        number = int(too_short.argmax())
         raise NothingToLearnError(
             f"{series.name(name, number)} has {series.lengths[number]} rows, "
             f"but {reason} needs {needed}.{_transpose_hint(series)}"
@@ -191,7 +212,9 @@ def require_whole_rows(series: LabelledBatch, name: str, needed: int) -> None:
     if not math.isnan(series.values.max()):
         return
     counts = np.add.reduceat(~np.isnan(to_host(series.values)), series.ends - series.lengths, dtype=int)
-    for number, column in np.argwhere(counts < needed)[:1].tolist():
+    too_few = counts < needed
+    if too_few.any():
+        number, column = np.argwhere(too_few)[0].tolist()
         raise ValueError(
             f"Column {column} of {series.name(name, number)} has {counts[number, column]} values "
             f"between its gaps, and the model needs {needed}."

@@ -94,7 +94,10 @@ class Device(Protocol):
 
     def require(self, size: int, what: str, advice: str) -> None:
         """Refuse work that needs more bytes than are free, before it takes any."""
-        if size > 1 << 26 and size > (free := self.free_memory()):
+        if size <= 1 << 26:  # too little to be worth asking the system
+            return
+        free = self.free_memory()
+        if size > free:
             raise MemoryError(f"{what} needs {size / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free. {advice}")
 
     def pool(self, pools: Array, owners: NDArray[Any], shares: NDArray[Any], rows: Array) -> None:
@@ -110,7 +113,8 @@ class Device(Protocol):
 
     def moments(self, blocks: Iterable[tuple[Array, Array]], width: int, n_targets: int) -> tuple[Array, Array]:
         """`rows.T @ rows`, as `add_gram` leaves it, and `rows.T @ targets`, summed over the blocks."""
-        gram, cross = self.zeros((width, width), float), self.zeros((width, n_targets), float)
+        gram = self.zeros((width, width), float)
+        cross = self.zeros((width, n_targets), float)
         for rows, targets in blocks:
             self.add_gram(gram, rows)
             cross = self.product(rows.T, targets, cross)
@@ -138,6 +142,11 @@ class Device(Protocol):
 
         `triangular` promises that `rows` is upper triangular too.
         """
+
+
+def copy_of(values: Array) -> Array:
+    """A copy of an array of floats, on its device and in its memory order. NumPy and PyTorch share no name for this."""
+    return values * 1.0
 
 
 def to_host(values: Any) -> Any:

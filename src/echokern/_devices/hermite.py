@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_TERMS, _NODES = 256, 2048
-_MOST_LEFT_OUT = 1e-3
+_TERMS = 256  # of the series
+_NODES = 2048  # of the quadrature that gives their coefficients
+_MOST_LEFT_OUT = 1e-3  # the share of the activation's power that later terms may hold
 
 
 @cache
@@ -35,7 +36,8 @@ class HermiteSeries:
     def _expand(self, norms: NDArray[Any]) -> NDArray[Any]:
         z, root, basis = _quadrature()
         values = self._function(np.outer(norms, z)) * root
-        coefficients, power = basis @ values.T, (values**2).sum(1)
+        coefficients = basis @ values.T
+        power = (values**2).sum(1)
         if not (power - (coefficients**2).sum(0) <= _MOST_LEFT_OUT * power).all():
             raise ValueError(
                 f"This activation is too sharp, or not finite, for pre-activations of size {norms.max():.3g}: "
@@ -57,7 +59,8 @@ class HermiteSeries:
 
     def __call__(self, xp: Any, dot: Any, left: Any, right: Any) -> Any:
         cosine = dot / np.where(left * right > 0, left * right, 1)
-        lefts, rights = self._coefficients(left), self._coefficients(right)
+        lefts = self._coefficients(left)
+        rights = self._coefficients(right)
         sizes = [abs(side).reshape(_TERMS, -1).max(1, initial=0) for side in (lefts, rights)]
         needed = np.flatnonzero(sizes[0] * sizes[1] > 1e-18 * (sizes[0] * sizes[1]).max())
         total = np.zeros(cosine.shape)

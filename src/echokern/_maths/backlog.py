@@ -42,13 +42,17 @@ class Backlog:
 
     def added(self, rows: Array, targets: Array) -> "Backlog | None":
         """None if the backlog would be too long, or the normal equations no longer accurate."""
-        device, concat, old = self.device, self.device.xp.concat, len(self.rows)
-        trace, count = self.trace + trace_of(device, rows), old + len(rows)
+        device = self.device
+        concat = self.device.xp.concat
+        old = len(self.rows)
+        trace = self.trace + trace_of(device, rows)
+        count = old + len(rows)
         if count > longest_backlog(rows.shape[1]) or not cholesky_is_accurate(self.alpha, trace):
             return None
         gains = concat([self.gains, solve_factorised(device, self.upper, rows.T).T])
         products = device.zeros((count, count), float)
-        products[:old, :old], products[old:] = self.products, device.product(rows, gains.T)
+        products[:old, :old] = self.products
+        products[old:] = device.product(rows, gains.T)
         return replace(
             self,
             trace=trace,

@@ -43,7 +43,9 @@ def closed_loop(features: FeatureMap, readout: Readout, states: Array, last: Arr
             return fused
     device = features.device
     out = device.empty((*known.shape[:2], last.shape[1]), features.dtype)
-    states, last, t = states * 1.0, last * 1.0, device.zeros((1,), np.int64)
+    states = states * 1.0
+    last = last * 1.0
+    t = device.zeros((1,), np.int64)
 
     def advance() -> None:
         inputs = device.xp.concat([last, known[:, t][:, 0]], axis=1) if known.shape[2] else last
@@ -58,7 +60,8 @@ def closed_loop(features: FeatureMap, readout: Readout, states: Array, last: Arr
 
 def direct(features: FeatureMap, readout: Readout, states: Array, last: Array, known: Array) -> Array:
     """The same as `closed_loop` returns, from one step and a readout that predicts every lead."""
-    xp, (n, horizon, n_known) = features.device.xp, known.shape
+    xp = features.device.xp
+    n, horizon, n_known = known.shape
     inputs = xp.concat([last, known[:, 0]], axis=1)
     states = states * 1.0
     features.advance(states, inputs)

@@ -24,14 +24,17 @@ class CompositeMap(FeatureMap):
 
     def __init__(self, spec: CompositeSpec, device: Device, dtype: DType) -> None:
         super().__init__(spec, device, dtype)
-        self.parts, self.layered = [map_of(part, device, dtype) for part in spec.parts], spec.layered
+        self.parts = [map_of(part, device, dtype) for part in spec.parts]
+        self.layered = spec.layered
         self._gains = [device.array(unit_gains(part), dtype) for part in spec.parts]
         self._firsts = np.cumsum([0, *(part.n_features for part in self.parts)]).tolist()
         self._rests = np.cumsum(
             [self._firsts[-1], *(part.state_size - part.n_features for part in self.parts)]
         ).tolist()
-        self.n_features, self.state_size = self._firsts[-1], self._rests[-1]
-        self.forgets, self.memory = all(part.forgets for part in self.parts), sum(part.memory for part in self.parts)
+        self.n_features = self._firsts[-1]
+        self.state_size = self._rests[-1]
+        self.forgets = all(part.forgets for part in self.parts)
+        self.memory = sum(part.memory for part in self.parts)
 
     def _split(self, states: Array) -> Iterator[Array]:
         for i in range(len(self.parts)):
@@ -55,7 +58,8 @@ class CompositeMap(FeatureMap):
         """Unless they are fused, each part runs its own loop. Layers then take a stretch of time at once."""
         if self.loops:
             return super().scan(states, inputs, starts, lengths, out, column)
-        own, device = list(self._split(states)), self.device
+        own = list(self._split(states))
+        device = self.device
         if not self.layered:
             parts = zip(self.parts, own, self._firsts, strict=False)
             return self._joined(

@@ -29,7 +29,8 @@ def _distance(new: Array, old: Array, n_features: int | None = None) -> NDArray[
         parts = slice(n_features), slice(n_features, None)
         return np.maximum(*(_distance(new[:, part], old[:, part]) for part in parts))
     with np.errstate(all="ignore"):
-        change, size = to_host(((new - old) ** 2).sum(1)), to_host((new**2).sum(1))
+        change = to_host(((new - old) ** 2).sum(1))
+        size = to_host((new**2).sum(1))
         return np.where(change == 0, 0.0, np.sqrt(change / np.where(np.isfinite(size), size, 0)))
 
 
@@ -46,7 +47,8 @@ def _in_pieces(
     series = np.repeat(np.arange(len(lengths)), counts)
     number = np.arange(len(series)) - _starts(counts)[series]
     sizes = lengths[series] // counts[series] + (number < lengths[series] % counts[series])
-    starts, shortest = _starts(sizes), sizes[counts[series] > 1].min()
+    starts = _starts(sizes)
+    shortest = sizes[counts[series] > 1].min()
     stages = list(pairwise([*(mark for mark in _CHECKPOINTS if mark < shortest), int(sizes.max())]))
 
     def run(pieces: NDArray[Any], current: Array, begin: int, end: int) -> Array:
@@ -61,7 +63,9 @@ def _in_pieces(
         checkpoints.append(current)
 
     tolerance = _ROUNDING * np.finfo(features.dtype).eps
-    wrong_start, together, worst = number > 0, True, 1.0
+    wrong_start = number > 0
+    together = True
+    worst = 1.0
     while wrong_start.any():
         pieces = np.flatnonzero(wrong_start)
         if not together:
@@ -73,12 +77,14 @@ def _in_pieces(
             distance = _distance(current, checkpoint[index(pieces)], features.n_features)
             checkpoint[index(pieces)] = current
             apart = np.flatnonzero(~(distance <= tolerance))
-            pieces, current = pieces[apart], current[index(apart)]
+            pieces = pieces[apart]
+            current = current[index(apart)]
             if not len(pieces):
                 break
         wrong_start[pieces[number[pieces] + 1 < counts[series[pieces]]] + 1] = True
         # Correcting all pieces at once pays only while each round gains a digit.
-        together, worst = together and distance.max() < worst / 10, distance.max()
+        together = together and distance.max() < worst / 10
+        worst = distance.max()
     return checkpoints[-1][index(np.cumsum(counts) - 1)]
 
 
@@ -114,7 +120,8 @@ def block_rows(features: FeatureMap, width: int, lengths: NDArray[Any]) -> int:
     least, most = device.block_rows
     # Each series in a block has its state, and a few copies of it.
     fitting = int(device.block_bytes / (8 * (width + 4 * features.state_size / max(lengths.mean(), 1))))
-    usual, total = min(most, max(least, fitting // 16)), int(lengths.sum())
+    usual = min(most, max(least, fitting // 16))
+    total = int(lengths.sum())
     return max(1, min(total if total < 2 * usual else usual, fitting))
 
 
@@ -138,7 +145,8 @@ def stream(
         end = min(begin + len(buffer), len(inputs))
         present = slice(np.searchsorted(ends, begin, side="right"), np.searchsorted(ends, end) + 1)
         starts = ends[present] - lengths[present]
-        states, block = features.rest(len(starts)) if start is None else start[present] * 1.0, buffer[: end - begin]
+        states = features.rest(len(starts)) if start is None else start[present] * 1.0
+        block = buffer[: end - begin]
         if starts[0] < begin:
             states[:1] = carried
         parts = np.minimum(ends[present], end) - np.maximum(starts, begin)

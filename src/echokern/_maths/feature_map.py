@@ -15,7 +15,21 @@ _SHORTEST_PIECE = 64  # rows
 
 
 class DivergenceError(ArithmeticError):
-    """A reservoir or a forecast blew up."""
+    """Raised when a reservoir's state or a forecast blows up.
+
+    The message gives the step at which it happened. It is an `ArithmeticError`, so code that
+    catches `ValueError` for bad input does not hide it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import echokern as ek
+    >>> try:
+    ...     ek.Reservoir(50, activation="linear", spectral_radius=3).fit_transform(np.ones((200, 1)))
+    ... except ek.DivergenceError:
+    ...     print("unstable")
+    unstable
+    """
 
 
 class FeatureMap(ABC):
@@ -29,7 +43,8 @@ class FeatureMap(ABC):
     exact = False  # whether those are the products with every training row
 
     def __init__(self, spec: Fusable, device: Device, dtype: DType) -> None:
-        self.device, self.dtype = device, dtype
+        self.device = device
+        self.dtype = dtype
         self.loops = device.fuse(spec, dtype)
 
     @abstractmethod
@@ -87,7 +102,8 @@ class FeatureMap(ABC):
                 self.loops = None
         device = self.device
         order = np.argsort(-lengths, kind="stable")
-        current, rows = states[device.array(order)], device.array(starts[order])
+        current = states[device.array(order)]
+        rows = device.array(starts[order])
         done = 0
         for length in np.unique(lengths).tolist():
             running = int((lengths >= length).sum())

@@ -46,18 +46,22 @@ def steps_since_gaps(rows: SeriesBatch, carried: int = NEVER) -> tuple[NDArray[A
 
     `carried` is that last number from the rows before, where these continue a single series.
     """
-    numbers, starts = np.arange(len(rows.values)), np.repeat(rows.ends - rows.lengths, rows.lengths)
+    numbers = np.arange(len(rows.values))
+    starts = np.repeat(rows.ends - rows.lengths, rows.lengths)
 
     def since(values: Array) -> NDArray[Any]:
         last = np.maximum.accumulate(np.where(gap_rows(values), numbers, -1))
         return np.where(last >= starts, numbers - last, NEVER)
 
-    y, known, predicted = np.minimum(since(rows.values), carried + numbers), since(rows.known), later_rows(rows.lengths)
+    y = np.minimum(since(rows.values), carried + numbers)
+    known = since(rows.known)
+    predicted = later_rows(rows.lengths)
     return np.minimum(y[predicted - 1], known[predicted]), int(min(y[-1], known[-1] + 1, NEVER))
 
 
 def lacks_targets(rows: SeriesBatch, leads: int) -> NDArray[Any]:
-    predicted, lacking = later_rows(rows.lengths), np.append(0, np.cumsum(gap_rows(rows.values) | gap_rows(rows.known)))
+    predicted = later_rows(rows.lengths)
+    lacking = np.append(0, np.cumsum(gap_rows(rows.values) | gap_rows(rows.known)))
     return lacking[np.minimum(predicted + leads, len(rows.values))] > lacking[predicted]
 
 

@@ -28,7 +28,8 @@ class Sequences(NamedTuple):
         return np.arange(len(self.rows)) - np.repeat(self.ends - self.lengths, self.lengths)
 
     def part(self, begin: int, end: int) -> "Sequences":
-        lengths, first = self.lengths[begin:end], int(self.lengths[:begin].sum())
+        lengths = self.lengths[begin:end]
+        first = int(self.lengths[:begin].sum())
         return Sequences(self.rows[first : first + int(lengths.sum())], lengths)
 
 
@@ -38,7 +39,9 @@ def _dtype(rows: Array) -> np.dtype[Any]:
 
 def _prepared(rule: Recursion, device: Device, sequences: Sequences, initial: float) -> Sequences:
     """The rows for a recursion whose input scale is 1."""
-    xp, dtype, rows = device.xp, _dtype(sequences.rows), sequences.rows
+    xp = device.xp
+    dtype = _dtype(sequences.rows)
+    rows = sequences.rows
     large = float(np.finfo(dtype).max) ** (1 / 3) / max(1.0, rule.input_scale)
     if lookup(rule.activation).bounded and float(abs(rows).max()) > large:
         # Only the direction of so large a row counts. Shrink it, keeping unequal rows unequal.
@@ -76,8 +79,10 @@ def all_states(rule: Recursion, device: Device, left: Sequences, right: Sequence
 
 def _aligned(rule: Recursion, device: Device, sequences: Sequences) -> tuple[NDArray[Any], list[Any]]:
     """Sort the sequences, longest first, and list the rows and norms at each distance from their ends."""
-    norms, order = own_norms(rule, device, *sequences)[:, 0], np.argsort(-sequences.lengths, kind="stable")
-    ends, lengths = sequences.ends[order], sequences.lengths[order]
+    norms = own_norms(rule, device, *sequences)[:, 0]
+    order = np.argsort(-sequences.lengths, kind="stable")
+    ends = sequences.ends[order]
+    lengths = sequences.lengths[order]
     places = (device.array(ends[lengths > back] - 1 - back) for back in range(lengths[0]))
     return order, [(sequences.rows[rows], norms[rows]) for rows in places]
 

@@ -16,7 +16,9 @@ from .logarithm import Logarithm
 MOST_COVERAGE = 0.99
 LEVELS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.925, 0.95, 0.975, MOST_COVERAGE])
 _USUAL = LEVELS.tolist().index(0.9)
-_KNOTS, _POOLED, _MOST_POOLED = 16, 200, 100_000
+_KNOTS = 16
+_POOLED = 200
+_MOST_POOLED = 100_000
 _MOST_ZEROS = 0.1  # with more, the leaps to and from zero would make a logarithm's intervals huge
 
 
@@ -29,8 +31,10 @@ def _scales(errors: NDArray[Any]) -> NDArray[Any]:
     """The mean size at each lead, made to rise with the lead. `errors` is (n, H, d), with NaN where there is none."""
     from scipy.optimize import isotonic_regression
 
-    counts, leads = (~np.isnan(errors)).sum(0), np.arange(errors.shape[1])
-    means, scales = np.nansum(errors, 0) / np.maximum(counts, 1), np.zeros(errors.shape[1:])
+    counts = (~np.isnan(errors)).sum(0)
+    leads = np.arange(errors.shape[1])
+    means = np.nansum(errors, 0) / np.maximum(counts, 1)
+    scales = np.zeros(errors.shape[1:])
     for column, (mean, count) in enumerate(zip(means.T, counts.T, strict=True)):
         if (seen := count > 0).any():
             scales[:, column] = np.interp(leads, leads[seen], isotonic_regression(mean[seen], weights=count[seen]).x)
@@ -40,7 +44,8 @@ def _scales(errors: NDArray[Any]) -> NDArray[Any]:
 def _errors(forecasts: NDArray[Any], truth: NDArray[Any], warp: Logarithm) -> NDArray[Any]:
     """A forecast that has blown up counts as missing by twice the truth's range, and none counts as worse."""
     truth, rows = warp.apply(truth), warp.apply(truth.reshape(-1, truth.shape[2]))
-    errors, size = abs(warp.apply(forecasts) - truth), 2 * (np.fmax.reduce(rows) - np.fmin.reduce(rows))
+    errors = abs(warp.apply(forecasts) - truth)
+    size = 2 * (np.fmax.reduce(rows) - np.fmin.reduce(rows))
     worst = np.fmax(size, 3 * np.quantile(np.nan_to_num(errors), 0.9, axis=(0, 1)))
     return np.where(np.isnan(truth), np.nan, np.fmin(errors, worst))
 
@@ -54,7 +59,8 @@ class Calibration:
 
     @classmethod
     def of(cls, forecasts: NDArray[Any], truth: NDArray[Any], span: int) -> "Calibration":
-        rows, horizon = truth.reshape(-1, truth.shape[2]).astype(float), truth.shape[1]
+        rows = truth.reshape(-1, truth.shape[2]).astype(float)
+        horizon = truth.shape[1]
 
         def misfit(warp: Logarithm) -> NDArray[Any]:
             """Each column's negative log-likelihood, were the warped errors Laplace's."""
@@ -67,7 +73,9 @@ class Calibration:
             warp = Logarithm.of(rows, misfit(warp) < misfit(Logarithm.of(rows, False)))
         errors = _errors(forecasts, truth, warp)
         scale = _scales(errors)
-        relative, knots, table = errors / scale, np.unique(np.geomspace(1, horizon, _KNOTS).round()), []
+        relative = errors / scale
+        knots = np.unique(np.geomspace(1, horizon, _KNOTS).round())
+        table = []
         counts = (~np.isnan(errors)).any(2).sum(0)
         for knot in knots:
             order = np.argsort(abs(np.log(np.arange(1, horizon + 1) / knot)), kind="stable")
@@ -94,7 +102,8 @@ class Calibration:
         warped = Logarithm(warp.shift[[column]], warp.knee[[column]]).apply(values[:, None])
         leads = skipped + np.arange(len(self.scale))
         measured = np.minimum(leads, len(other.scale) - 1)
-        ours, theirs = self.quantiles[:, _USUAL], other.quantiles[measured, _USUAL]
+        ours = self.quantiles[:, _USUAL]
+        theirs = other.quantiles[measured, _USUAL]
         own = other.scale[measured, source] * np.divide(theirs, ours, out=np.ones_like(ours), where=ours > 0)
         # Past what was measured, errors grow as a random walk's, up to those of knowing only the column's mean.
         grown = np.minimum(own * np.sqrt((leads + 1) / (measured + 1)), np.nanmean(abs(warped - np.nanmean(warped))))
@@ -103,11 +112,13 @@ class Calibration:
         return replace(self, warp=warp, scale=scale)
 
     def bounds(self, forecasts: NDArray[Any], coverage: float) -> tuple[NDArray[Any], NDArray[Any]]:
-        horizon, tail = forecasts.shape[1], (1 + coverage) / 2
+        horizon = forecasts.shape[1]
+        tail = (1 + coverage) / 2
         weights = np.array([np.interp(coverage, LEVELS, level) for level in np.eye(len(LEVELS))])
         # Forecasts overlap, so a long lead has few independent errors. Student's t allows for that.
         freedom = 1 + self.span / np.arange(1, horizon + 1)
         sizes = self.quantiles[:horizon] @ weights * special.stdtrit(freedom, tail) / special.ndtri(tail)
-        half, centre = self.scale[:horizon] * sizes[:, None], self.warp.apply(forecasts.astype(float))
+        half = self.scale[:horizon] * sizes[:, None]
+        centre = self.warp.apply(forecasts.astype(float))
         lower, upper = self.warp.undo(centre - half), self.warp.undo(centre + half)
         return np.minimum(lower, forecasts), np.maximum(upper, forecasts)

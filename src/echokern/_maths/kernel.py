@@ -43,10 +43,13 @@ def _running_sum(values: Array, factors: list[Array]) -> Array:
 
 
 def _doubled(device: Device, decays: Array, dtype: DType) -> list[Array]:
-    factors, reach, decays = [], 1, decays[1:]
+    factors = []
+    reach = 1
+    decays = decays[1:]
     while len(decays) and decays.max() > 1e-20:
         factors.append(device.array(decays, dtype))
-        decays, reach = decays[reach:] * decays[:-reach], 2 * reach
+        decays = decays[reach:] * decays[:-reach]
+        reach = 2 * reach
     return factors
 
 
@@ -59,18 +62,23 @@ class KernelMap(FeatureMap):
     whitens = True
 
     def __init__(self, spec: KernelSpec, device: Device, dtype: DType) -> None:
-        self.spec, rule = spec, spec.recursion
-        self._activation, units = lookup(rule.activation), device.array(spec.units, dtype)
+        self.spec = spec
+        rule = spec.recursion
+        self._activation = lookup(rule.activation)
+        units = device.array(spec.units, dtype)
         norms = own_norms(rule, device, units, spec.lengths) if len(units) else device.zeros((0, 2), dtype)
         self._measured = MeasuredKernel(spec, units, norms[:, 0] * 1.0, norms[:, 1] ** 0.5)
         super().__init__(self._measured, device, dtype)
         self.n_features = len(spec.landmarks) or len(units) or 2
         self.state_size = len(spec.landmarks) + len(units) + 2 + rule.window * (3 + units.shape[1])
-        self.forgets, self.memory, self.exact = rule.stable, rule.window, spec.exact
+        self.forgets = rule.stable
+        self.memory = rule.window
+        self.exact = spec.exact
 
     @cached_property
     def _arrays(self) -> tuple[Array, Array, list[Array], list[Array]]:
-        rule, array = self.spec.recursion, self.device.array
+        rule = self.spec.recursion
+        array = self.device.array
         across_units = _doubled(self.device, self.spec.linked * (1.0 - rule.leak), self.dtype)
         across_window = _doubled(self.device, np.full(rule.window, 1.0 - rule.leak), self.dtype)
         return (
@@ -84,8 +92,10 @@ class KernelMap(FeatureMap):
         return kernel_of(self.device.xp, self._activation, dot, left, right, 8 * self.dtype.itemsize)
 
     def _own_past(self, past: Array, norm: Array, inputs: Array) -> Array:
-        xp, rule = self.device.xp, self.spec.recursion
-        past, leak = past.reshape(len(past), -1, rule.window), rule.leak
+        xp = self.device.xp
+        rule = self.spec.recursion
+        past = past.reshape(len(past), -1, rule.window)
+        leak = rule.leak
         newest = xp.concat([norm, xp.ones_like(norm), inputs], axis=1)
         slots = xp.concat([past[:, 1:, 1:], newest[:, :, None]], axis=2)
         dots = past[:, 0] * rule.radius**2 + (slots[:, 2:] * inputs[:, :, None]).sum(1) * rule.input_scale**2
@@ -96,15 +106,19 @@ class KernelMap(FeatureMap):
         return xp.concat([products, slots.reshape(len(past), -1)], axis=1)
 
     def step(self, states: Array, inputs: Array) -> Array:
-        xp, rule, (_, units, norms, sizes) = self.device.xp, self.spec.recursion, self._measured
-        (links, landmarks, factors, _), n = self._arrays, len(units)
+        xp = self.device.xp
+        rule = self.spec.recursion
+        _, units, norms, sizes = self._measured
+        links, landmarks, factors, _ = self._arrays
+        n = len(units)
         states = states[:, len(landmarks) :]
         power = (inputs * inputs).sum(1)[:, None]
         square = states[:, n + 1 : n + 2] * rule.radius**2 + power * rule.input_scale**2 + rule.bias_scale**2
         norm = xp.sqrt(square)
         dots = self.device.matmul(inputs * rule.input_scale**2, units.T) + rule.bias_scale**2
         dots[:, 1:] += states[:, :n][:, :-1] * links[1:]
-        products, past = self._kernel(dots, norm, norms), states[:, n + 2 :]
+        products = self._kernel(dots, norm, norms)
+        past = states[:, n + 2 :]
         if rule.leak == 1:
             own = self._kernel(square, norm, norm)
         else:
@@ -115,7 +129,8 @@ class KernelMap(FeatureMap):
         return xp.concat([products[:, landmarks], products, norm, own, past], axis=1)
 
     def limit(self, states: Array, inputs: Array) -> float | None:
-        rule, largest = self.spec.recursion, float(np.finfo(self.dtype).max)
+        rule = self.spec.recursion
+        largest = float(np.finfo(self.dtype).max)
         size = max(float(abs(rows).max()) for rows in (inputs, self._measured.units) if len(rows))
         size = size * rule.input_scale * inputs.shape[1] + rule.bias_scale + 1
         if self._activation.bounded and size < largest**0.5:
@@ -127,7 +142,8 @@ class KernelMap(FeatureMap):
         return whitening(self.device, self._landmark_gram, self.dtype)
 
     def _landmark_gram(self) -> Array:
-        spec, units = self.spec, self._measured.units
+        spec = self.spec
+        units = self._measured.units
         gram = self.device.empty((self.n_features, self.n_features), float)
         buffer = self.device.empty((block_rows(self, self.n_features, spec.lengths), self.n_features), float)
         for begin, block in stream(self, units, spec.lengths, buffer, 0):

@@ -12,14 +12,20 @@ from .ridge import Blocks, Solution, each_alpha
 
 def _centred_problem(device: Device, blocks: Blocks, n_rows: int) -> tuple[Array, Array, Array, Array, Array]:
     """The centred Gram matrix, further columns and targets, and the means of the design and the targets."""
-    xp, gram, extras, targets, filled = device.xp, device.empty((n_rows, n_rows), float), [], [], 0
+    xp = device.xp
+    gram = device.empty((n_rows, n_rows), float)
+    extras = []
+    targets = []
+    filled = 0
     for design, part in blocks:
         gram[filled : filled + len(design)] = design[:, 1 : 1 + n_rows]
         extras.append(design[:, 1 + n_rows :] * 1.0)
         targets.append(part * 1.0)
         filled += len(design)
-    extra, target = xp.concat(extras), xp.concat(targets)
-    means, target_mean = xp.concat([gram.mean(0), extra.mean(0)]), target.mean(0)
+    extra = xp.concat(extras)
+    target = xp.concat(targets)
+    means = xp.concat([gram.mean(0), extra.mean(0)])
+    target_mean = target.mean(0)
     gram -= means[:n_rows]
     gram -= (means[:n_rows] - means[:n_rows].mean())[:, None]
     extra -= means[n_rows:]
@@ -39,7 +45,8 @@ def kernel_ridge(
     """
     gram, extra, targets, means, target_mean = _centred_problem(device, blocks(), n_rows)
     noise = float(np.finfo(dtype).eps) * float(gram.diagonal().sum() + means[:n_rows].sum())
-    duals, solver = None, "kernel cholesky"
+    duals = None
+    solver = "kernel cholesky"
     if min(alphas) > noise:
         try:
             duals = [solve_gram(device, matrix, targets, alpha, 0) for matrix, alpha in each_alpha(gram, alphas)]
@@ -47,9 +54,11 @@ def kernel_ridge(
             gram = _centred_problem(device, blocks(), n_rows)[0]
     if duals is None:
         # There are no features to run QR on. Leave out the directions that hold only rounding.
-        (values, vectors), solver = device.eigh(gram), "kernel eigh"
+        values, vectors = device.eigh(gram)
+        solver = "kernel eigh"
         kept = values > max(noise / n_rows**0.5, -2 * float(values[0]))
-        values, vectors = values[kept, None], vectors[:, kept]
+        values = values[kept, None]
+        vectors = vectors[:, kept]
         duals = [vectors @ (vectors.T @ targets / (values + alpha)) for alpha in alphas]
     weights = []
     for dual in duals:

@@ -9,7 +9,8 @@ from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .kernel_ridge import kernel_ridge
 from .ridge import Blocks, Solution
 
-TOLERANCE, MOST_PASSES = 1e-7, 100
+TOLERANCE = 1e-7
+MOST_PASSES = 100
 _BLOCKS_HELD = 6  # how many blocks' worth of rows are kept at once
 _MOST_SAMPLED = 4096
 _SHIFT_QUANTILE = 0.55
@@ -30,8 +31,10 @@ def _row_products(
     device: Device, blocks: Callable[[], Blocks], n_rows: int, width: int, report: Callable[[float, str], None]
 ) -> tuple[Array, Array]:
     """Ones and then the rows' Gram matrix, and the targets. Each pass holds a panel, and meets the rows after it."""
-    table, panel = device.empty((n_rows, 1 + n_rows), float), device.empty((rows_held(device, width), width), float)
-    gram, targets = table[:, 1:], []
+    table = device.empty((n_rows, 1 + n_rows), float)
+    panel = device.empty((rows_held(device, width), width), float)
+    gram = table[:, 1:]
+    targets = []
     for top in range(0, n_rows, len(panel)):
         report(1 - (1 - top / n_rows) ** 2, "Multiplying the rows")
         for first, design, part in _numbered(blocks()):
@@ -39,11 +42,13 @@ def _row_products(
             if (end := first + len(design)) <= top:
                 continue
             design[:, 0] = 0.0
-            begin, filled = max(first, top), min(end, top + len(panel))
+            begin = max(first, top)
+            filled = min(end, top + len(panel))
             if begin < filled:
                 panel[begin - top : filled - top] = design[begin - first : filled - first]
             products = device.product(design[begin - first :], panel[: filled - top].T)
-            gram[begin:end, top:filled], gram[top:filled, begin:end] = products, products.T
+            gram[begin:end, top:filled] = products
+            gram[top:filled, begin:end] = products.T
     return table, device.xp.concat(targets)
 
 
@@ -58,7 +63,8 @@ def streamed_dual(
     """For far fewer rows than features: only their square is held."""
     table, targets = _row_products(device, blocks, n_rows, width, report)
     duals = kernel_ridge(device, lambda: [(table, targets)], n_rows, alphas, np.dtype(float)).weights
-    together, weights = device.xp.concat(duals, axis=1), None
+    together = device.xp.concat(duals, axis=1)
+    weights = None
     for first, design, _ in _numbered(blocks()):
         weights = device.product(design.T, together[1 + first : 1 + first + len(design)], weights)
     assert weights is not None
@@ -99,29 +105,35 @@ def conjugate_gradients(
 ) -> Solution:
     """On the normal equations, with one pass over the rows for each step. All targets and alphas share the passes."""
     chosen = np.linspace(0, n_rows - 1, min(n_rows, _MOST_SAMPLED, rows_held(device, width))).round().astype(np.int64)
-    sample, right = device.empty((len(chosen), width), float), None
+    sample = device.empty((len(chosen), width), float)
+    right = None
     report(0, "Sampling the rows")
     for first, design, targets in _numbered(blocks()):
         begin, end = np.searchsorted(chosen, [first, first + len(design)]).tolist()
         sample[begin:end] = design[device.array(chosen[begin:end] - first)]
         right = device.product(design.T, targets, right)
     assert right is not None
-    penalties, residuals = (
-        device.array(np.repeat(alphas, right.shape[1]), float),
-        device.xp.concat([right] * len(alphas), axis=1),
-    )
-    improve, sizes = _preconditioner(device, sample, n_rows, penalties), (residuals**2).sum(0) + 1e-300
-    weights, directions, before, worst = residuals * 0.0, residuals * 0.0, 1.0, 1.0
+    penalties = device.array(np.repeat(alphas, right.shape[1]), float)
+    residuals = device.xp.concat([right] * len(alphas), axis=1)
+    improve = _preconditioner(device, sample, n_rows, penalties)
+    sizes = (residuals**2).sum(0) + 1e-300
+    weights = residuals * 0.0
+    directions = residuals * 0.0
+    before = 1.0
+    worst = 1.0
     for number in range(1, MOST_PASSES + 1):
         improved = improve(residuals)
         now = (residuals * improved).sum(0) + 1e-300
-        directions, before, moved = improved + directions * (now / before), now, None
+        directions = improved + directions * (now / before)
+        before = now
+        moved = None
         for design, _ in blocks():
             moved = device.product(design.T, device.product(design, directions), moved)
         assert moved is not None
         moved[1:] += penalties * directions[1:]
         steps = (residuals * directions).sum(0) / ((directions * moved).sum(0) + 1e-300)
-        weights, residuals = weights + steps * directions, residuals - steps * moved
+        weights = weights + steps * directions
+        residuals = residuals - steps * moved
         worst = float(to_host((residuals**2).sum(0) / sizes).max()) ** 0.5
         done = max(number / MOST_PASSES, np.log(max(worst, TOLERANCE)) / np.log(TOLERANCE))
         report(done, f"Pass {number}: the residual is {worst:.1e}, and the goal {TOLERANCE:.0e}")

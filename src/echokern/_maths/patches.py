@@ -46,7 +46,9 @@ class PatchMap(FeatureMap):
 
     def __init__(self, inner: FeatureMap, spec: Any, tiling: Tiling) -> None:
         super().__init__(PatchSpec(spec, inner.state_size, tiling.windows), inner.device, inner.dtype)
-        self.inner, self._tiling, self.n_patches = inner, tiling, len(tiling.windows)
+        self.inner = inner
+        self._tiling = tiling
+        self.n_patches = len(tiling.windows)
         self.windows = inner.device.array(tiling.windows, np.int64)
         self.n_features = self.state_size = self.n_patches * inner.state_size
         self.forgets = False  # the patches already fill the device
@@ -65,12 +67,14 @@ class PatchMap(FeatureMap):
     ) -> Array:
         """Only moves the states: a fit reads each patch's features from the inner map."""
         assert out is None
-        stretch, ends = max(1, self.device.block_bytes // 64 // (self.n_patches * self.windows.shape[1])), []
+        stretch = max(1, self.device.block_bytes // 64 // (self.n_patches * self.windows.shape[1]))
+        ends = []
         for state, start, length in zip(states, starts.tolist(), lengths.tolist(), strict=True):
             state = state.reshape(self.n_patches, -1)
             for begin in range(start, start + length, stretch):
                 rows = inputs[begin : min(begin + stretch, start + length)]
-                local, steps = by_patch(self, rows, self.windows), np.full(self.n_patches, len(rows))
+                local = by_patch(self, rows, self.windows)
+                steps = np.full(self.n_patches, len(rows))
                 state = self.inner.scan(state, local, np.cumsum(steps) - steps, steps, None, 0)
             ends.append(state.reshape(1, -1))
         return self.device.xp.concat(ends)

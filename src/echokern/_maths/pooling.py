@@ -17,10 +17,13 @@ def n_pools(features: FeatureMap) -> int:
 
 def pooled(features: FeatureMap, inputs: Array, lengths: NDArray[Any], chosen: NDArray[Any]) -> Array:
     """(pools, sequences, features): a mean that leans to each sequence's start, one to its end, and the maximum."""
-    device, starts, lengths = features.device, (np.cumsum(lengths) - lengths)[chosen], lengths[chosen]
+    device = features.device
+    starts = (np.cumsum(lengths) - lengths)[chosen]
+    lengths = lengths[chosen]
     owners = np.repeat(np.arange(len(chosen)), lengths)
     ages = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
-    inputs, lateness = inputs[device.array(starts[owners] + ages)], (ages + 0.5) / lengths[owners]
+    inputs = inputs[device.array(starts[owners] + ages)]
+    lateness = (ages + 0.5) / lengths[owners]
     shares = np.column_stack([1 - lateness, lateness]) * 2 / lengths[owners, None]
     pools = device.zeros((3, len(chosen), features.n_features), float)
     pools[2] = -np.inf

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from .gaps import alike_columns
 
-_MOST_HARMONICS, _MOST_IF_FRACTIONAL = 96, 24
+_MOST_HARMONICS = 96
+_MOST_IF_FRACTIONAL = 24
 _LEAST_CYCLES = 1.25  # with less, a season cannot be told from a trend
-_FITTED_ROWS, _BLOCK = 20_000, 8192
+_FITTED_ROWS = 20_000
+_BLOCK = 8192
 
 
 def _waves(positions: NDArray[Any], period: float, count: int) -> NDArray[Any]:
@@ -31,7 +33,8 @@ def _shrunk(design: NDArray[Any], changes: NDArray[Any], frequencies: NDArray[An
     """Least-squares amplitudes, each reduced by the share of its power that the noise near it could explain."""
     n, count = design.shape
     real = np.hstack([design.real, -design.imag])
-    real, changes = real - real.mean(0), changes - changes.mean(0)
+    real = real - real.mean(0)
+    changes = changes - changes.mean(0)
     inverse = np.linalg.pinv(real.T @ real, 1e-13, hermitian=True)
     weights = inverse @ (real.T @ changes)
     amplitudes = weights[:count] + 1j * weights[count:]
@@ -68,7 +71,8 @@ class Profile:
             joined = np.flatnonzero(np.diff(owner[rows]) == 0)
             if len(joined) > 2 * len(frequencies):
                 waves = [_waves(positions[rows], p, k.max())[:, k - 1] for p, k in zip(periods, numbers, strict=True)]
-                weight, kept = np.diff(rows)[joined, None] ** -0.5, values[rows][:, columns]
+                weight = np.diff(rows)[joined, None] ** -0.5
+                kept = values[rows][:, columns]
                 size = np.maximum(np.ptp(kept, 0), np.finfo(float).tiny)
                 design, changes = (np.diff(each, axis=0)[joined] * weight for each in (np.hstack(waves), kept / size))
                 found[:, columns] = _shrunk(design, changes, frequencies) * size
@@ -98,11 +102,13 @@ class Profile:
         if not self.periods:
             return [0] * len(series)
         longest = int(np.ceil(self.periods[-1]))
-        reach, most = longest * (20 if any(period % 1 for period in self.periods) else 1), max(200, 4 * longest)
+        reach = longest * (20 if any(period % 1 for period in self.periods) else 1)
+        most = max(200, 4 * longest)
         shape = np.diff(self.at(np.arange(reach + most)), axis=0)
         weight = 1 / np.maximum(shape.std(0), np.finfo(float).tiny ** 0.25)
         shape, size, firsts = shape * weight, 1 << len(shape).bit_length(), []
-        spectrum, energy = np.fft.rfft(shape, size, axis=0), np.append(0, (shape**2).sum(1).cumsum())
+        spectrum = np.fft.rfft(shape, size, axis=0)
+        energy = np.append(0, (shape**2).sum(1).cumsum())
         for values in series:
             changes = np.nan_to_num(np.diff(values[-most:], axis=0)) * weight
             match = np.fft.irfft((spectrum * np.fft.rfft(changes, size, axis=0).conj()).sum(1), size)[:reach]

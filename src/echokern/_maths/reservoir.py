@@ -15,12 +15,14 @@ Mixer = Callable[[Array, Array], Array]
 
 
 def _hadamard_mixer(weights: HadamardWeights, device: Device, dtype: DType) -> Mixer:
-    size, n_inputs = weights.signs.shape[1], len(weights.input_gains)
+    size = weights.signs.shape[1]
+    n_inputs = len(weights.input_gains)
     # H is a Kronecker product of small Hadamard matrices, each of which is one matrix product.
     levels = size.bit_length() - 1
     n_factors = -(-levels // 7)
     factors = [device.array(hadamard(1 << (levels + i) // n_factors), dtype) for i in range(n_factors)]
-    signs, gains = device.array(weights.signs, dtype), device.array(weights.input_gains / size, dtype)
+    signs = device.array(weights.signs, dtype)
+    gains = device.array(weights.input_gains / size, dtype)
 
     def mix(states: Array, inputs: Array) -> Array:
         mixed = device.zeros((len(states), size), dtype)
@@ -48,14 +50,16 @@ def mixer(weights: Weights, device: Device, dtype: DType) -> Mixer:
         return lambda states, inputs: (
             device.matmul(states, matrix.T) * weights.radius + device.matmul(inputs, input_matrix)
         )
-    sources, values = device.array(weights.sources.T, np.int64), device.array(weights.values.T, dtype)
+    sources = device.array(weights.sources.T, np.int64)
+    values = device.array(weights.values.T, dtype)
     return lambda states, inputs: (states[:, sources] * values).sum(1) + device.matmul(inputs, input_matrix)
 
 
 class ReservoirMap(FeatureMap):
     def __init__(self, spec: ReservoirSpec, device: Device, dtype: DType) -> None:
         super().__init__(spec, device, dtype)
-        self.spec, self._activation = spec, lookup(spec.activation)
+        self.spec = spec
+        self._activation = lookup(spec.activation)
         self.n_features = self.state_size = spec.n_units
         self.forgets = spec.stable
 
@@ -64,7 +68,9 @@ class ReservoirMap(FeatureMap):
         return mixer(self.spec.weights, self.device, self.dtype), self.device.array(self.spec.bias, self.dtype)
 
     def step(self, states: Array, inputs: Array) -> Array:
-        (mix, bias), spec, xp = self._arrays, self.spec, self.device.xp
+        mix, bias = self._arrays
+        spec = self.spec
+        xp = self.device.xp
         z = mix(states, inputs)[:, : len(bias)] + bias
         parts = [part(xp, z) for part in self._activation.parts]
         activated = (xp.concat(parts, axis=1) if len(parts) > 1 else parts[0]) * spec.gain

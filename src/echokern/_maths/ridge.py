@@ -35,7 +35,9 @@ def each_alpha(matrix: Array, alphas: Sequence[float]) -> Iterator[tuple[Array, 
 def _solve_factor(device: Device, upper: Array, projected: Array, alphas: Sequence[float], scale: float) -> list[Array]:
     """The ridge solutions of `upper @ w = projected`, factorised from a design whose norm was `scale`."""
     noise = 10 * EPS * scale
-    size, solutions, svd = len(upper), [], None
+    size = len(upper)
+    solutions = []
+    svd = None
     diagonal = device.array(np.arange(size))
     for alpha in alphas:
         if alpha**0.5 > noise:
@@ -53,7 +55,8 @@ def _solve_factor(device: Device, upper: Array, projected: Array, alphas: Sequen
 
 
 def _factorise(device: Device, blocks: Blocks, width: int) -> tuple[Array, Array]:
-    upper, projected = device.zeros((width, width), float).T, None
+    upper = device.zeros((width, width), float).T
+    projected = None
     for design, targets in blocks:
         projected = device.zeros((width, targets.shape[1]), float) if projected is None else projected
         if len(design):
@@ -63,12 +66,14 @@ def _factorise(device: Device, blocks: Blocks, width: int) -> tuple[Array, Array
 
 def _as_rows(device: Device, summary: Summary) -> tuple[Array, Array]:
     """A few rows that pose the same least-squares problem as all those summarised."""
-    matrix, right = device.array(summary.matrix), device.array(summary.right)
+    matrix = device.array(summary.matrix)
+    right = device.array(summary.right)
     if summary.is_factor:
         return matrix, right
     values, vectors = device.eigh(matrix)
     kept = values > EPS * values[-1]
-    roots, rows = values[kept, None] ** 0.5, vectors[:, kept].T
+    roots = values[kept, None] ** 0.5
+    rows = vectors[:, kept].T
     return roots * rows, rows @ right / roots
 
 
@@ -116,25 +121,31 @@ def _primal_qr(device: Device, blocks: Blocks, width: int, alphas: Sequence[floa
 
 
 def _dual(device: Device, blocks: Blocks, n_rows: int, width: int, alphas: Sequence[float]) -> Solution:
-    rows, parts, filled = device.empty((n_rows, width - 1), float), [], 0
+    rows = device.empty((n_rows, width - 1), float)
+    parts = []
+    filled = 0
     for design, targets in blocks:
         rows[filled : filled + len(design)] = design[:, 1:]
         parts.append(targets * 1.0)
         filled += len(design)
-    targets, scale = device.xp.concat(parts), trace_of(device, rows) ** 0.5
-    row_mean, target_mean = rows.mean(0), targets.mean(0)
+    targets = device.xp.concat(parts)
+    scale = trace_of(device, rows) ** 0.5
+    row_mean = rows.mean(0)
+    target_mean = targets.mean(0)
     rows -= row_mean
     targets -= target_mean
     targets -= targets.mean(0)  # what rounding left of the mean, which a tiny alpha would magnify
 
     if cholesky_is_accurate(min(alphas), trace_of(device, rows)):
-        gram, solver = device.zeros((n_rows, n_rows), float), "dual cholesky"
+        gram = device.zeros((n_rows, n_rows), float)
+        solver = "dual cholesky"
         device.add_gram(gram, rows.T)
         duals = [solve_gram(device, matrix, targets, alpha, 0) for matrix, alpha in each_alpha(gram, alphas)]
         slopes = [device.product(rows.T, dual) for dual in duals]
     else:
         # The weights lie in the span of the rows. In an orthonormal basis of it the problem is square.
-        (basis, upper), solver = device.qr(rows.T), "dual qr"
+        basis, upper = device.qr(rows.T)
+        solver = "dual qr"
         factor = _factorise(device, [(upper.T, targets)], len(upper))
         slopes = [device.product(basis, small) for small in _solve_factor(device, *factor, alphas, scale)]
     return Solution([device.xp.concat([(target_mean - row_mean @ w)[None], w]) for w in slopes], solver)
@@ -180,15 +191,19 @@ def _solved(
         return _dual(device, blocks(), n_rows, width, alphas)
     stream = blocks()
     if earlier:
-        promising, n_targets = not earlier.is_factor, earlier.right.shape[1]
+        promising = not earlier.is_factor
+        n_targets = earlier.right.shape[1]
     else:
         first = next(stream := iter(stream))
-        stream, n_targets, sample = chain([first], stream), first[1].shape[1], first[0][:: 1 + len(first[0]) // 256]
+        stream = chain([first], stream)
+        n_targets = first[1].shape[1]
+        sample = first[0][:: 1 + len(first[0]) // 256]
         promising = cholesky_is_accurate(min(alphas), trace_of(device, sample) * n_rows / len(sample))
     if promising:
         gram, cross = device.moments(stream, width, n_targets)
         if earlier:
-            gram, cross = gram + device.array(earlier.matrix), cross + device.array(earlier.right)
+            gram = gram + device.array(earlier.matrix)
+            cross = cross + device.array(earlier.right)
         if cholesky_is_accurate(min(alphas), float(gram.diagonal().sum())):
             return _primal_cholesky(device, Summary(False, gram, cross), alphas, few)
         stream = blocks()  # the rows turned out larger than they began

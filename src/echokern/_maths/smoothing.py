@@ -21,7 +21,9 @@ _GRIDS = (
     (0.0, 0.001, 0.005, 0.02, 0.08),
     (0.0, 0.04, 0.12, 0.3),
 )
-_FITTED_ROWS, _FITTED_CYCLES, _VALUES_AT_ONCE = 1000, 12, 50_000
+_FITTED_ROWS = 1000
+_FITTED_CYCLES = 12
+_VALUES_AT_ONCE = 50_000
 HEAD = 4  # a state is the level, the slope, the rows passed, the rows seen, and then the seasons
 
 
@@ -42,14 +44,18 @@ def _smooth(
         for column in range(series.shape[2]):
             state = states[i, column]
             level_rate, slope_rate, season_rate, drift, damping = rates[column]
-            level, slope, passed, seen = state[0], state[1], int(state[2]), state[3]
+            level = state[0]
+            slope = state[1]
+            passed = int(state[2])
+            seen = state[3]
             for t in range(series.shape[1]):
                 if t == 0 or shifts[i, t] != shifts[i, t - 1]:
                     for k in range(len(periods)):  # Numba takes seconds to compile an assignment to a slice
                         places[k] = (passed + t + shifts[i, t]) % periods[k]
                 slope *= damping
                 level += drift + slope
-                prediction, start = level, HEAD
+                prediction = level
+                start = HEAD
                 for k in range(len(periods)):
                     prediction += state[start + places[k]]
                     start += periods[k]
@@ -87,7 +93,8 @@ class Smoother:
         self, series: NDArray[Any], states: NDArray[Any], shifts: NDArray[Any], restore: bool = False
     ) -> tuple[Any, Any]:
         """The errors of series, (n, T, d), or with `restore` the series that have these errors; and the last states."""
-        series, states = np.array(series, float, order="C"), states.copy()
+        series = np.array(series, float, order="C")
+        states = states.copy()
         compiled(_smooth)(series, states, np.array(shifts, order="C"), self.rates, self.periods, restore)
         return series, states
 
@@ -99,7 +106,8 @@ def _slopes(series: list[NDArray[Any]]) -> NDArray[Any]:
         present = ~np.isnan(values)
         times = np.arange(len(values))[:, None] * present
         times = (times - times.sum(0) / np.maximum(present.sum(0), 1)) * present
-        products, squares = products + (times * np.nan_to_num(values)).sum(0), squares + (times**2).sum(0)
+        products = products + (times * np.nan_to_num(values)).sum(0)
+        squares = squares + (times**2).sum(0)
     return products / np.maximum(squares, 1e-9)
 
 
@@ -125,7 +133,8 @@ def fit_smoother(
     )
     stable = (grid[:, 1] <= grid[:, 0] / 3) & (grid[:, 0] + len(periods) * grid[:, 2] <= 1)
     grid = grid[stable] if stable.any() else grid[:1]
-    chosen, length = np.tile(grid[0], (len(mean), 1)), max(_FITTED_ROWS, _FITTED_CYCLES * cycles.max(initial=0))
+    chosen = np.tile(grid[0], (len(mean), 1))
+    length = max(_FITTED_ROWS, _FITTED_CYCLES * cycles.max(initial=0))
     recent = list(zip(series, shifts, strict=True))[-max(1, length // len(series[0])) :]
     together = max(1, _VALUES_AT_ONCE // (len(grid) * length))
     for first in range(0, len(mean) if len(grid) > 1 else 0, together):

@@ -12,7 +12,9 @@ LORENZ63, ROSSLER, LORENZ96 = range(3)
 def runge_kutta(out: NDArray[Any], system: int, forcing: float, step: float, substeps: int) -> None:
     """The classical fourth-order method."""
     size = out.shape[1]
-    state, at, slopes = out[0].copy(), np.empty(size), np.zeros((5, size))
+    state = out[0].copy()
+    at = np.empty(size)
+    slopes = np.zeros((5, size))
     for row in range(1, len(out)):
         for _ in range(substeps):
             for stage in range(1, 5):
@@ -80,13 +82,15 @@ def etdrk4(length: float, n_points: int, step: float) -> Callable[[NDArray[Any]]
             (np.exp(z) * (4 - z) - 4 - 3 * z - z**2) / z**3,
         )
     )
-    half, whole = np.exp(linear / 2), np.exp(linear)
+    half = np.exp(linear / 2)
+    whole = np.exp(linear)
 
     def square(v: NDArray[Any]) -> NDArray[Any]:
         return np.fft.rfft(np.fft.irfft(v, n_points) ** 2)
 
     def advance(v: NDArray[Any]) -> NDArray[Any]:
-        decayed, at_start = half * v, square(v)
+        decayed = half * v
+        at_start = square(v)
         a = decayed + to_half * at_start
         at_a = square(a)
         at_b = square(decayed + to_half * at_a)

@@ -15,7 +15,8 @@ def across_folds(device: Device, design: Array, targets: Array, n_folds: int, al
     """(alphas, rows, targets). Each fold is a run of neighbouring rows, since those are alike in a series."""
     parts = []
     for fold in np.array_split(np.arange(len(design)), min(n_folds, len(design))):
-        kept, held = device.array(np.delete(np.arange(len(design)), fold)), design[fold[0] : fold[-1] + 1]
+        kept = device.array(np.delete(np.arange(len(design)), fold))
+        held = design[fold[0] : fold[-1] + 1]
         blocks = [(design[kept], targets[kept])]
         solution = ridge(device, blocks.copy, len(kept), design.shape[1], alphas)
         parts.append(np.stack([to_host(device.product(held, weights)) for weights in solution.weights]))
@@ -25,11 +26,13 @@ def across_folds(device: Device, design: Array, targets: Array, n_folds: int, al
 @blas_on_idle_cores()
 def leaving_one_out(device: Device, features: Array, targets: Array, alphas: Sequence[float]) -> NDArray[Any]:
     """The same for independent rows, each left out alone, in closed form. `features` has no column of ones."""
-    n_rows, gram = len(features), device.zeros((len(features), len(features)), float)
+    n_rows = len(features)
+    gram = device.zeros((len(features), len(features)), float)
     device.add_gram(gram, (features - features.mean(0)).T)
     values, vectors = (to_host(each) for each in device.eigh(gram))
     # Centring the vectors takes the constant out of the fit's reach, as a free intercept does.
-    vectors, truth = vectors - vectors.mean(0), to_host(targets)
+    vectors = vectors - vectors.mean(0)
+    truth = to_host(targets)
     gains = 1 / (np.maximum(values, 0) + np.array(alphas)[:, None])
     duals = vectors @ (gains[:, :, None] * (vectors.T @ truth))
     return truth - duals / np.maximum(gains @ (vectors**2).T, np.finfo(float).tiny * n_rows)[:, :, None]

@@ -104,7 +104,8 @@ def always_forgets(activation: ActivationLike, radius: float, bias_scale: float)
     By mean-field theory the change is multiplied by `radius * rms(f'(z))` at each step, where z is
     Gaussian with the variance at which the undriven reservoir settles.
     """
-    parts, xp = lookup(activation).parts, get_device("cpu").xp
+    parts = lookup(activation).parts
+    xp = get_device("cpu").xp
     quantiles = special.ndtri(np.arange(0.5, 256) / 256)
     variance = 1.0
     for _ in range(20):

@@ -13,23 +13,30 @@ _SECONDS_BETWEEN_LINES = 10
 
 @contextmanager
 def progress(shown: bool) -> Iterator[Report]:
-    if shown:
-        yield from _shown()
-        return
-    # A model that was told to be quiet does not announce its compilations either.
-    logger, quiet = logging.getLogger("echokern"), lambda record: False
-    logger.addFilter(quiet)
+    """Give a function to report to, which does nothing unless `shown`."""
+    yield from _shown() if shown else _hidden()
+
+
+def _hidden() -> Iterator[Report]:
+    """A model that shows no progress does not announce its compilations either."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    logger = logging.getLogger("echokern")
+    logger.addFilter(drop)
     try:
         yield lambda done, text: None
     finally:
-        logger.removeFilter(quiet)
+        logger.removeFilter(drop)
 
 
 def _shown() -> Iterator[Report]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    console, last = Console(stderr=True), time.monotonic()
+    console = Console(stderr=True)
+    last_printed = time.monotonic()
     if console.is_terminal:
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
         with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
@@ -38,9 +45,9 @@ def _shown() -> Iterator[Report]:
         return
 
     def report(done: float, text: str) -> None:
-        nonlocal last
-        if time.monotonic() - last > _SECONDS_BETWEEN_LINES:
+        nonlocal last_printed
+        if time.monotonic() - last_printed > _SECONDS_BETWEEN_LINES:
             print(f"{done:.0%}: {text}", file=sys.stderr)
-            last = time.monotonic()
+            last_printed = time.monotonic()
 
     yield report

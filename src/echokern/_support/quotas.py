@@ -85,10 +85,21 @@ def _cpu_quota() -> float:
     """In cores."""
     quota = math.inf
     for folder in _groups("cpu"):
-        words = _words(folder / "cpu.max") or _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
+        words = _words(folder / "cpu.max")
+        if not words:  # version 1 has a file for each of the two numbers
+            words = _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
         if words and words[0].isdigit():
             quota = min(quota, int(words[0]) / int(words[1]))
     return quota
+
+
+def _threads_of_user() -> int:
+    count = 0
+    for process in psutil.process_iter(["uids", "num_threads"]):
+        uids = process.info["uids"]
+        if uids and uids.real == os.getuid():
+            count += process.info["num_threads"] or 0
+    return count
 
 
 def _free_threads(wanted: int) -> float:
@@ -99,13 +110,11 @@ def _free_threads(wanted: int) -> float:
         running = int(load[3].partition("/")[2]) if load else free
         # The limit is on this user's threads, which are slow to count. Everyone's usually leave room enough.
         if free - running < wanted:
-            processes = [process.info for process in psutil.process_iter(["uids", "num_threads"])]
-            running = sum(
-                each["num_threads"] or 0 for each in processes if each["uids"] and each["uids"].real == os.getuid()
-            )
+            running = _threads_of_user()
         free -= running
     for folder in _groups("pids"):
-        if (limit := _number(folder / "pids.max")) is not None:
+        limit = _number(folder / "pids.max")
+        if limit is not None:
             free = min(free, limit - (_number(folder / "pids.current") or 0))
     return free
 

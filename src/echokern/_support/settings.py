@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-_LONGEST_SEASON = 1_000_000
-_ANY_SEASON, _SEASON_OVER_ROWS = 10_000, 10
-_LONGEST_HORIZON = 10_000_000
+_LONGEST_SEASON = 1_000_000  # rows
+_ANY_SEASON = 10_000  # rows: a season this short is allowed however short the series
+_SEASON_OVER_ROWS = 10  # a longer one may be this many times the series' length
+_LONGEST_HORIZON = 10_000_000  # steps
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
@@ -23,7 +24,9 @@ def number(name: str, value: Any, *, positive: bool = False, most: float = math.
         result = float(value)
         if math.isfinite(result) and 0 <= result <= most and (result > 0 or not positive):
             return result
-    allowed = ("above 0" if positive else "0 or more") + (f" and at most {most:g}" if most < math.inf else "")
+    allowed = "above 0" if positive else "0 or more"
+    if most < math.inf:
+        allowed += f" and at most {most:g}"
     raise ValueError(f"{name} must be a finite number, {allowed}, not {value!r}.")
 
 

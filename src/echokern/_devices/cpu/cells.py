@@ -62,7 +62,9 @@ class HadamardCell(NamedTuple):
     input_gains: Any
 
     def advance(self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
-        size, n_inputs, mixed = self.signs.shape[1], self.input_gains.shape[0], work[0]
+        size = self.signs.shape[1]
+        n_inputs = self.input_gains.shape[0]
+        mixed = work[0]
         for row in xp.range(0, count):
             for at in xp.spans(self.units.size, 1):
                 mixed[at] = states[row][at] * self.radius
@@ -138,7 +140,8 @@ class DelayCell(NamedTuple):
     window_start: Any
 
     def advance(self, xp: Tracer, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
-        n_inputs, window = self.n_inputs, work[0]
+        n_inputs = self.n_inputs
+        window = work[0]
         window[self.window_size] = xp.constant(1.0)
         for row in xp.range(0, count):
             stored = states[row].after(self.window_start)
@@ -165,11 +168,13 @@ def _reservoir(spec: ReservoirSpec, activation: str, dtype: DType) -> Plan:
     links: DenseLinks | SparseLinks
     if isinstance(weights, DenseWeights):
         links = DenseLinks(np.require(weights.matrix, requirements=("C", "W")), weights.radius)
-        size, cost = weights.matrix.nbytes, weights.matrix.size
+        size = weights.matrix.nbytes
+        cost = weights.matrix.size
         group = 16 if size > _SHARED_CACHE_BYTES else 4
     else:
         links = SparseLinks(panels(weights.sources, np.int32, dtype, 1), panels(weights.values, dtype, dtype, 1))
-        size, cost = links.sources.nbytes + links.values.nbytes, 8 * weights.values.size
+        size = links.sources.nbytes + links.values.nbytes
+        cost = 8 * weights.values.size
         group = 8 if packed.nbytes > CACHE_BYTES else 1
     cost += packed.size + 32 * spec.n_units
     cell = MatrixCell(units, links, packed)
@@ -189,11 +194,11 @@ def _delays(spec: DelaySpec) -> Plan:
 
 
 def _kernel(measured: MeasuredKernel, activation: str, dtype: DType) -> Plan:
-    spec, (cell, width) = measured.spec, kernel_cell(measured, dtype)
+    spec = measured.spec
+    cell, width = kernel_cell(measured, dtype)
     group = 8 if cell.unit_panels.nbytes > CACHE_BYTES and spec.units.shape[1] > 4 else 1
-    return Plan(
-        cell, activation, len(spec.landmarks) or len(spec.units) or 2, width, group, cell.unit_panels.size + 64 * width
-    )
+    n_features = len(spec.landmarks) or len(spec.units) or 2
+    return Plan(cell, activation, n_features, width, group, cell.unit_panels.size + 64 * width)
 
 
 def simple_plan(spec: ReservoirSpec | DelaySpec | MeasuredKernel, dtype: DType) -> Plan | None:

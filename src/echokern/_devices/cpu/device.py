@@ -20,11 +20,14 @@ from .nested_cells import plan
 from .threads import n_shares, share, split
 
 _NEVER_THREADED = 8192  # multiplications: BLAS keeps fewer on one thread by itself
-_NARROW_QR, _QR_CHUNK = 800, 256
+_NARROW_QR = 800  # columns: with fewer, QR is quickest on one thread
+_QR_CHUNK = 256  # rows of such a problem that stay in a core's cache
 # OpenBLAS's threaded `syrk`, which its Cholesky calls too, overruns a buffer and crashes from about 15,000 columns on.
-_WIDEST_SYMMETRIC, _STRIP = 10_000, 1536
+_WIDEST_SYMMETRIC = 10_000
+_STRIP = 1536  # columns of a wider matrix that are taken at a time
 # Past these sizes, the workspace of LAPACK's divide-and-conquer methods overflows a 32-bit count.
-_WIDEST_FAST_SVD, _WIDEST_FAST_EIGH = 23_000, 32_000
+_WIDEST_FAST_SVD = 23_000  # for `gesdd`
+_WIDEST_FAST_EIGH = 32_000  # for `syevd`
 
 
 class _Functions:
@@ -41,11 +44,14 @@ def _as_fortran(matrix: Array) -> tuple[Array, bool]:
 
 def _pool(pools: Array, owners: Array, shares: Array, rows: Array) -> None:
     for i, owner in enumerate(owners):
-        first, second, largest, row = pools[0, owner], pools[1, owner], pools[2, owner], rows[i]
+        early_mean = pools[0, owner]
+        late_mean = pools[1, owner]
+        largest = pools[2, owner]
+        row = rows[i]
         early, late = shares[i]
         for column in range(len(row)):
-            first[column] += early * row[column]
-            second[column] += late * row[column]
+            early_mean[column] += early * row[column]
+            late_mean[column] += late * row[column]
             largest[column] = max(largest[column], row[column])
 
 
@@ -88,10 +94,8 @@ class Cpu(Device):
     def kernel(self, activation: ActivationLike, dots: Array, lefts: Array, rights: Array) -> Array:
         if not isinstance(activation, str):
             return super().kernel(activation, dots, lefts, rights)
-        apply, parts = (
-            traced(kernel_block, dots.dtype, activation),
-            split(len(dots), n_shares(len(dots), 64 * dots.size)),
-        )
+        apply = traced(kernel_block, dots.dtype, activation)
+        parts = split(len(dots), n_shares(len(dots), 64 * dots.size))
         share([partial(apply, dots[part], lefts[part], rights) for part in parts])
         return dots
 
@@ -99,7 +103,8 @@ class Cpu(Device):
         compiled(_pool)(pools, owners, shares, rows)
 
     def product(self, left: Array, right: Array, add_to: Array = None) -> Array:
-        (a, flip_a), (b, flip_b) = _as_fortran(left), _as_fortran(right)
+        a, flip_a = _as_fortran(left)
+        b, flip_b = _as_fortran(right)
         with blas_threads_for(2 * left.size * right.shape[1]):
             return blas.dgemm(1.0, a, b, float(add_to is not None), add_to, flip_a, flip_b, overwrite_c=True)
 
@@ -126,11 +131,14 @@ class Cpu(Device):
 
     def _cholesky_in_strips(self, gram: Array) -> Array | None:
         for top in range(0, len(gram), _STRIP):
-            strip, below = slice(top, top + _STRIP), slice(top + _STRIP, None)
+            strip = slice(top, top + _STRIP)
+            below = slice(top + _STRIP, None)
             gram[top:, strip] -= gram[top:, :top] @ gram[strip, :top].T
-            if (upper := self.cholesky(gram[strip, strip].copy())) is None:
+            upper = self.cholesky(gram[strip, strip].copy())
+            if upper is None:
                 return None
-            gram[strip, strip], gram[strip, below] = upper.T, 0
+            gram[strip, strip] = upper.T
+            gram[strip, below] = 0
             gram[below, strip] = self.solve_upper(upper, gram[below, strip].T, transpose=True).T
         return gram.T
 
@@ -158,7 +166,8 @@ class Cpu(Device):
     def qr_update(
         self, upper: Array, projected: Array, rows: Array, targets: Array, triangular: bool = False
     ) -> tuple[Array, Array]:
-        width, overlap = len(upper), len(rows) if triangular else 0
+        width = len(upper)
+        overlap = len(rows) if triangular else 0
         # A narrow problem is quickest on one thread, in chunks that stay in its cache.
         narrow = width < _NARROW_QR
         chunk = _QR_CHUNK if narrow and len(rows) > 16 * _QR_CHUNK else max(1, len(rows))

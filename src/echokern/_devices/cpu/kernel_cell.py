@@ -49,8 +49,11 @@ class NoLeak(NamedTuple):
         row: Memory,
         dots: Memory,
     ) -> None:
-        n, norm = self.norms.shape[0], xp.sqrt(square)
-        products[n], products[n + 1] = norm, _kernel(xp, activation, square, norm, norm)
+        n = self.norms.shape[0]
+        norm = xp.sqrt(square)
+        own = _kernel(xp, activation, square, norm, norm)
+        products[n] = norm
+        products[n + 1] = own
         for at in xp.spans(n, _registers(activation)):
             products[at] = _kernel(xp, activation, dots[at], norm, self.norms[at])
 
@@ -72,9 +75,12 @@ class Leak(NamedTuple):
         row: Memory,
         dots: Memory,
     ) -> None:
-        n, norm, keep = self.norms.shape[0], xp.sqrt(square), 1.0 - self.rate
+        n = self.norms.shape[0]
+        norm = xp.sqrt(square)
+        keep = 1.0 - self.rate
         own = self._own_past(xp, activation, scales, products.after(n + 2), norm, row, dots.after(n))
-        products[n], products[n + 1] = norm, own
+        products[n] = norm
+        products[n + 1] = own
         for at in xp.spans(n, _registers(activation)):
             dots[at] = _kernel(xp, activation, dots[at], norm, self.norms[at]) * self.rate
         running = Variable(xp.constant(0.0))
@@ -88,11 +94,13 @@ class Leak(NamedTuple):
         self, xp: Elementary, activation: str, scales: Scales, past: Memory, norm: Value, row: Memory, dots: Memory
     ) -> Value:
         """Move the window on, and return the new state's product with itself."""
-        width, keep = self.window, 1.0 - self.rate
-        products, norms, alive, inputs = (past.after(width * part) for part in range(4))
+        width = self.window
+        keep = 1.0 - self.rate
+        products, norms, filled, inputs = (past.after(width * part) for part in range(4))
         # One shift moves every part along. What crosses from one part to the next is overwritten.
         xp.copy(norms.after(1), norms, width * (2 + row.shape[0]) - 1)
-        norms[width - 1], alive[width - 1] = norm, xp.constant(1.0)
+        norms[width - 1] = norm
+        filled[width - 1] = xp.constant(1.0)
         for at in xp.spans(width):
             dots[at] = products[at] * scales.recurrent + scales.bias
         for column in xp.range(0, row.shape[0]):
@@ -101,7 +109,7 @@ class Leak(NamedTuple):
             for at in xp.spans(width, 1):
                 dots[at] = dots[at] + channel[at] * (row[column] * scales.input)
         for at in xp.spans(width, 1):
-            dots[at] = _kernel(xp, activation, dots[at], norm, norms[at]) * alive[at] * self.rate
+            dots[at] = _kernel(xp, activation, dots[at], norm, norms[at]) * filled[at] * self.rate
         running = Variable(xp.constant(0.0))
         for slot in xp.range(0, width):
             running.value = running.value * keep + dots[slot]
@@ -119,14 +127,16 @@ class KernelCell(NamedTuple):
     def advance(
         self, xp: Elementary, activation: str, states: Memory, inputs: Memory, count: Value, work: Memory
     ) -> None:
-        n, n_landmarks = self.links.shape[0], self.landmarks.shape[0]
+        n = self.links.shape[0]
+        n_landmarks = self.landmarks.shape[0]
         for row in xp.range(0, count):
             work[row][0] = self.scales.bias
             for at in xp.spans(xp.clip(n - 1, 0, None)):
                 work[row][at + 1] = states[row][at + n_landmarks] * self.links[at + 1] + self.scales.bias
         add_products(xp, self.unit_panels, inputs, count, work)
         for row in xp.range(0, count):
-            products, power = states[row].after(n_landmarks), Variable(xp.zeros(xp.lanes))
+            products = states[row].after(n_landmarks)
+            power = Variable(xp.zeros(xp.lanes))
             for at in xp.spans(inputs.shape[1], 1):
                 power.value += inputs[row][at] * inputs[row][at]
             square = products[n + 1] * self.scales.recurrent + power.value.sum() * self.scales.input + self.scales.bias
@@ -137,8 +147,10 @@ class KernelCell(NamedTuple):
 
 def kernel_cell(measured: MeasuredKernel, dtype: DType) -> tuple[KernelCell, int]:
     """The cell, and the width of its scratch rows."""
-    spec, norms = measured.spec, np.array(measured.norms, dtype)
-    rule, linked = spec.recursion, spec.linked.astype(dtype)
+    spec = measured.spec
+    norms = np.array(measured.norms, dtype)
+    rule = spec.recursion
+    linked = spec.linked.astype(dtype)
     scales = Scales(rule.radius**2, rule.input_scale**2, rule.bias_scale**2)
     memory: NoLeak | Leak = NoLeak(norms)
     if rule.leak < 1:

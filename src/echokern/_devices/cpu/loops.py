@@ -15,9 +15,10 @@ from .products import TILE_ROWS, padded_rows
 from .threads import n_shares, share, split
 
 _MOST_HELPERS = 3
-_WORTH_PREPARING = 32  # steps
-# The start of each piece of a series is run twice, and in several calls. So it needs this many rows and this much work.
-_SHORTEST_PIECE, _WORTH_A_PIECE = 200, 30_000_000
+_WORTH_PADDING = 32  # steps
+# The start of each piece of a series is run twice, and in several calls. A piece must be large enough to repay that.
+_SHORTEST_PIECE = 200  # rows
+_WORTH_A_PIECE = 30_000_000  # arithmetic, as `Plan.cost` counts it
 
 
 def _copied(rows: Array, padded: bool) -> Array:
@@ -32,7 +33,8 @@ class CompiledLoops(Loops):
     """Rows are aligned with the cache only for runs that are long enough to repay it."""
 
     def __init__(self, plan: Plan, dtype: DType) -> None:
-        self._plan, self._dtype = plan, dtype
+        self._plan = plan
+        self._dtype = dtype
         self.lanes = plan.group * n_threads()
 
     def piece_rows(self, n_rows: int) -> float:
@@ -47,9 +49,11 @@ class CompiledLoops(Loops):
 
     def _scan_here(self, states: Array, inputs: Array, starts: Any, lengths: Any, out: Array, column: int) -> Array:
         """On this thread, for lengths that descend."""
-        plan, long = self._plan, len(states) * lengths[0] >= _WORTH_PREPARING
-        moved, out = _copied(states, long), np.empty((0, 0), self._dtype) if out is None else out
-        scratch = self._scratch(plan.group, inputs.shape[1], long)
+        plan = self._plan
+        padded = len(states) * lengths[0] >= _WORTH_PADDING
+        moved = _copied(states, padded)
+        out = np.empty((0, 0), self._dtype) if out is None else out
+        scratch = self._scratch(plan.group, inputs.shape[1], padded)
         traced(time_loops.scan, self._dtype, plan.activation)(
             plan.cell, moved, inputs, starts, lengths, out, column, plan.n_features, *scratch
         )
@@ -60,11 +64,14 @@ class CompiledLoops(Loops):
     ) -> Array:
         if len(states) == 1:
             return self._scan_here(states, inputs, starts, lengths, out, column)
-        order, result = np.argsort(-lengths, kind="stable"), np.empty_like(states)
+        order = np.argsort(-lengths, kind="stable")
+        result = np.empty_like(states)
 
         def run(items: slice) -> None:
-            mine = order[items]
-            result[mine] = self._scan_here(states[mine], inputs, starts[mine], lengths[mine], out, column)
+            sequences = order[items]
+            result[sequences] = self._scan_here(
+                states[sequences], inputs, starts[sequences], lengths[sequences], out, column
+            )
 
         # Deal the sequences out like cards, so that each share has long and short ones.
         n = n_shares(len(states), int(lengths.sum()) * self._plan.cost)
@@ -72,35 +79,39 @@ class CompiledLoops(Loops):
         return result
 
     def closed_loop(self, readout: LinearReadout | PatchReadout, states: Array, last: Array, known: Array) -> Array:
-        plan, loop = self._plan, traced(time_loops.closed_loop, self._dtype, self._plan.activation)
+        plan = self._plan
+        loop = traced(time_loops.closed_loop, self._dtype, self._plan.activation)
         n_starts, horizon, n_known = known.shape
         n_outputs = n_sums = last.shape[1]
-        long, linear = n_starts * horizon >= _WORTH_PREPARING, isinstance(readout, LinearReadout)
+        padded = n_starts * horizon >= _WORTH_PADDING
+        linear = isinstance(readout, LinearReadout)
         if isinstance(readout, PatchReadout):
             if n_shares(len(readout.windows), plan.cost) > n_starts:
                 return None  # the general loop shares so wide a field's patches between the cores
             n_sums = len(readout.windows) * readout.on_features.shape[1]
         group = min(n_starts, max(plan.group, 16 if readout.on_features.nbytes > CACHE_BYTES else 4))
-        sizes, out = (plan.n_features, n_outputs + n_known), np.empty((n_starts, horizon, n_outputs), self._dtype)
-        if long and linear:
+        sizes = (plan.n_features, n_outputs + n_known)
+        out = np.empty((n_starts, horizon, n_outputs), self._dtype)
+        if padded and linear:
             readout = readout._replace(on_features=_copied(readout.on_features, True))
-            sizes = sizes[0], sizes[1] * bool(readout.on_inputs.any())
+            if not readout.on_inputs.any():
+                sizes = (plan.n_features, 0)
 
-        def run(mine: slice, n_helpers: int = 0) -> None:
-            rows, work = self._scratch(group, n_outputs + n_known, long)
+        def run(starts: slice, n_helpers: int = 0) -> None:
+            rows, work = self._scratch(group, n_outputs + n_known, padded)
             sums = np.zeros((2, group, n_sums), self._dtype)
-            common = plan.cell, readout, sizes, _copied(states[mine], long), rows, sums, work
-            arguments = *common, last[mine], known[mine], out[mine]
+            common = plan.cell, readout, sizes, _copied(states[starts], padded), rows, sums, work
+            arguments = *common, last[starts], known[starts], out[starts]
             if not n_helpers:
                 return loop(*arguments)
             board = relay.new_board()
             helpers = [partial(traced(time_loops.help_closed_loop, self._dtype), board, *common)] * n_helpers
             share([partial(loop, *arguments, board), *helpers], partial(relay.close, board))
 
-        if long and linear and n_starts == 1 and readout.on_features.nbytes + plan.shared_bytes > 2 * CACHE_BYTES:
+        if padded and linear and n_starts == 1 and readout.on_features.nbytes + plan.shared_bytes > 2 * CACHE_BYTES:
             # One core cannot fetch so many weights as fast as it can multiply.
             run(slice(None), min(n_threads() - 1, idle_cores() - 1, _MOST_HELPERS))
         else:
             n = n_shares(n_starts, n_starts * horizon * (plan.cost + readout.on_features.size))
-            share([partial(run, mine) for mine in split(n_starts, n)])
+            share([partial(run, starts) for starts in split(n_starts, n)])
         return out

@@ -21,8 +21,10 @@ _DEPTH = 128  # rows packed at a time: one panel of them stays in the first-leve
 
 def _add(xp: Tracer, left: Memory, right: Memory, packed: Memory, out: Memory) -> None:
     """Add at least the lower triangle of `both.T @ both` to `out`, where `both` is `[left, right]`."""
-    lanes, edge = panel_lanes(xp), left.shape[1]
-    whole, width = edge // lanes, edge + right.shape[1]
+    lanes = panel_lanes(xp)
+    edge = left.shape[1]
+    whole = edge // lanes
+    width = edge + right.shape[1]
     for first in xp.range(0, left.shape[0], _DEPTH):
         depth = xp.clip(left.shape[0] - first, None, _DEPTH)
         for k in xp.range(0, depth):
@@ -43,13 +45,14 @@ def _entry(panel: Memory, column: Value, k: Value) -> Value:
 
 
 def moments(blocks: Iterable[tuple[Array, Array]], width: int, n_targets: int) -> tuple[Array, Array]:
-    add, both = traced(_add, np.dtype(float)), width + n_targets
-    shares: list[tuple[Array, Array]] = []  # each thread's scratch space and sums
+    add = traced(_add, np.dtype(float))
+    n_columns = width + n_targets
+    per_thread: list[tuple[Array, Array]] = []  # each thread's scratch space and sums
     for rows, targets in blocks:
-        n = n_shares(len(rows) // _DEPTH, len(rows) * both**2)
-        while len(shares) < n:
-            packed = panels(np.zeros((both, _DEPTH)), float)
-            shares.append((packed, padded_rows(padded_width(packed), padded_width(packed), float)))
-        share([partial(add, rows[part], targets[part], *shares[i]) for i, part in enumerate(split(len(rows), n))])
-    total = sum((out[:both, :width] for _, out in shares), np.zeros((both, width)))
+        n = n_shares(len(rows) // _DEPTH, len(rows) * n_columns**2)
+        while len(per_thread) < n:
+            packed = panels(np.zeros((n_columns, _DEPTH)), float)
+            per_thread.append((packed, padded_rows(padded_width(packed), padded_width(packed), float)))
+        share([partial(add, rows[part], targets[part], *per_thread[i]) for i, part in enumerate(split(len(rows), n))])
+    total = sum((out[:n_columns, :width] for _, out in per_thread), np.zeros((n_columns, width)))
     return total[:width], total[width:].T

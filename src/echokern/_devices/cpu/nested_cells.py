@@ -20,7 +20,8 @@ from .compiler import Run
 from .simd import Memory, Tracer, Value
 
 # Compiling takes ever longer with more parts, and more kinds of part. Past these, each runs its own loop.
-_MOST_PARTS, _MOST_RUNS = 12, 4
+_MOST_PARTS = 12  # reservoirs and delay lines
+_MOST_RUNS = 4  # runs of neighbouring parts that are alike
 
 
 class Part(NamedTuple):
@@ -62,7 +63,8 @@ class PatchCell(NamedTuple):
         return replace(state, shape=(self.windows.shape[0], self.state_size))
 
     def advance(self, xp: Tracer, activation: Any, states: Memory, inputs: Memory, count: Value, work: Memory) -> None:
-        passed, group = work.shifted(self.passed_start), work.shape[0]
+        passed = work.shifted(self.passed_start)
+        group = work.shape[0]
         for row in xp.range(0, count):
             for first in xp.range(0, self.windows.shape[0], group):
                 patches = self.states_of(states[row]).part(first, group)
@@ -72,7 +74,7 @@ class PatchCell(NamedTuple):
                 self.inner.advance(xp, activation, patches, passed, patches.shape[0], work)
 
 
-def _past(width: int) -> int:
+def _next_cache_line(width: int) -> int:
     """Where scratch space can go on after `width` entries, on a new cache line."""
     return -(-width // 16) * 16
 
@@ -85,38 +87,48 @@ def _leaves(spec: Any, first: int, source: int, gains: NDArray[Any]) -> Iterator
     for part in spec.parts:
         yield from _leaves(part, first, source, gains)
         if spec.layered:
-            source, gains = first, unit_gains(part)
+            source = first
+            gains = unit_gains(part)
         first += len(unit_gains(part))
 
 
 def _composite(spec: CompositeSpec, dtype: DType) -> Plan | None:
-    plans, parts, n_features = list[Plan](), list[tuple[Any, Part]](), len(unit_gains(spec))
-    window, leaves = n_features, list(_leaves(spec, 0, 0, np.empty(0)))
+    plans: list[Plan] = []
+    parts: list[tuple[Any, Part]] = []
+    n_features = len(unit_gains(spec))
+    window_start = n_features
+    leaves = list(_leaves(spec, 0, 0, np.empty(0)))
     if len(leaves) > _MOST_PARTS:
         return None
-    n_inputs, widest = leaves[0][0].n_inputs, max(leaf.n_inputs for leaf, *_ in leaves)
+    n_inputs = leaves[0][0].n_inputs
+    widest = max(leaf.n_inputs for leaf, *_ in leaves)
     for leaf, first, source, gains in leaves:
-        if not (own := plan(leaf, dtype)):
+        leaf_plan = plan(leaf, dtype)
+        if leaf_plan is None:
             return None
-        cell = own.cell
+        cell = leaf_plan.cell
         if isinstance(cell, DelayCell):
-            cell, window = cell._replace(window_start=window - first), window + cell.window_size
-        plans.append(own)
-        parts.append(((own.activation, typeof(cell)), Part(cell, first, source, placed(gains, dtype))))
+            cell = cell._replace(window_start=window_start - first)
+            window_start += cell.window_size
+        plans.append(leaf_plan)
+        parts.append(((leaf_plan.activation, typeof(cell)), Part(cell, first, source, placed(gains, dtype))))
     runs = [(name, Run(tuple(part for _, part in alike))) for (name, _), alike in groupby(parts, itemgetter(0))]
     if len(runs) > _MOST_RUNS:
         return None
-    width = _past(max(own.work_width for own in plans))
-    cell, names = CompositeCell(tuple(run for _, run in runs), n_inputs, width), tuple(name for name, _ in runs)
-    return Plan(
-        cell, names, n_features, width + widest, max(own.group for own in plans), sum(own.cost for own in plans)
-    )
+    width = _next_cache_line(max(leaf_plan.work_width for leaf_plan in plans))
+    cell = CompositeCell(tuple(run for _, run in runs), n_inputs, width)
+    names = tuple(name for name, _ in runs)
+    group = max(leaf_plan.group for leaf_plan in plans)
+    cost = sum(leaf_plan.cost for leaf_plan in plans)
+    return Plan(cell, names, n_features, width + widest, group, cost)
 
 
 def _patches(spec: PatchSpec, dtype: DType) -> Plan | None:
-    if not (inner := plan(spec.inner, dtype)):
+    inner = plan(spec.inner, dtype)
+    if inner is None:
         return None
-    (count, width), start = spec.windows.shape, _past(inner.work_width)
+    count, width = spec.windows.shape
+    start = _next_cache_line(inner.work_width)
     cell = PatchCell(inner.cell, placed(spec.windows, np.int32), spec.state_size, start)
     return Plan(cell, inner.activation, count * spec.state_size, start + width, inner.group, count * inner.cost)
 

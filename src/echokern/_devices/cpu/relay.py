@@ -19,8 +19,11 @@ from numpy.typing import NDArray
 from .products import aligned
 from .simd import Memory, Tracer, Value, Variable
 
-_ISSUED, _TAKEN, _DONE = 0, 8, 16  # on separate cache lines
-_CLOSED = -1
+# The counters' places on the board, on separate cache lines.
+_ISSUED = 0  # tickets that the leader has issued
+_TAKEN = 8  # those that a thread has started on
+_DONE = 16  # those that are finished
+_CLOSED = -1  # as the count of issued tickets, this sends the helpers away
 _PATIENCE = 1 << 14  # polls, which take some microseconds
 
 if sys.platform == "win32":

@@ -123,7 +123,8 @@ class Value:
 
     def to(self, element: Any) -> Value:
         """Convert to another element type. Integers are signed."""
-        source, target = self.raw.type, _shaped(element, self.raw.type)
+        source = self.raw.type
+        target = _shaped(element, self.raw.type)
         if source == target:
             return self
         if _is_float(source) != _is_float(target):
@@ -140,7 +141,8 @@ class Value:
 
     def sum(self) -> Value:
         """Add the lanes, in a fixed order."""
-        total, count = self, self.raw.type.count
+        total = self
+        count = self.raw.type.count
         while count > 1:
             count //= 2
             total = total.shuffle(list(range(count))) + total.shuffle(list(range(count, 2 * count)))
@@ -215,7 +217,8 @@ class Memory:
         return Value(builder, raw).to(self.tracer.element)
 
     def __setitem__(self, index: Any, value: Value) -> None:
-        builder, raw = self.tracer.builder, value.to(self.element).raw
+        builder = self.tracer.builder
+        raw = value.to(self.element).raw
         if not isinstance(index, Span):
             builder.store(raw, self._address(index))
             return

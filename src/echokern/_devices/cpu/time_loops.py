@@ -30,7 +30,9 @@ def scan(
 ) -> None:
     group = rows.shape[0]
     for first in xp.range(0, states.shape[0], group):
-        members, lane_starts, lane_lengths = states.part(first, group), starts.after(first), lengths.after(first)
+        members = states.part(first, group)
+        lane_starts = starts.after(first)
+        lane_lengths = lengths.after(first)
         # Lengths descend, so the sequences still running are always the first few.
         running = Variable(members.shape[0])
         for t in xp.range(0, lane_lengths[0]):
@@ -57,9 +59,11 @@ def _read_patches(
     """Into `sums[0]`. `sums[1]` holds every patch's predictions meanwhile, and is left at zero."""
     n_readouts, size, n_features = readout.on_features.shape
     for row in xp.range(0, count):
-        states, predictions = cell.states_of(members[row]), sums[1].after(row)
+        states = cell.states_of(members[row])
+        predictions = sums[1].after(row)
         for patch in xp.range(0, states.shape[0]):
-            own, out = xp.clip(patch, None, n_readouts - 1), predictions.shifted(patch * size)
+            own = xp.clip(patch, None, n_readouts - 1)
+            out = predictions.shifted(patch * size)
             dot_products(xp, readout.on_features[own], n_features, states.after(patch), xp.index(1), out)
             for place in xp.range(0, readout.windows.shape[1]):
                 value = rows[row][readout.windows[patch][place]]
@@ -88,10 +92,11 @@ def _jobs(
     reading = in_parts(readout.intercept.shape[0], SUMS_AT_ONCE, read)
     if not isinstance(cell, MatrixCell):
         return [reading]
-    return [
-        in_parts(cell.input_panels.shape[0], 4, lambda first, size: cell.mix(xp, first, size, states, rows, one, work)),
-        reading,
-    ]
+
+    def mix(first: Value, size: Value) -> None:
+        cell.mix(xp, first, size, states, rows, one, work)
+
+    return [in_parts(cell.input_panels.shape[0], 4, mix), reading]
 
 
 def help_closed_loop(xp: Tracer, board: Memory, *arguments: Any) -> None:
@@ -114,7 +119,8 @@ def closed_loop(
     board: Memory | None = None,
 ) -> None:
     """`sizes` is how many of the features and of the inputs the readout sees. A `board` is for a single state."""
-    group, n_outputs = rows.shape[0], last.shape[1]
+    group = rows.shape[0]
+    n_outputs = last.shape[1]
     jobs = [] if board is None else _jobs(xp, cell, readout, sizes, states, rows, sums, work)
     for first in xp.range(0, states.shape[0], group):
         members = states.part(first, group)

@@ -27,7 +27,8 @@ class Torch(Device):
 
     def __init__(self, name: str) -> None:
         self.place = torch.device(name)
-        self.block_rows, self.block_bytes = (4096, 32768), 256 << 20
+        self.block_rows = (4096, 32768)
+        self.block_bytes = 256 << 20
         self._has_triton = self.place.type == "cuda" and find_spec("triton") is not None
         if self.place.type == "cuda":
             count = torch.cuda.device_count()
@@ -65,20 +66,20 @@ class Torch(Device):
                 graph.replay()
 
     def _run_and_capture(self, body: Callable[[], None]) -> Any:
-        mine = vars(self._capturing)
+        per_thread = vars(self._capturing)
         with _CAPTURE_LOCK:
             graph = torch.cuda.CUDAGraph()
-            side = mine.setdefault("stream", torch.cuda.Stream())
+            side = per_thread.setdefault("stream", torch.cuda.Stream())
             side.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(side):
                 body()  # also compiles and allocates, which a capture may not
-                graph.capture_begin(mine["graph"].pool() if "graph" in mine else None, "thread_local")
+                graph.capture_begin(per_thread["graph"].pool() if "graph" in per_thread else None, "thread_local")
                 try:
                     body()
                 finally:
                     graph.capture_end()
             torch.cuda.current_stream().wait_stream(side)
-            mine["graph"] = graph  # keeps its memory for the next one
+            per_thread["graph"] = graph  # keeps its memory for the next one
         return graph
 
     def fuse(self, spec: Fusable, dtype: DType) -> Loops | None:
@@ -128,7 +129,8 @@ class Torch(Device):
         return int(torch.cuda.mem_get_info(self.place)[0] + cached)
 
     def pool(self, pools: Array, owners: Any, shares: Any, rows: Array) -> None:
-        owners, shares = self.array(owners), self.array(shares)
+        owners = self.array(owners)
+        shares = self.array(shares)
         for k in range(2):
             pools[k].index_add_(0, owners, rows * shares[:, k, None])
         pools[2].scatter_reduce_(0, owners[:, None].expand_as(rows), rows, "amax")

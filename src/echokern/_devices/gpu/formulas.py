@@ -16,12 +16,17 @@ from triton.language.extra import libdevice
 
 
 def _operator(symbol: str, *, swap: bool = False) -> Callable[["_Term", Any], "_Term"]:
-    return lambda self, other: self.xp.write(f"{{}} {symbol} {{}}", *(self, other)[:: -1 if swap else 1])
+    def apply(self: "_Term", other: Any) -> "_Term":
+        operands = (other, self) if swap else (self, other)
+        return self.xp.write(f"{{}} {symbol} {{}}", *operands)
+
+    return apply
 
 
 class _Term:
     def __init__(self, xp: "_Writer", name: str) -> None:
-        self.xp, self.name = xp, name
+        self.xp = xp
+        self.name = name
 
     __add__, __sub__, __mul__, __lt__, __gt__ = (_operator(symbol) for symbol in "+-*<>")
     __radd__, __rsub__, __rmul__ = (_operator(symbol, swap=True) for symbol in "+-*")
@@ -63,7 +68,8 @@ class _Writer:
 
 @cache
 def jitted(formula: Callable[..., Any], n_arguments: int = 1) -> Any:
-    xp, names = _Writer(), [f"a{i}" for i in range(n_arguments)]
+    xp = _Writer()
+    names = [f"a{i}" for i in range(n_arguments)]
     result = formula(xp, *(_Term(xp, name) for name in names))
     title = f"formula_{zlib.crc32(''.join(xp.lines).encode())}"  # Triton tells functions apart by name
     lines = [f"def {title}({', '.join(names)}):\n", *xp.lines, f"    return {result.name}\n"]

@@ -46,12 +46,18 @@ def _scan(
     SECOND: tl.constexpr,
     LEAKS: tl.constexpr,
 ) -> None:
-    lane, at = tl.program_id(0).to(tl.int64), tl.arange(0, 1 << LEVELS)
-    state, column = states + lane * PARTS * n_sums, at - ((1 << LEVELS) - n_inputs)
-    radius, gain, keep = tl.load(scalars), tl.load(scalars + 1), tl.load(scalars + 2)
-    first, count = lane, 1
+    lane = tl.program_id(0).to(tl.int64)
+    at = tl.arange(0, 1 << LEVELS)
+    state = states + lane * PARTS * n_sums
+    column = at - ((1 << LEVELS) - n_inputs)
+    radius = tl.load(scalars)
+    gain = tl.load(scalars + 1)
+    keep = tl.load(scalars + 2)
+    first = lane
+    count = 1
     if starts is not None:
-        first, count = tl.load(starts + lane), tl.load(lengths + lane)
+        first = tl.load(starts + lane)
+        count = tl.load(lengths + lane)
     for row in range(first, first + count):
         x = tl.load(state + at, at < PARTS * n_sums, 0.0) * radius
         x += tl.load(inputs + row * n_inputs + column, column >= 0, 0.0) * tl.load(
@@ -73,14 +79,22 @@ def _scan(
 
 class HadamardLoops(Loops):
     def __init__(self, device: Torch, spec: ReservoirSpec, weights: HadamardWeights, dtype: DType) -> None:
-        size, parts = weights.signs.shape[1], lookup(spec.activation).parts
+        size = weights.signs.shape[1]
+        parts = lookup(spec.activation).parts
         scalars = np.array([weights.radius / size, spec.gain, 1 - spec.leak])
         floats = (device.array(values, dtype) for values in (weights.input_gains / size, spec.bias, scalars))
         self._device = device
         self._warps = max(1, size * dtype.itemsize // _BYTES_PER_WARP)
         self._fixed = (
-            *(device.array(weights.signs), *floats, len(spec.bias), spec.n_inputs, size.bit_length() - 1),
-            *(len(parts), jitted(parts[0]), jitted(parts[-1]), spec.leak < 1),
+            device.array(weights.signs),
+            *floats,  # input_gains, bias and scalars
+            len(spec.bias),  # n_sums
+            spec.n_inputs,
+            size.bit_length() - 1,  # LEVELS
+            len(parts),  # PARTS
+            jitted(parts[0]),  # FIRST
+            jitted(parts[-1]),  # SECOND
+            spec.leak < 1,  # LEAKS
         )
         cores = torch.cuda.get_device_properties(device.place).multi_processor_count
         self.lanes = cores * max(1, 16 // self._warps)
@@ -92,7 +106,8 @@ class HadamardLoops(Loops):
     def scan(
         self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
     ) -> Array:
-        states, array = states.clone(memory_format=torch.contiguous_format), self._device.array
+        states = states.clone(memory_format=torch.contiguous_format)
+        array = self._device.array
         target = (None, 0) if out is None else (out[:, column:], out.shape[1])
         self._launch(states, inputs, array(starts), array(lengths), *target)
         return states

@@ -44,14 +44,21 @@ def _sweep(
     KERNEL: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    lane, unit = tl.program_id(0).to(tl.int64), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
-    real, leader, state = unit < n, tl.program_id(1) == 0, lane * (n_landmarks + n + 2)
-    recurrent, bias = tl.load(scales), tl.load(scales + 1)
+    lane = tl.program_id(0).to(tl.int64)
+    unit = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    real = unit < n
+    leader = tl.program_id(1) == 0
+    state = lane * (n_landmarks + n + 2)
+    recurrent = tl.load(scales)
+    bias = tl.load(scales + 1)
     product = tl.load(old + state + n_landmarks + unit, real, 0.0)
-    norm, own = tl.load(old + state + n_landmarks + n), tl.load(old + state + n_landmarks + n + 1)
-    first, count = lane, 1
+    norm = tl.load(old + state + n_landmarks + n)
+    own = tl.load(old + state + n_landmarks + n + 1)
+    first = lane
+    count = 1
     if starts is not None:
-        first, count = tl.load(starts + lane), tl.load(lengths + lane)
+        first = tl.load(starts + lane)
+        count = tl.load(lengths + lane)
     for t in range(count):
         unit = tl.where(unit + 1 == n, 0, unit + 1)
         square = own * recurrent + tl.load(inputs + lane * depth + t) + bias
@@ -60,7 +67,8 @@ def _sweep(
         dot = product * tl.load(links + unit, real, 0.0) + tl.load(dots + (lane * depth + t) * n + unit, real, 0.0)
         product = KERNEL(dot + bias, norm, tl.load(norms + unit, real, 0.0))
         if out is not None:
-            row, column = out + (first + t) * out_width, tl.load(columns + unit, real, -1)
+            row = out + (first + t) * out_width
+            column = tl.load(columns + unit, real, -1)
             tl.store(row + column, product, column >= 0)
             tl.store(row, norm, n == 0)
             tl.store(row + 1, own, n == 0)
@@ -78,16 +86,24 @@ def _formula(activation: str, bits: int) -> Any:
 
 class KernelLoops(Loops):
     def __init__(self, device: Torch, measured: MeasuredKernel, dtype: DType) -> None:
-        spec, rule, n = measured.spec, measured.spec.recursion, len(measured.units)
+        spec = measured.spec
+        rule = measured.spec.recursion
+        n = len(measured.units)
         columns = np.full(n, -1, np.int32) if len(spec.landmarks) else np.arange(n, dtype=np.int32)
         columns[spec.landmarks] = np.arange(len(spec.landmarks))
-        self._device, self._variance = device, rule.input_scale**2
+        self._device = device
+        self._variance = rule.input_scale**2
         self._units = measured.units.T * self._variance
         self._blocks = max(1, -(-n // _BLOCK))
         self._fixed = (
-            *(device.array(spec.linked * rule.radius**2, dtype), device.array(measured.norms), device.array(columns)),
-            *(device.array(np.array([rule.radius, rule.bias_scale]) ** 2, dtype), n, len(spec.landmarks)),
-            *(_formula(rule.activation, 8 * dtype.itemsize), _BLOCK),
+            device.array(spec.linked * rule.radius**2, dtype),  # links
+            device.array(measured.norms),
+            device.array(columns),
+            device.array(np.array([rule.radius, rule.bias_scale]) ** 2, dtype),  # scales
+            n,
+            len(spec.landmarks),
+            _formula(rule.activation, 8 * dtype.itemsize),  # KERNEL
+            _BLOCK,
         )
         self.lanes = max(8, 1024 // self._blocks)
 
@@ -103,7 +119,8 @@ class KernelLoops(Loops):
     def scan(
         self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
     ) -> Array:
-        longest, states = int(lengths.max()), states.contiguous()
+        longest = int(lengths.max())
+        states = states.contiguous()
         depth = max(1, min(longest, _PRODUCTS_AT_ONCE // (len(states) * max(states.shape[1], inputs.shape[1]))))
         target = (None, 0) if out is None else (out[:, column:], out.shape[1])
         for done in range(0, longest, depth):
