@@ -59,8 +59,8 @@ class Scaling:
 
     def projected(self, values: NDArray[Any], count: int) -> "Scaling":
         """On to the first principal components, in units of the first one's root mean square."""
-        squares, axes = self.principal_axes(values)
-        return replace(self, basis=axes[:, :count] / (squares[0] ** 0.5 or 1.0))
+        mean_squares, axes = self.principal_axes(values)
+        return replace(self, basis=axes[:, :count] / (mean_squares[0] ** 0.5 or 1.0))
 
     @property
     def width(self) -> int:

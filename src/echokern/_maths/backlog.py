@@ -11,7 +11,7 @@ A is only read. Once the backlog is long, it is added to the Gram matrix and A i
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._devices.base import Array, Device
+from .._devices.base import Array, Device, copy_of
 from .normal_equations import Summary, cholesky_is_accurate, solve_factorised, solve_gram, trace_of
 
 
@@ -32,27 +32,38 @@ class Backlog:
     targets: Array
     gains: Array  # V.T
     products: Array  # R V, in its lower triangle
-    misses: Array  # Y - R w
+    residuals: Array  # Y - R w
 
     @classmethod
     def empty(cls, device: Device, summary: Summary, alpha: float, upper: Array, solution: Array) -> "Backlog":
-        rows, targets, products = (device.zeros((0, width), float) for width in (*solution.shape, 0))
-        trace = float(summary.matrix.diagonal().sum())
-        return cls(device, summary, alpha, trace, upper, solution, rows, targets, rows, products, targets)
+        width, n_targets = solution.shape
+        return cls(
+            device,
+            summary,
+            alpha,
+            trace=float(summary.matrix.diagonal().sum()),
+            upper=upper,
+            solution=solution,
+            rows=device.zeros((0, width), float),
+            targets=device.zeros((0, n_targets), float),
+            gains=device.zeros((0, width), float),
+            products=device.zeros((0, 0), float),
+            residuals=device.zeros((0, n_targets), float),
+        )
 
     def added(self, rows: Array, targets: Array) -> "Backlog | None":
         """None if the backlog would be too long, or the normal equations no longer accurate."""
         device = self.device
         concat = self.device.xp.concat
-        old = len(self.rows)
+        n_old = len(self.rows)
         trace = self.trace + trace_of(device, rows)
-        count = old + len(rows)
-        if count > longest_backlog(rows.shape[1]) or not cholesky_is_accurate(self.alpha, trace):
+        n_rows = n_old + len(rows)
+        if n_rows > longest_backlog(rows.shape[1]) or not cholesky_is_accurate(self.alpha, trace):
             return None
         gains = concat([self.gains, solve_factorised(device, self.upper, rows.T).T])
-        products = device.zeros((count, count), float)
-        products[:old, :old] = self.products
-        products[old:] = device.product(rows, gains.T)
+        products = device.zeros((n_rows, n_rows), float)
+        products[:n_old, :n_old] = self.products
+        products[n_old:] = device.product(rows, gains.T)
         return replace(
             self,
             trace=trace,
@@ -60,22 +71,23 @@ class Backlog:
             targets=concat([self.targets, targets]),
             gains=gains,
             products=products,
-            misses=concat([self.misses, targets - device.product(rows, self.solution)]),
+            residuals=concat([self.residuals, targets - device.product(rows, self.solution)]),
         )
 
     def weights(self) -> Array:
         if not len(self.rows):
-            return self.solution * 1.0
-        shares = solve_gram(self.device, self.products * 1.0, self.misses, 1.0, 0)
-        return self.solution + self.device.product(self.gains.T, shares)
+            return copy_of(self.solution)
+        duals = solve_gram(self.device, copy_of(self.products), self.residuals, alpha=1.0, first_penalised=0)
+        return self.solution + self.device.product(self.gains.T, duals)
 
     def settled(self) -> Summary:
         """The summary of all rows."""
         if not len(self.rows):
             return self.summary
-        gram = self.summary.matrix * 1.0
+        gram = copy_of(self.summary.matrix)
         self.device.add_gram(gram, self.rows)
-        return Summary(False, gram, self.summary.right + self.device.product(self.rows.T, self.targets))
+        cross = self.summary.right + self.device.product(self.rows.T, self.targets)
+        return Summary(is_factor=False, matrix=gram, right=cross)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.settled().__reduce__()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._devices.base import Array, Device, LinearReadout, PatchReadout
+from .._devices.base import Array, Device, LinearReadout, PatchReadout, copy_of
 from .feature_map import FeatureMap
 
 Readout = LinearReadout | PatchReadout | Callable[[Array, Array], Array]
@@ -26,9 +26,9 @@ def _read_patches(device: Device, readout: PatchReadout, states: Array, inputs: 
         return device.matmul(values.swapaxes(0, 1), weights.swapaxes(1, 2)).swapaxes(0, 1)
 
     features = states.reshape(len(states), len(readout.windows), -1)[:, :, : readout.on_features.shape[2]]
-    first = weighted(features, readout.on_features)
-    second = weighted(inputs[:, readout.windows], readout.on_inputs)
-    return (first + second).reshape(len(states), -1)[:, readout.sources] + readout.intercept
+    from_features = weighted(features, readout.on_features)
+    from_inputs = weighted(inputs[:, readout.windows], readout.on_inputs)
+    return (from_features + from_inputs).reshape(len(states), -1)[:, readout.sources] + readout.intercept
 
 
 def closed_loop(features: FeatureMap, readout: Readout, states: Array, last: Array, known: Array) -> Array:
@@ -43,9 +43,9 @@ def closed_loop(features: FeatureMap, readout: Readout, states: Array, last: Arr
             return fused
     device = features.device
     out = device.empty((*known.shape[:2], last.shape[1]), features.dtype)
-    states = states * 1.0
-    last = last * 1.0
-    t = device.zeros((1,), np.int64)
+    states = copy_of(states)
+    last = copy_of(last)
+    t = device.zeros((1,), np.int64)  # on the device, so that a step can be replayed there
 
     def advance() -> None:
         inputs = device.xp.concat([last, known[:, t][:, 0]], axis=1) if known.shape[2] else last
@@ -63,7 +63,7 @@ def direct(features: FeatureMap, readout: Readout, states: Array, last: Array, k
     xp = features.device.xp
     n, horizon, n_known = known.shape
     inputs = xp.concat([last, known[:, 0]], axis=1)
-    states = states * 1.0
+    states = copy_of(states)
     features.advance(states, inputs)
     inputs = xp.concat([inputs, known[:, 1:].reshape(n, (horizon - 1) * n_known)], axis=1)
     return read(features.device, readout, states[:, : features.n_features], inputs).reshape(n, horizon, -1)

@@ -1,6 +1,6 @@
 """Several feature maps as one: side by side, or in layers where each reads the one before."""
 
-from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,10 @@ def map_of(spec: ReservoirSpec | DelaySpec | CompositeSpec, device: Device, dtyp
     return ReservoirMap(spec, device, dtype) if isinstance(spec, ReservoirSpec) else DelayMap(spec, device, dtype)
 
 
+def _ranges(start: int, widths: list[int]) -> list[slice]:
+    return [slice(begin, end) for begin, end in pairwise(accumulate(widths, initial=start))]
+
+
 class CompositeMap(FeatureMap):
     """The state is every part's features, and then the rest of every part's state."""
 
@@ -27,62 +31,74 @@ class CompositeMap(FeatureMap):
         self.parts = [map_of(part, device, dtype) for part in spec.parts]
         self.layered = spec.layered
         self._gains = [device.array(unit_gains(part), dtype) for part in spec.parts]
-        self._firsts = np.cumsum([0, *(part.n_features for part in self.parts)]).tolist()
-        self._rests = np.cumsum(
-            [self._firsts[-1], *(part.state_size - part.n_features for part in self.parts)]
-        ).tolist()
-        self.n_features = self._firsts[-1]
-        self.state_size = self._rests[-1]
+        self.n_features = sum(part.n_features for part in self.parts)
+        self.state_size = sum(part.state_size for part in self.parts)
+        # Each part's two ranges of columns in the state.
+        self._feature_columns = _ranges(0, [part.n_features for part in self.parts])
+        self._other_columns = _ranges(self.n_features, [part.state_size - part.n_features for part in self.parts])
         self.forgets = all(part.forgets for part in self.parts)
         self.memory = sum(part.memory for part in self.parts)
 
-    def _split(self, states: Array) -> Iterator[Array]:
-        for i in range(len(self.parts)):
-            pieces = states[:, self._firsts[i] : self._firsts[i + 1]], states[:, self._rests[i] : self._rests[i + 1]]
-            yield self.device.xp.concat(pieces, axis=1)
+    def _split(self, states: Array) -> list[Array]:
+        """A copy of each part's own states."""
+        return [
+            self.device.xp.concat([states[:, features], states[:, others]], axis=1)
+            for features, others in zip(self._feature_columns, self._other_columns, strict=True)
+        ]
 
-    def _joined(self, states: list[Array]) -> Array:
-        pairs = list(zip(states, (part.n_features for part in self.parts), strict=True))
-        return self.device.xp.concat([*(each[:, :n] for each, n in pairs), *(each[:, n:] for each, n in pairs)], axis=1)
+    def _joined(self, part_states: list[Array]) -> Array:
+        pairs = list(zip(self.parts, part_states, strict=True))
+        features = [states[:, : part.n_features] for part, states in pairs]
+        others = [states[:, part.n_features :] for part, states in pairs]
+        return self.device.xp.concat(features + others, axis=1)
 
     def step(self, states: Array, inputs: Array) -> Array:
-        own = list(self._split(states))
-        for part, state, gains in zip(self.parts, own, self._gains, strict=True):
+        part_states = self._split(states)
+        for part, state, gains in zip(self.parts, part_states, self._gains, strict=True):
             part.advance(state, inputs)
-            inputs = state[:, : part.n_features] * gains if self.layered else inputs
-        return self._joined(own)
+            if self.layered:
+                inputs = state[:, : part.n_features] * gains
+        return self._joined(part_states)
 
     def scan(
         self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
     ) -> Array:
-        """Unless they are fused, each part runs its own loop. Layers then take a stretch of time at once."""
+        """Unless they are fused, each part runs its own loop."""
         if self.loops:
             return super().scan(states, inputs, starts, lengths, out, column)
-        own = list(self._split(states))
+        if self.layered:
+            return self._scan_layers(states, inputs, starts, lengths, out, column)
+        part_states = [
+            part.scan(state, inputs, starts, lengths, out, column + columns.start)
+            for part, state, columns in zip(self.parts, self._split(states), self._feature_columns, strict=True)
+        ]
+        return self._joined(part_states)
+
+    def _scan_layers(
+        self, states: Array, inputs: Array, starts: NDArray[Any], lengths: NDArray[Any], out: Array, column: int
+    ) -> Array:
+        """A stretch of time passes through every layer before the next begins, which bounds the memory."""
         device = self.device
-        if not self.layered:
-            parts = zip(self.parts, own, self._firsts, strict=False)
-            return self._joined(
-                [part.scan(each, inputs, starts, lengths, out, column + at) for part, each, at in parts]
-            )
+        part_states = self._split(states)
         stretch = max(1, device.block_bytes // 256 // (len(states) * self.n_features))
         for done in range(0, int(lengths.max()), stretch):
             steps = np.clip(lengths - done, 0, stretch)
-            packed = np.cumsum(steps) - steps
-            rows = device.array(np.repeat(starts + done - packed, steps) + np.arange(steps.sum()))
-            passed = inputs[rows]
+            stretch_starts = np.cumsum(steps) - steps
+            rows = device.array(np.repeat(starts + done - stretch_starts, steps) + np.arange(steps.sum()))
+            layer_inputs = inputs[rows]
             for i, part in enumerate(self.parts):
                 features = device.empty((len(rows), part.n_features), self.dtype)
-                own[i] = part.scan(own[i], passed, packed, steps, features, 0)
+                part_states[i] = part.scan(part_states[i], layer_inputs, stretch_starts, steps, features, 0)
                 if out is not None:
-                    out[rows, column + self._firsts[i] : column + self._firsts[i + 1]] = device.array(
-                        features, out.dtype
-                    )
-                passed = features * self._gains[i]
-        return self._joined(own)
+                    first = column + self._feature_columns[i].start
+                    out[rows, first : first + part.n_features] = device.array(features, out.dtype)
+                layer_inputs = features * self._gains[i]
+        return self._joined(part_states)
 
     def limit(self, states: Array, inputs: Array) -> float | None:
-        inputs = abs(inputs).max().reshape(1, 1) + float(self.layered)
+        inputs = abs(inputs).max().reshape(1, 1)
+        if self.layered:  # a later layer reads features of about this size
+            inputs = inputs + 1.0
         limits = [part.limit(each, inputs) for part, each in zip(self.parts, self._split(states), strict=True)]
         return max((max(limit, 1.0) for limit in limits if limit is not None), default=None)
 

@@ -11,18 +11,20 @@ from .feature_map import FeatureMap
 
 
 def n_terms(n_inputs: int, lags: int, degree: int, mix_lags: bool) -> int:
-    groups, size = (1, lags * n_inputs) if mix_lags else (lags, n_inputs)
-    return groups * (math.comb(size + degree, degree) - 1)
+    if mix_lags:
+        return math.comb(lags * n_inputs + degree, degree) - 1
+    return lags * (math.comb(n_inputs + degree, degree) - 1)
 
 
 def delay_spec(n_inputs: int, lags: int, degree: int, spacing: int, mix_lags: bool) -> DelaySpec:
     span = (lags - 1) * spacing + 1
     taps = spacing * n_inputs * np.arange(lags)[:, None] + np.arange(n_inputs)
-    one = span * n_inputs
+    groups = taps.reshape(1, -1) if mix_lags else taps  # only the taps within a group are multiplied together
+    one = span * n_inputs  # the place of the window's constant 1, which pads a term of lower order
     factors = [
         term + (one,) * (degree - order)
         for order in range(1, degree + 1)
-        for group in (taps.reshape(1, -1) if mix_lags else taps).tolist()
+        for group in groups.tolist()
         for term in combinations_with_replacement(group, order)
     ]
     return DelaySpec(np.array(factors, np.int32), span, n_inputs)

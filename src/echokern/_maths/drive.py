@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._devices.base import Array, to_host
+from .._devices.base import Array, copy_of, to_host
 from .feature_map import DivergenceError, FeatureMap
 
-_CHECKPOINTS = (0, 16, 32, 48, 64, 96, 128, 512, 4096)
+_CHECKPOINTS = (0, 16, 32, 48, 64, 96, 128, 512, 4096)  # steps into a piece at which its two runs are compared
 _ROUNDING = 16  # two states are the same if they differ by no more than this many epsilons
 
 
@@ -43,10 +43,12 @@ def _in_pieces(
     out: Array,
     column: int,
 ) -> Array:
-    index = features.device.array
+    """`drive`, with series i cut into `counts[i]` pieces."""
+    on_device = features.device.array
     series = np.repeat(np.arange(len(lengths)), counts)
-    number = np.arange(len(series)) - _starts(counts)[series]
-    sizes = lengths[series] // counts[series] + (number < lengths[series] % counts[series])
+    place_in_series = np.arange(len(series)) - _starts(counts)[series]
+    sizes, n_longer = np.divmod(lengths[series], counts[series])
+    sizes[place_in_series < n_longer] += 1
     starts = _starts(sizes)
     shortest = sizes[counts[series] > 1].min()
     stages = list(pairwise([*(mark for mark in _CHECKPOINTS if mark < shortest), int(sizes.max())]))
@@ -55,37 +57,41 @@ def _in_pieces(
         steps = np.clip(sizes[pieces], begin, end) - begin
         return features.scan(current, inputs, starts[pieces] + begin, steps, out, column)
 
+    # The first run: every piece but the first of its series starts from rest.
     current = features.rest(len(series))
-    current[index(_starts(counts))] = states
+    current[on_device(_starts(counts))] = states
     checkpoints = []
     for stage in stages:
         current = run(np.arange(len(series)), current, *stage)
         checkpoints.append(current)
 
+    # The corrections: run a piece again from the end of the one before, until it meets its earlier run.
     tolerance = _ROUNDING * np.finfo(features.dtype).eps
-    wrong_start = number > 0
-    together = True
-    worst = 1.0
+    wrong_start = place_in_series > 0
+    all_at_once = True
+    previous_distance = 1.0
     while wrong_start.any():
         pieces = np.flatnonzero(wrong_start)
-        if not together:
+        if not all_at_once:
             pieces = pieces[np.unique(series[pieces], return_index=True)[1]]
         wrong_start[pieces] = False
-        current = checkpoints[-1][index(pieces - 1)]
+        current = checkpoints[-1][on_device(pieces - 1)]
         for stage, checkpoint in zip(stages, checkpoints, strict=True):
             current = run(pieces, current, *stage)
-            distance = _distance(current, checkpoint[index(pieces)], features.n_features)
-            checkpoint[index(pieces)] = current
+            distance = _distance(current, checkpoint[on_device(pieces)], features.n_features)
+            checkpoint[on_device(pieces)] = current
             apart = np.flatnonzero(~(distance <= tolerance))
             pieces = pieces[apart]
-            current = current[index(apart)]
+            current = current[on_device(apart)]
             if not len(pieces):
                 break
-        wrong_start[pieces[number[pieces] + 1 < counts[series[pieces]]] + 1] = True
+        # These never met, so their ends have moved, and the pieces after them started wrongly.
+        has_next = place_in_series[pieces] + 1 < counts[series[pieces]]
+        wrong_start[pieces[has_next] + 1] = True
         # Correcting all pieces at once pays only while each round gains a digit.
-        together = together and distance.max() < worst / 10
-        worst = distance.max()
-    return checkpoints[-1][index(np.cumsum(counts) - 1)]
+        all_at_once = all_at_once and distance.max() < previous_distance / 10
+        previous_distance = distance.max()
+    return checkpoints[-1][on_device(np.cumsum(counts) - 1)]
 
 
 def drive(
@@ -96,8 +102,10 @@ def drive(
     `inputs` holds the series one after another, and `states` the state that each starts from.
     """
     piece = features.piece_rows(len(inputs))
-    if features.forgets and len(inputs) > piece and (counts := np.round(lengths / piece).astype(np.int64)).max() > 1:
-        return _in_pieces(features, states, inputs, lengths, np.maximum(counts, 1), out, column)
+    if features.forgets and len(inputs) > piece:
+        counts = np.round(lengths / piece).astype(np.int64)
+        if counts.max() > 1:
+            return _in_pieces(features, states, inputs, lengths, np.maximum(counts, 1), out, column)
     return features.scan(states, inputs, _starts(lengths), lengths, out, column)
 
 
@@ -120,9 +128,11 @@ def block_rows(features: FeatureMap, width: int, lengths: NDArray[Any]) -> int:
     least, most = device.block_rows
     # Each series in a block has its state, and a few copies of it.
     fitting = int(device.block_bytes / (8 * (width + 4 * features.state_size / max(lengths.mean(), 1))))
-    usual = min(most, max(least, fitting // 16))
+    rows = min(most, max(least, fitting // 16))
     total = int(lengths.sum())
-    return max(1, min(total if total < 2 * usual else usual, fitting))
+    if total < 2 * rows:  # one block is better than a full one and a remnant
+        rows = total
+    return max(1, min(rows, fitting))
 
 
 def stream(
@@ -143,16 +153,16 @@ def stream(
     limit = features.limit(carried if start is None else start, inputs) if len(inputs) else None
     for begin in range(0, len(inputs), len(buffer)):
         end = min(begin + len(buffer), len(inputs))
-        present = slice(np.searchsorted(ends, begin, side="right"), np.searchsorted(ends, end) + 1)
-        starts = ends[present] - lengths[present]
-        states = features.rest(len(starts)) if start is None else start[present] * 1.0
+        in_block = slice(np.searchsorted(ends, begin, side="right"), np.searchsorted(ends, end) + 1)
+        starts = ends[in_block] - lengths[in_block]
+        states = features.rest(len(starts)) if start is None else copy_of(start[in_block])
         block = buffer[: end - begin]
         if starts[0] < begin:
             states[:1] = carried
-        parts = np.minimum(ends[present], end) - np.maximum(starts, begin)
-        states = drive(features, inputs[begin:end], parts, states, block, column)
+        lengths_in_block = np.minimum(ends[in_block], end) - np.maximum(starts, begin)
+        states = drive(features, inputs[begin:end], lengths_in_block, states, block, column)
         check_bounded(block[:, column : column + features.n_features], limit, lengths, begin)
         carried = states[-1:]
         if last is not None:
-            last[present] = states
+            last[in_block] = states
         yield begin, block

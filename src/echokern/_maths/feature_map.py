@@ -53,9 +53,9 @@ class FeatureMap(ABC):
 
     def advance(self, states: Array, inputs: Array) -> None:
         """Take that step in place, by the fastest means."""
-        if loops := self.loops:
+        if self.loops:
             try:
-                return loops.advance(states, inputs)
+                return self.loops.advance(states, inputs)
             except CompilationError:
                 self.loops = None
         states[...] = self.step(states, inputs)
@@ -77,10 +77,14 @@ class FeatureMap(ABC):
 
     @property
     def lanes(self) -> int:
+        """How many sequences at once keep the device busy."""
         return self.loops.lanes if self.loops else self.device.lanes(self.state_size)
 
     def piece_rows(self, n_rows: int) -> float:
-        best = (self.loops and self.loops.piece_rows(n_rows)) or max(n_rows / self.lanes, _SHORTEST_PIECE)
+        """The length of the pieces that so many rows are best cut into, to run at once."""
+        best = self.loops.piece_rows(n_rows) if self.loops else None
+        if not best:
+            best = max(n_rows / self.lanes, _SHORTEST_PIECE)
         return max(best, 4 * self.memory)
 
     def rest(self, n: int) -> Array:
@@ -95,9 +99,9 @@ class FeatureMap(ABC):
         State i reads `lengths[i]` rows from `starts[i]`. Unless `out` is None, the features go to
         the same rows of `out`, from `column` on.
         """
-        if loops := self.loops:
+        if self.loops:
             try:
-                return loops.scan(states, inputs, starts, lengths, out, column)
+                return self.loops.scan(states, inputs, starts, lengths, out, column)
             except CompilationError:
                 self.loops = None
         device = self.device

@@ -53,16 +53,19 @@ def steps_since_gaps(rows: SeriesBatch, carried: int = NEVER) -> tuple[NDArray[A
         last = np.maximum.accumulate(np.where(gap_rows(values), numbers, -1))
         return np.where(last >= starts, numbers - last, NEVER)
 
-    y = np.minimum(since(rows.values), carried + numbers)
-    known = since(rows.known)
+    since_in_values = np.minimum(since(rows.values), carried + numbers)
+    since_in_known = since(rows.known)
     predicted = later_rows(rows.lengths)
-    return np.minimum(y[predicted - 1], known[predicted]), int(min(y[-1], known[-1] + 1, NEVER))
+    each_step = np.minimum(since_in_values[predicted - 1], since_in_known[predicted])
+    next_step = int(min(since_in_values[-1], since_in_known[-1] + 1, NEVER))
+    return each_step, next_step
 
 
 def lacks_targets(rows: SeriesBatch, leads: int) -> NDArray[Any]:
+    """For each step, whether there is a gap among the `leads` rows that it predicts."""
     predicted = later_rows(rows.lengths)
-    lacking = np.append(0, np.cumsum(gap_rows(rows.values) | gap_rows(rows.known)))
-    return lacking[np.minimum(predicted + leads, len(rows.values))] > lacking[predicted]
+    gaps_before = np.append(0, np.cumsum(gap_rows(rows.values) | gap_rows(rows.known)))
+    return gaps_before[np.minimum(predicted + leads, len(rows.values))] > gaps_before[predicted]
 
 
 def recovery(since: NDArray[Any], least: int, most: int) -> int:

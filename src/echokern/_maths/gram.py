@@ -37,7 +37,7 @@ def _dtype(rows: Array) -> np.dtype[Any]:
     return np.dtype(f"f{rows.itemsize}")
 
 
-def _prepared(rule: Recursion, device: Device, sequences: Sequences, initial: float) -> Sequences:
+def _scaled_rows(rule: Recursion, device: Device, sequences: Sequences, initial: float) -> Sequences:
     """The rows for a recursion whose input scale is 1."""
     xp = device.xp
     dtype = _dtype(sequences.rows)
@@ -55,11 +55,11 @@ def _prepared(rule: Recursion, device: Device, sequences: Sequences, initial: fl
     return Sequences(rows, sequences.lengths)
 
 
-def _both(
+def _with_unit_input_scale(
     rule: Recursion, device: Device, left: Sequences, right: Sequences, initial: float
 ) -> tuple[Recursion, Sequences, Sequences]:
-    unit = replace(within(rule, left.lengths, right.lengths), input_scale=1.0)
-    return unit, _prepared(rule, device, left, initial), _prepared(rule, device, right, initial)
+    unit_rule = replace(within(rule, left.lengths, right.lengths), input_scale=1.0)
+    return unit_rule, _scaled_rows(rule, device, left, initial), _scaled_rows(rule, device, right, initial)
 
 
 def _add_start(device: Device, out: Array, leak: float, initial: float, *steps: NDArray[Any]) -> Array:
@@ -72,12 +72,12 @@ def _add_start(device: Device, out: Array, leak: float, initial: float, *steps: 
 
 def all_states(rule: Recursion, device: Device, left: Sequences, right: Sequences, initial: float) -> Array:
     """The products of the states after every row of `left` and every row of `right`."""
-    rule, left, right = _both(rule, device, left, right, initial)
+    rule, left, right = _with_unit_input_scale(rule, device, left, right, initial)
     features = KernelMap(KernelSpec(rule, *right, NO_LANDMARKS), device, _dtype(left.rows))
     return _add_start(device, sweep(features, *left), rule.leak, initial, left.ages + 1, right.ages + 1)
 
 
-def _aligned(rule: Recursion, device: Device, sequences: Sequences) -> tuple[NDArray[Any], list[Any]]:
+def _aligned_at_ends(rule: Recursion, device: Device, sequences: Sequences) -> tuple[NDArray[Any], list[Any]]:
     """Sort the sequences, longest first, and list the rows and norms at each distance from their ends."""
     norms = own_norms(rule, device, *sequences)[:, 0]
     order = np.argsort(-sequences.lengths, kind="stable")
@@ -89,7 +89,8 @@ def _aligned(rule: Recursion, device: Device, sequences: Sequences) -> tuple[NDA
 
 def _final_without_leak(rule: Recursion, device: Device, left: Sequences, right: Sequences, out: Array) -> None:
     """Only the diagonal that ends at both last rows matters: the paper's Algorithm 1, in blocks of rows."""
-    (row_order, lefts), (column_order, rights) = (_aligned(rule, device, side) for side in (left, right))
+    row_order, lefts = _aligned_at_ends(rule, device, left)
+    column_order, rights = _aligned_at_ends(rule, device, right)
     height = max(64, device.block_bytes // 256 // len(column_order))
     columns = device.array(np.argsort(column_order))
     for top in range(0, len(row_order), height):
@@ -119,7 +120,7 @@ def _final_with_leak(rule: Recursion, device: Device, left: Sequences, right: Se
 @blas_on_idle_cores()
 def final_states(rule: Recursion, device: Device, left: Sequences, right: Sequences, initial: float) -> Array:
     """The products of the last states of the sequences in `left` and in `right`."""
-    rule, left, right = _both(rule, device, left, right, initial)
+    rule, left, right = _with_unit_input_scale(rule, device, left, right, initial)
     out = device.empty((len(left.lengths), len(right.lengths)), left.rows.dtype)
     if rule.leak == 1:
         _final_without_leak(rule, device, left, right, out)

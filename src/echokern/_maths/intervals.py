@@ -15,10 +15,10 @@ from .logarithm import Logarithm
 
 MOST_COVERAGE = 0.99
 LEVELS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.925, 0.95, 0.975, MOST_COVERAGE])
-_USUAL = LEVELS.tolist().index(0.9)
-_KNOTS = 16
-_POOLED = 200
-_MOST_POOLED = 100_000
+_USUAL = LEVELS.tolist().index(0.9)  # the level at which two calibrations are compared
+_KNOTS = 16  # leads at which quantiles are measured; those between are interpolated
+_POOLED = 200  # forecast rows that a knot gathers from the leads near it
+_MOST_POOLED = 100_000  # errors; more are thinned out
 _MOST_ZEROS = 0.1  # with more, the leaps to and from zero would make a logarithm's intervals huge
 
 
@@ -36,18 +36,56 @@ def _scales(errors: NDArray[Any]) -> NDArray[Any]:
     means = np.nansum(errors, 0) / np.maximum(counts, 1)
     scales = np.zeros(errors.shape[1:])
     for column, (mean, count) in enumerate(zip(means.T, counts.T, strict=True)):
-        if (seen := count > 0).any():
+        seen = count > 0
+        if seen.any():
             scales[:, column] = np.interp(leads, leads[seen], isotonic_regression(mean[seen], weights=count[seen]).x)
     return np.maximum(scales, np.finfo(float).tiny)
 
 
 def _errors(forecasts: NDArray[Any], truth: NDArray[Any], warp: Logarithm) -> NDArray[Any]:
     """A forecast that has blown up counts as missing by twice the truth's range, and none counts as worse."""
-    truth, rows = warp.apply(truth), warp.apply(truth.reshape(-1, truth.shape[2]))
+    truth = warp.apply(truth)
     errors = abs(warp.apply(forecasts) - truth)
-    size = 2 * (np.fmax.reduce(rows) - np.fmin.reduce(rows))
-    worst = np.fmax(size, 3 * np.quantile(np.nan_to_num(errors), 0.9, axis=(0, 1)))
+    rows = truth.reshape(-1, truth.shape[2])
+    value_range = np.fmax.reduce(rows) - np.fmin.reduce(rows)
+    worst = np.fmax(2 * value_range, 3 * np.quantile(np.nan_to_num(errors), 0.9, axis=(0, 1)))
     return np.where(np.isnan(truth), np.nan, np.fmin(errors, worst))
+
+
+def _likeliest_warp(forecasts: NDArray[Any], truth: NDArray[Any]) -> Logarithm:
+    """A logarithm for each column whose errors are likelier with one."""
+    rows = truth.reshape(-1, truth.shape[2]).astype(float)
+
+    def misfit(warp: Logarithm) -> NDArray[Any]:
+        """Each column's negative log-likelihood, were the warped errors Laplace's."""
+        errors = _errors(forecasts, truth, warp)
+        scale = _scales(errors)
+        return np.nansum(errors / scale + np.log(scale) - np.log(warp.slope(truth)), (0, 1))
+
+    warp = Logarithm.of(rows, wanted=(rows == 0).mean(0) < _MOST_ZEROS)
+    if not warp.knee.any():
+        return warp
+    identity = Logarithm.of(rows, wanted=False)
+    return Logarithm.of(rows, wanted=misfit(warp) < misfit(identity))
+
+
+def _quantiles(errors: NDArray[Any], scale: NDArray[Any]) -> NDArray[Any]:
+    """(H, len(LEVELS)): the quantiles of the errors over their scale, pooled over columns and nearby leads."""
+    horizon = errors.shape[1]
+    leads = np.arange(1, horizon + 1)
+    relative = errors / scale
+    counts = (~np.isnan(errors)).any(2).sum(0)
+    has_errors = scale[-1] > np.finfo(float).tiny  # a column that is always exact says nothing of the others
+    knots = np.unique(np.geomspace(1, horizon, _KNOTS).round())
+    at_knots = []
+    for knot in knots:
+        nearest = np.argsort(abs(np.log(leads / knot)), kind="stable")
+        n_leads = max(int(knot) // 2, int(np.searchsorted(counts[nearest].cumsum(), _POOLED)) + 1)
+        pooled = relative[:, nearest[:n_leads]]
+        pooled = pooled[(pooled > 0) | ((pooled == 0) & has_errors)]
+        pooled = pooled[:: 1 + len(pooled) // _MOST_POOLED]
+        at_knots.append(np.quantile(pooled, LEVELS) if len(pooled) else np.zeros(len(LEVELS)))
+    return np.stack([np.interp(leads, knots, level) for level in np.array(at_knots).T], 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,38 +97,17 @@ class Calibration:
 
     @classmethod
     def of(cls, forecasts: NDArray[Any], truth: NDArray[Any], span: int) -> "Calibration":
-        rows = truth.reshape(-1, truth.shape[2]).astype(float)
-        horizon = truth.shape[1]
-
-        def misfit(warp: Logarithm) -> NDArray[Any]:
-            """Each column's negative log-likelihood, were the warped errors Laplace's."""
-            errors = _errors(forecasts, truth, warp)
-            scale = _scales(errors)
-            return np.nansum(errors / scale + np.log(scale) - np.log(warp.slope(truth)), (0, 1))
-
-        warp = Logarithm.of(rows, (rows == 0).mean(0) < _MOST_ZEROS)
-        if warp.knee.any():
-            warp = Logarithm.of(rows, misfit(warp) < misfit(Logarithm.of(rows, False)))
+        """From forecasts and their truth, each (n, H, d)."""
+        warp = _likeliest_warp(forecasts, truth)
         errors = _errors(forecasts, truth, warp)
         scale = _scales(errors)
-        relative = errors / scale
-        knots = np.unique(np.geomspace(1, horizon, _KNOTS).round())
-        table = []
-        counts = (~np.isnan(errors)).any(2).sum(0)
-        for knot in knots:
-            order = np.argsort(abs(np.log(np.arange(1, horizon + 1) / knot)), kind="stable")
-            pooled = relative[:, order[: max(int(knot) // 2, np.searchsorted(counts[order].cumsum(), _POOLED) + 1)]]
-            pooled = pooled[(pooled > 0) | ((pooled == 0) & (scale[-1] > np.finfo(float).tiny))]
-            pooled = pooled[:: 1 + len(pooled) // _MOST_POOLED]
-            table.append(np.quantile(pooled, LEVELS) if len(pooled) else 0 * LEVELS)
-        quantiles = np.stack([np.interp(np.arange(1, horizon + 1), knots, level) for level in np.array(table).T], 1)
-        return cls(warp, scale, quantiles, span)
+        return cls(warp, scale, _quantiles(errors, scale), span)
 
     def for_columns(self, values: NDArray[Any]) -> "Calibration":
         """For other columns, of which nothing is known but these values: each misses by twice its mean deviation."""
         deviation = np.nanmean(abs(values - np.nanmean(values, axis=0)), axis=0)
         scale = np.tile(np.maximum(2 * deviation.astype(float), np.finfo(float).tiny), (len(self.scale), 1))
-        return replace(self, warp=Logarithm.of(values.astype(float), False), scale=scale)
+        return replace(self, warp=Logarithm.of(values.astype(float), wanted=False), scale=scale)
 
     def with_column(
         self, column: int, other: "Calibration", source: int, skipped: int, values: NDArray[Any]
@@ -102,13 +119,15 @@ class Calibration:
         warped = Logarithm(warp.shift[[column]], warp.knee[[column]]).apply(values[:, None])
         leads = skipped + np.arange(len(self.scale))
         measured = np.minimum(leads, len(other.scale) - 1)
-        ours = self.quantiles[:, _USUAL]
-        theirs = other.quantiles[measured, _USUAL]
-        own = other.scale[measured, source] * np.divide(theirs, ours, out=np.ones_like(ours), where=ours > 0)
+        our_quantile = self.quantiles[:, _USUAL]
+        their_quantile = other.quantiles[measured, _USUAL]
+        ratio = np.divide(their_quantile, our_quantile, out=np.ones_like(our_quantile), where=our_quantile > 0)
+        borrowed = other.scale[measured, source] * ratio
         # Past what was measured, errors grow as a random walk's, up to those of knowing only the column's mean.
-        grown = np.minimum(own * np.sqrt((leads + 1) / (measured + 1)), np.nanmean(abs(warped - np.nanmean(warped))))
+        mean_deviation = np.nanmean(abs(warped - np.nanmean(warped)))
+        grown = np.minimum(borrowed * np.sqrt((leads + 1) / (measured + 1)), mean_deviation)
         scale = self.scale.copy()
-        scale[:, column] = np.maximum(np.maximum(own, grown), np.finfo(float).tiny)
+        scale[:, column] = np.maximum(np.maximum(borrowed, grown), np.finfo(float).tiny)
         return replace(self, warp=warp, scale=scale)
 
     def bounds(self, forecasts: NDArray[Any], coverage: float) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -118,7 +137,7 @@ class Calibration:
         # Forecasts overlap, so a long lead has few independent errors. Student's t allows for that.
         freedom = 1 + self.span / np.arange(1, horizon + 1)
         sizes = self.quantiles[:horizon] @ weights * special.stdtrit(freedom, tail) / special.ndtri(tail)
-        half = self.scale[:horizon] * sizes[:, None]
+        half_width = self.scale[:horizon] * sizes[:, None]
         centre = self.warp.apply(forecasts.astype(float))
-        lower, upper = self.warp.undo(centre - half), self.warp.undo(centre + half)
+        lower, upper = self.warp.undo(centre - half_width), self.warp.undo(centre + half_width)
         return np.minimum(lower, forecasts), np.maximum(upper, forecasts)

@@ -17,11 +17,12 @@ with ourselves, and the window's products, norms, filled marks and inputs.
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .._devices.activations import held, kernel_of, lookup
-from .._devices.base import Array, Device, DType
+from .._devices.base import Array, Device, DType, copy_of
 from .._devices.specs import KernelSpec, MeasuredKernel, Recursion
 from .drive import block_rows, check_bounded, drive, stream
 from .feature_map import BLOW_UP, FeatureMap
@@ -36,21 +37,29 @@ def memory_of(leak: float) -> int:
 
 
 def _running_sum(values: Array, factors: list[Array]) -> Array:
-    """`y[s] = values[s] + decay[s] y[s - 1]` along rows, by doubling. `factors` is from `_doubled`."""
+    """`y[s] = values[s] + decay[s] y[s - 1]` along rows, by doubling. `factors` is from `_doubling_factors`."""
     for level, factor in enumerate(factors):
         values[:, 1 << level :] += values[:, : -(1 << level)] * factor
     return values
 
 
-def _doubled(device: Device, decays: Array, dtype: DType) -> list[Array]:
+def _doubling_factors(device: Device, decays: Array, dtype: DType) -> list[Array]:
+    """The products of 1, 2, 4, ... neighbouring decays, for as long as any matters."""
     factors = []
-    reach = 1
+    stride = 1
     decays = decays[1:]
     while len(decays) and decays.max() > 1e-20:
         factors.append(device.array(decays, dtype))
-        decays = decays[reach:] * decays[:-reach]
-        reach = 2 * reach
+        decays = decays[stride:] * decays[:-stride]
+        stride = 2 * stride
     return factors
+
+
+class _StepArrays(NamedTuple):
+    links: Array  # the recurrent variance, or 0 where a unit starts a series
+    landmarks: Array
+    across_units: list[Array]  # the leak's factors for a running sum along the units
+    across_window: list[Array]  # and along our own past
 
 
 class KernelMap(FeatureMap):
@@ -67,7 +76,7 @@ class KernelMap(FeatureMap):
         self._activation = lookup(rule.activation)
         units = device.array(spec.units, dtype)
         norms = own_norms(rule, device, units, spec.lengths) if len(units) else device.zeros((0, 2), dtype)
-        self._measured = MeasuredKernel(spec, units, norms[:, 0] * 1.0, norms[:, 1] ** 0.5)
+        self._measured = MeasuredKernel(spec, units, copy_of(norms[:, 0]), norms[:, 1] ** 0.5)
         super().__init__(self._measured, device, dtype)
         self.n_features = len(spec.landmarks) or len(units) or 2
         self.state_size = len(spec.landmarks) + len(units) + 2 + rule.window * (3 + units.shape[1])
@@ -76,16 +85,14 @@ class KernelMap(FeatureMap):
         self.exact = spec.exact
 
     @cached_property
-    def _arrays(self) -> tuple[Array, Array, list[Array], list[Array]]:
-        rule = self.spec.recursion
-        array = self.device.array
-        across_units = _doubled(self.device, self.spec.linked * (1.0 - rule.leak), self.dtype)
-        across_window = _doubled(self.device, np.full(rule.window, 1.0 - rule.leak), self.dtype)
-        return (
-            array(self.spec.linked * rule.radius**2, self.dtype),
-            array(self.spec.landmarks),
-            across_units,
-            across_window,
+    def _arrays(self) -> _StepArrays:
+        spec = self.spec
+        rule = spec.recursion
+        return _StepArrays(
+            links=self.device.array(spec.linked * rule.radius**2, self.dtype),
+            landmarks=self.device.array(spec.landmarks),
+            across_units=_doubling_factors(self.device, spec.linked * (1.0 - rule.leak), self.dtype),
+            across_window=_doubling_factors(self.device, np.full(rule.window, 1.0 - rule.leak), self.dtype),
         )
 
     def _kernel(self, dot: Array, left: Array, right: Array) -> Array:
@@ -100,7 +107,7 @@ class KernelMap(FeatureMap):
         slots = xp.concat([past[:, 1:, 1:], newest[:, :, None]], axis=2)
         dots = past[:, 0] * rule.radius**2 + (slots[:, 2:] * inputs[:, :, None]).sum(1) * rule.input_scale**2
         kernels = self._kernel(dots + rule.bias_scale**2, norm, slots[:, 0]) * slots[:, 1]
-        sums = _running_sum(kernels * leak**2, self._arrays[3])
+        sums = _running_sum(kernels * leak**2, self._arrays.across_window)
         older = past[:, 0, 1:] * (1 - leak) + sums[:, :-1]
         products = xp.concat([older, older[:, -1:] * (1 - leak) + sums[:, -1:]], axis=1)
         return xp.concat([products, slots.reshape(len(past), -1)], axis=1)
@@ -109,7 +116,7 @@ class KernelMap(FeatureMap):
         xp = self.device.xp
         rule = self.spec.recursion
         _, units, norms, sizes = self._measured
-        links, landmarks, factors, _ = self._arrays
+        links, landmarks, across_units, _ = self._arrays
         n = len(units)
         states = states[:, len(landmarks) :]
         power = (inputs * inputs).sum(1)[:, None]
@@ -124,7 +131,7 @@ class KernelMap(FeatureMap):
         else:
             past = self._own_past(past, norm, inputs)
             own = past[:, rule.window - 1 : rule.window]
-            products = states[:, :n] * (1 - rule.leak) + _running_sum(products * rule.leak**2, factors)
+            products = states[:, :n] * (1 - rule.leak) + _running_sum(products * rule.leak**2, across_units)
             products = held(xp, products, xp.sqrt(own), sizes, 8 * self.dtype.itemsize)
         return xp.concat([products[:, landmarks], products, norm, own, past], axis=1)
 

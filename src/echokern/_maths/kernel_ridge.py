@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._devices.base import Array, Device, DType
+from .._devices.base import Array, Device, DType, copy_of
 from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .normal_equations import solve_gram
 from .ridge import Blocks, Solution, each_alpha
@@ -14,24 +14,24 @@ def _centred_problem(device: Device, blocks: Blocks, n_rows: int) -> tuple[Array
     """The centred Gram matrix, further columns and targets, and the means of the design and the targets."""
     xp = device.xp
     gram = device.empty((n_rows, n_rows), float)
-    extras = []
-    targets = []
+    extra_blocks = []
+    target_blocks = []
     filled = 0
     for design, part in blocks:
         gram[filled : filled + len(design)] = design[:, 1 : 1 + n_rows]
-        extras.append(design[:, 1 + n_rows :] * 1.0)
-        targets.append(part * 1.0)
+        extra_blocks.append(copy_of(design[:, 1 + n_rows :]))
+        target_blocks.append(copy_of(part))
         filled += len(design)
-    extra = xp.concat(extras)
-    target = xp.concat(targets)
+    extra = xp.concat(extra_blocks)
+    targets = xp.concat(target_blocks)
     means = xp.concat([gram.mean(0), extra.mean(0)])
-    target_mean = target.mean(0)
+    target_mean = targets.mean(0)
     gram -= means[:n_rows]
     gram -= (means[:n_rows] - means[:n_rows].mean())[:, None]
     extra -= means[n_rows:]
     if extra.shape[1]:
         device.add_gram(gram, extra.T)
-    return gram, extra, target - target_mean, means, target_mean
+    return gram, extra, targets - target_mean, means, target_mean
 
 
 @blas_on_idle_cores()
@@ -49,7 +49,10 @@ def kernel_ridge(
     solver = "kernel cholesky"
     if min(alphas) > noise:
         try:
-            duals = [solve_gram(device, matrix, targets, alpha, 0) for matrix, alpha in each_alpha(gram, alphas)]
+            duals = [
+                solve_gram(device, matrix, targets, alpha, first_penalised=0)
+                for matrix, alpha in each_alpha(gram, alphas)
+            ]
         except np.linalg.LinAlgError:
             gram = _centred_problem(device, blocks(), n_rows)[0]
     if duals is None:
@@ -75,6 +78,7 @@ def whitening(device: Device, landmark_gram: Callable[[], Array], dtype: DType) 
         gram = landmark_gram()
         diagonal = device.array(np.arange(len(gram)))
         gram[diagonal, diagonal] += margin * float(np.finfo(dtype).eps) * (float(gram.diagonal().sum()) or 1.0)
-        if (upper := device.cholesky(gram)) is not None:
+        upper = device.cholesky(gram)
+        if upper is not None:
             return upper
     raise ArithmeticError("The kernel between the landmarks is not positive definite.")

@@ -21,7 +21,7 @@ def landmarks_within(budget: float, n_rows: int) -> int:
 def select(
     rule: Recursion, inputs: NDArray[Any], lengths: NDArray[Any], usable: NDArray[Any], n_landmarks: int
 ) -> KernelSpec:
-    """Spread the landmarks evenly over the usable rows, and keep the rows that lead up to them."""
+    """Space the landmarks evenly over the usable rows, and keep the rows that lead up to them."""
     rows = np.flatnonzero(usable)
     if n_landmarks >= len(rows):
         return KernelSpec(rule, inputs, lengths, rows, exact=True)
@@ -30,6 +30,8 @@ def select(
     series = np.repeat(np.arange(len(lengths)), lengths)
     begins = np.maximum(rows + 1 - math.ceil(_HISTORY / rule.leak), starts[series[rows]])
     size = len(inputs) + 1
-    kept = np.flatnonzero(np.cumsum(np.bincount(begins, minlength=size) - np.bincount(rows + 1, minlength=size)))
+    # For each row, how many landmarks have it in their history.
+    n_users = np.cumsum(np.bincount(begins, minlength=size) - np.bincount(rows + 1, minlength=size))
+    kept = np.flatnonzero(n_users)
     breaks = np.flatnonzero((np.diff(kept) > 1) | (np.diff(series[kept]) > 0)) + 1
     return KernelSpec(rule, inputs[kept], np.diff([0, *breaks, len(kept)]), np.searchsorted(kept, rows))

@@ -20,7 +20,7 @@ class Summary:
 
     @classmethod
     def of_nothing(cls, width: int, n_targets: int) -> "Summary":
-        return cls(False, np.zeros((width, width)), np.zeros((width, n_targets)))
+        return cls(is_factor=False, matrix=np.zeros((width, width)), right=np.zeros((width, n_targets)))
 
     def of_targets(self, columns: list[int]) -> "Summary":
         return Summary(self.is_factor, self.matrix, self.right[:, columns])

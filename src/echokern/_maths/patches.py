@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._devices.base import Array, LinearReadout, PatchReadout
+from .._devices.base import Array, LinearReadout, PatchReadout, copy_of
 from .._devices.specs import PatchSpec
 from .feature_map import FeatureMap
 
@@ -26,9 +26,11 @@ class Tiling:
             for size, wraps in zip(shape, periodic, strict=True):
                 width = min(patch, size)
                 firsts = np.minimum(np.arange(0, size, width), size - width)
-                along = firsts[:, None] + np.arange(-margin, width + margin)
-                along = along % size if wraps else along.clip(0, size - 1)
-                numbers = (numbers[:, None, :, None] * size + along[:, None]).reshape(len(numbers) * len(along), -1)
+                positions = firsts[:, None] + np.arange(-margin, width + margin)
+                positions = positions % size if wraps else positions.clip(0, size - 1)
+                numbers = (numbers[:, None, :, None] * size + positions[:, None]).reshape(
+                    len(numbers) * len(positions), -1
+                )
             return numbers
 
         windows = columns(halo)
@@ -54,7 +56,7 @@ class PatchMap(FeatureMap):
         self.forgets = False  # the patches already fill the device
 
     def step(self, states: Array, inputs: Array) -> Array:
-        states = states * 1.0
+        states = copy_of(states)
         self.advance(states, inputs)
         return states
 
@@ -68,7 +70,7 @@ class PatchMap(FeatureMap):
         """Only moves the states: a fit reads each patch's features from the inner map."""
         assert out is None
         stretch = max(1, self.device.block_bytes // 64 // (self.n_patches * self.windows.shape[1]))
-        ends = []
+        final_states = []
         for state, start, length in zip(states, starts.tolist(), lengths.tolist(), strict=True):
             state = state.reshape(self.n_patches, -1)
             for begin in range(start, start + length, stretch):
@@ -76,14 +78,21 @@ class PatchMap(FeatureMap):
                 local = by_patch(self, rows, self.windows)
                 steps = np.full(self.n_patches, len(rows))
                 state = self.inner.scan(state, local, np.cumsum(steps) - steps, steps, None, 0)
-            ends.append(state.reshape(1, -1))
-        return self.device.xp.concat(ends)
+            final_states.append(state.reshape(1, -1))
+        return self.device.xp.concat(final_states)
 
     def placed(self, readout: LinearReadout) -> PatchReadout:
         """`readout` has a first axis for the patches, of length 1 if they share it."""
-        intercept = np.broadcast_to(readout.intercept, self._tiling.cores.shape).ravel()[self._tiling.sources]
-        weights = (self.device.array(each, self.dtype) for each in (*readout[:2], intercept))
-        return PatchReadout._make([*weights, self.windows, self.device.array(self._tiling.sources)])
+        device = self.device
+        sources = self._tiling.sources
+        intercept = np.broadcast_to(readout.intercept, self._tiling.cores.shape).ravel()[sources]
+        return PatchReadout(
+            on_features=device.array(readout.on_features, self.dtype),
+            on_inputs=device.array(readout.on_inputs, self.dtype),
+            intercept=device.array(intercept, self.dtype),
+            windows=self.windows,
+            sources=device.array(sources),
+        )
 
 
 def by_patch(features: FeatureMap, rows: Array, columns: Array) -> Array:

@@ -21,13 +21,13 @@ def pooled(features: FeatureMap, inputs: Array, lengths: NDArray[Any], chosen: N
     starts = (np.cumsum(lengths) - lengths)[chosen]
     lengths = lengths[chosen]
     owners = np.repeat(np.arange(len(chosen)), lengths)
-    ages = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
-    inputs = inputs[device.array(starts[owners] + ages)]
-    lateness = (ages + 0.5) / lengths[owners]
-    shares = np.column_stack([1 - lateness, lateness]) * 2 / lengths[owners, None]
+    positions = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
+    inputs = inputs[device.array(starts[owners] + positions)]
+    elapsed_share = (positions + 0.5) / lengths[owners]
+    weights = np.column_stack([1 - elapsed_share, elapsed_share]) * 2 / lengths[owners, None]
     pools = device.zeros((3, len(chosen), features.n_features), float)
     pools[2] = -np.inf
     buffer = device.empty((block_rows(features, features.n_features, lengths), features.n_features), float)
     for begin, block in stream(features, inputs, lengths, buffer, 0):
-        device.pool(pools, owners[begin : begin + len(block)], shares[begin : begin + len(block)], block)
+        device.pool(pools, owners[begin : begin + len(block)], weights[begin : begin + len(block)], block)
     return pools[: n_pools(features)]

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from .gaps import alike_columns
 
-_MOST_HARMONICS = 96
-_MOST_IF_FRACTIONAL = 24
+_MOST_HARMONICS = 96  # of a period that is a whole number of rows
+_MOST_IF_FRACTIONAL = 24  # harmonics of any other period
 _LEAST_CYCLES = 1.25  # with less, a season cannot be told from a trend
-_FITTED_ROWS = 20_000
-_BLOCK = 8192
+_FITTED_ROWS = 20_000  # only the latest are fitted, or four of the longest season if that is more
+_BLOCK = 8192  # positions whose waves are held at once
 
 
 def _waves(positions: NDArray[Any], period: float, count: int) -> NDArray[Any]:
@@ -25,7 +25,8 @@ def _harmonics(period: float, shorter: list[float]) -> NDArray[Any]:
     numbers = np.arange(1, min(int(period / 2), _MOST_IF_FRACTIONAL if period % 1 else _MOST_HARMONICS) + 1)
     for other in shorter:
         ratio = period / other
-        numbers = numbers[numbers % ratio != 0] if ratio % 1 == 0 else numbers[numbers < max(ratio / 2, 1.5)]
+        distinct = numbers % ratio != 0 if ratio % 1 == 0 else numbers < max(ratio / 2, 1.5)
+        numbers = numbers[distinct]
     return numbers
 
 
@@ -45,6 +46,34 @@ def _shrunk(design: NDArray[Any], changes: NDArray[Any], frequencies: NDArray[An
     return amplitudes * np.maximum(0, 1 - caution * noise / np.maximum(abs(amplitudes) ** 2, np.finfo(float).tiny))
 
 
+def _fit_amplitudes(
+    values: NDArray[Any],
+    positions: NDArray[Any],
+    owners: NDArray[Any],
+    periods: list[float],
+    harmonics: list[NDArray[Any]],
+) -> NDArray[Any]:
+    """A complex amplitude for each harmonic of each period in turn, and each column. `owners` is each row's series."""
+    seasons = list(zip(periods, harmonics, strict=True))
+    frequencies = np.concatenate([numbers / period for period, numbers in seasons])
+    amplitudes = np.zeros((len(frequencies), values.shape[1]), complex)
+    first_row = max(0, len(values) - max(_FITTED_ROWS, int(4 * periods[-1])))
+    missing = np.isnan(values[first_row:])
+    for columns in alike_columns(missing):
+        rows = first_row + np.flatnonzero(~missing[:, columns[0]])
+        within_series = np.flatnonzero(np.diff(owners[rows]) == 0)
+        if len(within_series) <= 2 * len(frequencies):
+            continue
+        waves = [_waves(positions[rows], period, numbers.max())[:, numbers - 1] for period, numbers in seasons]
+        weights = np.diff(rows)[within_series, None] ** -0.5  # a change across a gap is noisier
+        measured = values[rows][:, columns]
+        size = np.maximum(np.ptp(measured, 0), np.finfo(float).tiny)
+        design = np.diff(np.hstack(waves), axis=0)[within_series] * weights
+        changes = np.diff(measured / size, axis=0)[within_series] * weights
+        amplitudes[:, columns] = _shrunk(design, changes, frequencies) * size
+    return amplitudes
+
+
 @dataclass(frozen=True, eq=False)
 class Profile:
     periods: list[float]
@@ -58,29 +87,17 @@ class Profile:
         """
         values = np.concatenate(series)
         periods = sorted(period for period in periods if len(values) >= _LEAST_CYCLES * period)
-        numbers = [_harmonics(period, periods[:i]) for i, period in enumerate(periods)]
         if not periods:
             return cls([], [])
-        positions = np.concatenate(places)
-        owner = np.repeat(np.arange(len(series)), [len(each) for each in series])
-        frequencies = np.concatenate([each / period for each, period in zip(numbers, periods, strict=True)])
-        found = np.zeros((len(frequencies), values.shape[1]), complex)
-        recent = max(0, len(values) - max(_FITTED_ROWS, int(4 * periods[-1])))
-        for columns in alike_columns(missing := np.isnan(values[recent:])):
-            rows = recent + np.flatnonzero(~missing[:, columns[0]])
-            joined = np.flatnonzero(np.diff(owner[rows]) == 0)
-            if len(joined) > 2 * len(frequencies):
-                waves = [_waves(positions[rows], p, k.max())[:, k - 1] for p, k in zip(periods, numbers, strict=True)]
-                weight = np.diff(rows)[joined, None] ** -0.5
-                kept = values[rows][:, columns]
-                size = np.maximum(np.ptp(kept, 0), np.finfo(float).tiny)
-                design, changes = (np.diff(each, axis=0)[joined] * weight for each in (np.hstack(waves), kept / size))
-                found[:, columns] = _shrunk(design, changes, frequencies) * size
-        amplitudes = [np.zeros((2, each.max(), values.shape[1])) for each in numbers]
-        for table, each, part in zip(
-            amplitudes, numbers, np.split(found, np.cumsum([*map(len, numbers)])), strict=False
-        ):
-            table[:, each - 1] = part.real, part.imag
+        harmonics = [_harmonics(period, periods[:i]) for i, period in enumerate(periods)]
+        owners = np.repeat(np.arange(len(series)), [len(each) for each in series])
+        fitted = _fit_amplitudes(values, np.concatenate(places), owners, periods, harmonics)
+        by_period = np.split(fitted, np.cumsum([len(numbers) for numbers in harmonics])[:-1])
+        amplitudes = []
+        for numbers, part in zip(harmonics, by_period, strict=True):
+            table = np.zeros((2, numbers.max(), values.shape[1]))
+            table[:, numbers - 1] = part.real, part.imag
+            amplitudes.append(table)
         return cls(periods, amplitudes)
 
     def at(self, positions: NDArray[Any]) -> Any:
@@ -102,16 +119,21 @@ class Profile:
         if not self.periods:
             return [0] * len(series)
         longest = int(np.ceil(self.periods[-1]))
-        reach = longest * (20 if any(period % 1 for period in self.periods) else 1)
-        most = max(200, 4 * longest)
-        shape = np.diff(self.at(np.arange(reach + most)), axis=0)
-        weight = 1 / np.maximum(shape.std(0), np.finfo(float).tiny ** 0.25)
-        shape, size, firsts = shape * weight, 1 << len(shape).bit_length(), []
-        spectrum = np.fft.rfft(shape, size, axis=0)
-        energy = np.append(0, (shape**2).sum(1).cumsum())
+        fractional = any(period % 1 for period in self.periods)
+        n_candidates = 20 * longest if fractional else longest
+        n_compared = max(200, 4 * longest)  # rows from the end of each series
+        template = np.diff(self.at(np.arange(n_candidates + n_compared)), axis=0)
+        weights = 1 / np.maximum(template.std(0), np.finfo(float).tiny ** 0.25)
+        template = template * weights
+        fft_size = 1 << len(template).bit_length()
+        spectrum = np.fft.rfft(template, fft_size, axis=0)
+        energy = np.append(0, (template**2).sum(1).cumsum())
+        firsts = []
         for values in series:
-            changes = np.nan_to_num(np.diff(values[-most:], axis=0)) * weight
-            match = np.fft.irfft((spectrum * np.fft.rfft(changes, size, axis=0).conj()).sum(1), size)[:reach]
-            misfit = energy[len(changes) :][:reach] - energy[:reach] - 2 * match
-            firsts.append(int(misfit.argmin()) - max(0, len(values) - most))
+            changes = np.nan_to_num(np.diff(values[-n_compared:], axis=0)) * weights
+            cross_spectrum = (spectrum * np.fft.rfft(changes, fft_size, axis=0).conj()).sum(1)
+            correlation = np.fft.irfft(cross_spectrum, fft_size)[:n_candidates]
+            # The squared distance at each candidate, less the part that is the same at all.
+            misfit = energy[len(changes) :][:n_candidates] - energy[:n_candidates] - 2 * correlation
+            firsts.append(int(misfit.argmin()) - max(0, len(values) - n_compared))
         return firsts

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._devices.base import Array, Device
+from .._devices.base import Array, Device, copy_of
 from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .backlog import Backlog, longest_backlog
 from .normal_equations import EPS, Summary, cholesky_is_accurate, factorised, solve_factorised, solve_gram, trace_of
@@ -28,7 +28,7 @@ class Solution(NamedTuple):
 def each_alpha(matrix: Array, alphas: Sequence[float]) -> Iterator[tuple[Array, float]]:
     """Pair each alpha with a matrix that it may overwrite. The last needs no copy."""
     for alpha in alphas[:-1]:
-        yield matrix * 1.0, alpha
+        yield copy_of(matrix), alpha
     yield matrix, alphas[-1]
 
 
@@ -43,11 +43,13 @@ def _solve_factor(device: Device, upper: Array, projected: Array, alphas: Sequen
         if alpha**0.5 > noise:
             penalty = device.zeros((size, size), float)
             penalty[diagonal, diagonal] = alpha**0.5
-            factor = device.qr_update(upper * 1.0, projected * 1.0, penalty, projected * 0.0, triangular=True)
+            factor = device.qr_update(copy_of(upper), copy_of(projected), penalty, projected * 0.0, triangular=True)
             solutions.append(device.solve_upper(*factor))
         else:
             # So small a penalty cannot settle the directions that hold only rounding: leave them out.
-            svd = left, values, right = svd or device.svd(upper)
+            if svd is None:
+                svd = device.svd(upper)
+            left, values, right = svd
             kept = values > noise
             gains = values[kept] / (values[kept] ** 2 + alpha)
             solutions.append(right[kept].T @ (gains[:, None] * (left[:, kept].T @ projected)))
@@ -58,7 +60,8 @@ def _factorise(device: Device, blocks: Blocks, width: int) -> tuple[Array, Array
     upper = device.zeros((width, width), float).T
     projected = None
     for design, targets in blocks:
-        projected = device.zeros((width, targets.shape[1]), float) if projected is None else projected
+        if projected is None:
+            projected = device.zeros((width, targets.shape[1]), float)
         if len(design):
             upper, projected = device.qr_update(upper, projected, design, targets)
     return upper, projected
@@ -79,32 +82,42 @@ def _as_rows(device: Device, summary: Summary) -> tuple[Array, Array]:
 
 def summarise(device: Device, blocks: Blocks, width: int, n_targets: int, as_factor: bool) -> Summary:
     if not as_factor:
-        return Summary(False, *device.moments(blocks, width, n_targets))
-    nothing = device.zeros((0, width), float), device.zeros((0, n_targets), float)
-    return Summary(True, *_factorise(device, chain([nothing], blocks), width))
+        gram, cross = device.moments(blocks, width, n_targets)
+        return Summary(is_factor=False, matrix=gram, right=cross)
+    # An empty block gives the result its shape, even if there are no others.
+    empty_block = (device.zeros((0, width), float), device.zeros((0, n_targets), float))
+    upper, projected = _factorise(device, chain([empty_block], blocks), width)
+    return Summary(is_factor=True, matrix=upper, right=projected)
 
 
 def merged(device: Device, first: Summary, second: Summary) -> Summary:
     """The summary of both sets of rows. They are both factors, or neither."""
-    ours, theirs = ([device.array(each.matrix), device.array(each.right)] for each in (first, second))
+    matrix = device.array(first.matrix)
+    right = device.array(first.right)
+    other_matrix = device.array(second.matrix)
+    other_right = device.array(second.right)
     if not first.is_factor:
-        return Summary(False, ours[0] + theirs[0], ours[1] + theirs[1])
-    return Summary(True, *device.qr_update(ours[0] * 1.0, ours[1] * 1.0, theirs[0], theirs[1], triangular=True))
+        return Summary(is_factor=False, matrix=matrix + other_matrix, right=right + other_right)
+    upper, projected = device.qr_update(copy_of(matrix), copy_of(right), other_matrix, other_right, triangular=True)
+    return Summary(is_factor=True, matrix=upper, right=projected)
 
 
 def _primal_cholesky(device: Device, summary: Summary, alphas: Sequence[float], keep_factor: bool) -> Solution:
     """The factor is worth its memory where rows come a few at a time."""
     if not keep_factor:
-        weights = [solve_gram(device, summary.matrix * 1.0, summary.right, alpha, 1) for alpha in alphas]
+        weights = [
+            solve_gram(device, copy_of(summary.matrix), summary.right, alpha, first_penalised=1) for alpha in alphas
+        ]
         return Solution(weights, "cholesky", summary)
-    upper = factorised(device, summary.matrix * 1.0, alphas[0], 1)
+    upper = factorised(device, copy_of(summary.matrix), alphas[0], first_penalised=1)
     backlog = Backlog.empty(device, summary, alphas[0], upper, solve_factorised(device, upper, summary.right))
     return Solution([backlog.weights()], "cholesky", backlog)
 
 
 def _from_backlog(backlog: Any, blocks: Blocks) -> Solution | None:
     for block in blocks:
-        if not (backlog := backlog.added(*block)):
+        backlog = backlog.added(*block)
+        if backlog is None:
             return None
     return Solution([backlog.weights()], "cholesky", backlog)
 
@@ -117,7 +130,7 @@ def _primal_qr(device: Device, blocks: Blocks, width: int, alphas: Sequence[floa
         device.xp.concat([(projected[:1] - upper[:1, 1:] @ slopes) / upper[0, 0], slopes])
         for slopes in _solve_factor(device, upper[1:, 1:], projected[1:], alphas, scale)
     ]
-    return Solution(weights, "qr", Summary(True, upper, projected))
+    return Solution(weights, "qr", Summary(is_factor=True, matrix=upper, right=projected))
 
 
 def _dual(device: Device, blocks: Blocks, n_rows: int, width: int, alphas: Sequence[float]) -> Solution:
@@ -126,7 +139,7 @@ def _dual(device: Device, blocks: Blocks, n_rows: int, width: int, alphas: Seque
     filled = 0
     for design, targets in blocks:
         rows[filled : filled + len(design)] = design[:, 1:]
-        parts.append(targets * 1.0)
+        parts.append(copy_of(targets))
         filled += len(design)
     targets = device.xp.concat(parts)
     scale = trace_of(device, rows) ** 0.5
@@ -140,7 +153,9 @@ def _dual(device: Device, blocks: Blocks, n_rows: int, width: int, alphas: Seque
         gram = device.zeros((n_rows, n_rows), float)
         solver = "dual cholesky"
         device.add_gram(gram, rows.T)
-        duals = [solve_gram(device, matrix, targets, alpha, 0) for matrix, alpha in each_alpha(gram, alphas)]
+        duals = [
+            solve_gram(device, matrix, targets, alpha, first_penalised=0) for matrix, alpha in each_alpha(gram, alphas)
+        ]
         slopes = [device.product(rows.T, dual) for dual in duals]
     else:
         # The weights lie in the span of the rows. In an orthonormal basis of it the problem is square.
@@ -163,22 +178,25 @@ def ridge(
 
     `width` counts the design's columns, the ones included.
     """
-    few = earlier is not None and len(alphas) == 1 and 0 < 4 * n_rows <= longest_backlog(width)
-    same = isinstance(earlier, Backlog) and (earlier.device, earlier.alpha) == (device, *alphas)
-    if (few or not n_rows) and same and (solution := _from_backlog(earlier, blocks())):
-        return solution
-    return _solved(device, blocks, n_rows, width, alphas, earlier.settled() if earlier else None, few)
+    few_rows = earlier is not None and len(alphas) == 1 and 0 < 4 * n_rows <= longest_backlog(width)
+    same_problem = isinstance(earlier, Backlog) and (earlier.device, earlier.alpha) == (device, *alphas)
+    if same_problem and (few_rows or not n_rows):
+        solution = _from_backlog(earlier, blocks())
+        if solution is not None:
+            return solution
+    summary = earlier.settled() if earlier else None
+    return _solve_afresh(device, blocks, n_rows, width, alphas, summary, keep_factor=few_rows)
 
 
 @blas_on_idle_cores()
-def _solved(
+def _solve_afresh(
     device: Device,
     blocks: Callable[[], Blocks],
     n_rows: int,
     width: int,
     alphas: Sequence[float],
     earlier: Summary | None,
-    few: bool,
+    keep_factor: bool,
 ) -> Solution:
     dual = n_rows < width and not earlier
     # The dual holds all the rows. Otherwise it is the Gram matrix and its factor.
@@ -191,20 +209,24 @@ def _solved(
         return _dual(device, blocks(), n_rows, width, alphas)
     stream = blocks()
     if earlier:
-        promising = not earlier.is_factor
+        try_cholesky = not earlier.is_factor
         n_targets = earlier.right.shape[1]
     else:
-        first = next(stream := iter(stream))
-        stream = chain([first], stream)
-        n_targets = first[1].shape[1]
-        sample = first[0][:: 1 + len(first[0]) // 256]
-        promising = cholesky_is_accurate(min(alphas), trace_of(device, sample) * n_rows / len(sample))
-    if promising:
+        # Judge from the first block, and then put it back.
+        stream = iter(stream)
+        design, targets = next(stream)
+        stream = chain([(design, targets)], stream)
+        n_targets = targets.shape[1]
+        sample = design[:: 1 + len(design) // 256]
+        try_cholesky = cholesky_is_accurate(min(alphas), trace_of(device, sample) * n_rows / len(sample))
+    if try_cholesky:
         gram, cross = device.moments(stream, width, n_targets)
         if earlier:
             gram = gram + device.array(earlier.matrix)
             cross = cross + device.array(earlier.right)
         if cholesky_is_accurate(min(alphas), float(gram.diagonal().sum())):
-            return _primal_cholesky(device, Summary(False, gram, cross), alphas, few)
+            return _primal_cholesky(device, Summary(is_factor=False, matrix=gram, right=cross), alphas, keep_factor)
         stream = blocks()  # the rows turned out larger than they began
-    return _primal_qr(device, chain([_as_rows(device, earlier)] if earlier else [], stream), width, alphas)
+    if earlier:
+        stream = chain([_as_rows(device, earlier)], stream)
+    return _primal_qr(device, stream, width, alphas)

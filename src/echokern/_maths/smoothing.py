@@ -21,9 +21,9 @@ _GRIDS = (
     (0.0, 0.001, 0.005, 0.02, 0.08),
     (0.0, 0.04, 0.12, 0.3),
 )
-_FITTED_ROWS = 1000
-_FITTED_CYCLES = 12
-_VALUES_AT_ONCE = 50_000
+_FITTED_ROWS = 1000  # the rates are weighed on this many of the latest rows
+_FITTED_CYCLES = 12  # or on this many of the longest season, if that is more
+_VALUES_AT_ONCE = 50_000  # rows times columns times candidates in one run
 HEAD = 4  # a state is the level, the slope, the rows passed, the rows seen, and then the seasons
 
 
@@ -75,7 +75,10 @@ def _smooth(
                     state[start + places[k]] += season_rate * error
                     start += periods[k]
                     places[k] = places[k] + 1 if places[k] + 1 < periods[k] else 0
-            state[0], state[1], state[2], state[3] = level, slope, passed + series.shape[1], seen
+            state[0] = level
+            state[1] = slope
+            state[2] = passed + series.shape[1]
+            state[3] = seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +114,23 @@ def _slopes(series: list[NDArray[Any]]) -> NDArray[Any]:
     return products / np.maximum(squares, 1e-9)
 
 
+def _candidate_rates(rates: tuple[float | None, ...], n_seasons: int) -> NDArray[Any]:
+    """(candidates, 3): the stable combinations of the rates that are given, and of a grid for each that is None."""
+    options = [grid if rate is None else [rate] for rate, grid in zip(rates, _GRIDS, strict=True)]
+    candidates = np.array(list(product(*options)))
+    level, slope, season = candidates.T
+    stable = (slope <= level / 3) & (level + n_seasons * season <= 1)
+    return candidates[stable] if stable.any() else candidates[:1]
+
+
+def _misfit(errors: NDArray[Any], squared: NDArray[Any]) -> NDArray[Any]:
+    """Each column's negative log-likelihood at its best scale, up to a constant."""
+    sizes = np.nansum(abs(errors), 0)
+    if squared.any():
+        sizes = np.where(squared, np.hypot.reduce(np.nan_to_num(abs(errors)), axis=0), sizes)
+    return (~np.isnan(errors)).sum(0) * np.log(sizes + np.finfo(float).tiny)
+
+
 def fit_smoother(
     series: list[NDArray[Any]],
     shifts: list[NDArray[Any]],
@@ -125,30 +145,35 @@ def fit_smoother(
     That is Laplace's, or for the `squared` columns Gauss's, which favours the mean over the median.
     """
     mean = np.nanmean(np.concatenate(series), 0)
+    width = len(mean)
     drifts = drift * _slopes([values - mean for values in series]) if drift else 0 * mean
-    rates = (*rates[:2], rates[2] if periods else 0.0)
-    cycles = np.array(periods if rates[2] != 0 else [], np.int64)
-    grid = np.array(
-        list(product(*(each if rate is None else [rate] for rate, each in zip(rates, _GRIDS, strict=True))))
-    )
-    stable = (grid[:, 1] <= grid[:, 0] / 3) & (grid[:, 0] + len(periods) * grid[:, 2] <= 1)
-    grid = grid[stable] if stable.any() else grid[:1]
-    chosen = np.tile(grid[0], (len(mean), 1))
-    length = max(_FITTED_ROWS, _FITTED_CYCLES * cycles.max(initial=0))
-    recent = list(zip(series, shifts, strict=True))[-max(1, length // len(series[0])) :]
-    together = max(1, _VALUES_AT_ONCE // (len(grid) * length))
-    for first in range(0, len(mean) if len(grid) > 1 else 0, together):
-        columns = np.arange(first, min(first + together, len(mean))).repeat(len(grid))
-        tried = np.column_stack([np.resize(grid, (len(columns), 3)), drifts[columns], np.full(len(columns), damping)])
-        trial = Smoother(tried, cycles, mean[columns])
-        runs = [
-            trial.run(rows[None, -length:, columns], trial.rest(1), moves[None, -length:]) for rows, moves in recent
-        ]
-        errors = abs(np.concatenate([run[0][0] for run in runs]))
-        sizes = np.nansum(errors, 0)
-        if squared[columns].any():
-            sizes = np.where(squared[columns], np.hypot.reduce(np.nan_to_num(errors), axis=0), sizes)
-        misfit = (~np.isnan(errors)).sum(0) * np.log(sizes + np.finfo(float).tiny)
+    level_rate, slope_rate, season_rate = rates
+    if not periods:
+        season_rate = 0.0
+    moving_periods = np.array(periods if season_rate != 0 else [], np.int64)
+    grid = _candidate_rates((level_rate, slope_rate, season_rate), len(periods))
+
+    def smoother(column_rates: NDArray[Any], columns: NDArray[Any]) -> Smoother:
+        table = np.column_stack([column_rates, drifts[columns], np.full(len(columns), damping)])
+        return Smoother(table, moving_periods, mean[columns])
+
+    chosen = np.tile(grid[0], (width, 1))
+    if len(grid) == 1:
+        return smoother(chosen, np.arange(width))
+
+    n_rows = max(_FITTED_ROWS, _FITTED_CYCLES * moving_periods.max(initial=0))
+    n_series = max(1, n_rows // len(series[0]))
+    recent = list(zip(series, shifts, strict=True))[-n_series:]
+    columns_at_once = max(1, _VALUES_AT_ONCE // (len(grid) * n_rows))
+    for first in range(0, width, columns_at_once):
+        # Each column is repeated, once for each candidate.
+        columns = np.arange(first, min(first + columns_at_once, width)).repeat(len(grid))
+        trial = smoother(np.resize(grid, (len(columns), 3)), columns)
+        errors = []
+        for values, shift in recent:
+            series_errors, _ = trial.run(values[None, -n_rows:, columns], trial.rest(1), shift[None, -n_rows:])
+            errors.append(series_errors[0])
+        misfit = _misfit(np.concatenate(errors), squared[columns])
         weights = special.softmax(-misfit.reshape(-1, len(grid)), axis=1)
-        chosen[first : first + together] = weights @ grid
-    return Smoother(np.column_stack([chosen, drifts, np.full(len(mean), damping)]), cycles, mean)
+        chosen[first : first + columns_at_once] = weights @ grid
+    return smoother(chosen, np.arange(width))

@@ -13,15 +13,16 @@ def runge_kutta(out: NDArray[Any], system: int, forcing: float, step: float, sub
     """The classical fourth-order method."""
     size = out.shape[1]
     state = out[0].copy()
-    at = np.empty(size)
-    slopes = np.zeros((5, size))
+    point = np.empty(size)
+    slopes = np.zeros((5, size))  # a row for each stage, after a row of zeros
+    offsets = (0.0, step / 2, step / 2, step)  # how far each stage goes along the slope of the one before
     for row in range(1, len(out)):
         for _ in range(substeps):
             for stage in range(1, 5):
-                reach = 0.0 if stage == 1 else step if stage == 4 else step / 2
+                offset = offsets[stage - 1]
                 for i in range(size):
-                    at[i] = state[i] + reach * slopes[stage - 1, i]
-                x, y, z = at[0], at[1], at[2]
+                    point[i] = state[i] + offset * slopes[stage - 1, i]
+                x, y, z = point[0], point[1], point[2]
                 if system == LORENZ63:
                     slopes[stage, 0] = 10.0 * (y - x)
                     slopes[stage, 1] = x * (28.0 - z) - y
@@ -32,7 +33,7 @@ def runge_kutta(out: NDArray[Any], system: int, forcing: float, step: float, sub
                     slopes[stage, 2] = 0.2 + z * (x - 5.7)
                 else:
                     for i in range(size):
-                        slopes[stage, i] = (at[i + 1 - size] - at[i - 2]) * at[i - 1] - at[i] + forcing
+                        slopes[stage, i] = (point[i + 1 - size] - point[i - 2]) * point[i - 1] - point[i] + forcing
             for i in range(size):
                 state[i] += step / 6 * (slopes[1, i] + 2 * (slopes[2, i] + slopes[3, i]) + slopes[4, i])
         for i in range(size):  # Numba takes seconds to compile an assignment to a slice
@@ -45,16 +46,18 @@ def mackey_glass_steps(x: NDArray[Any], rates: NDArray[Any], lag: int, step: flo
     The delayed value at half a step is from the cubic through its neighbours' values and rates.
     """
 
-    def made(delayed: float) -> float:
+    def production(delayed: float) -> float:
         return 0.2 * delayed / (1 + delayed**10)
 
     for t in range(lag, len(x) - 1):
         old = t - lag
-        middle = (x[old] + x[old + 1]) / 2 + (step / 8 * (rates[old] - rates[old + 1]) if old >= lag else 0.0)
-        a = rates[t] = made(x[old]) - 0.1 * x[t]
-        b = made(middle) - 0.1 * (x[t] + step / 2 * a)
-        c = made(middle) - 0.1 * (x[t] + step / 2 * b)
-        d = made(x[old + 1]) - 0.1 * (x[t] + step * c)
+        middle = (x[old] + x[old + 1]) / 2
+        if old >= lag:
+            middle += step / 8 * (rates[old] - rates[old + 1])
+        a = rates[t] = production(x[old]) - 0.1 * x[t]
+        b = production(middle) - 0.1 * (x[t] + step / 2 * a)
+        c = production(middle) - 0.1 * (x[t] + step / 2 * b)
+        d = production(x[old + 1]) - 0.1 * (x[t] + step * c)
         x[t + 1] = x[t] + step / 6 * (a + 2 * (b + c) + d)
 
 
@@ -82,19 +85,19 @@ def etdrk4(length: float, n_points: int, step: float) -> Callable[[NDArray[Any]]
             (np.exp(z) * (4 - z) - 4 - 3 * z - z**2) / z**3,
         )
     )
-    half = np.exp(linear / 2)
-    whole = np.exp(linear)
+    half_decay = np.exp(linear / 2)
+    full_decay = np.exp(linear)
 
     def square(v: NDArray[Any]) -> NDArray[Any]:
         return np.fft.rfft(np.fft.irfft(v, n_points) ** 2)
 
     def advance(v: NDArray[Any]) -> NDArray[Any]:
-        decayed = half * v
+        decayed = half_decay * v
         at_start = square(v)
         a = decayed + to_half * at_start
         at_a = square(a)
         at_b = square(decayed + to_half * at_a)
-        at_end = square(half * a + to_half * (2 * at_b - at_start))
-        return whole * v + first * at_start + middle * (at_a + at_b) + last * at_end
+        at_end = square(half_decay * a + to_half * (2 * at_b - at_start))
+        return full_decay * v + first * at_start + middle * (at_a + at_b) + last * at_end
 
     return advance

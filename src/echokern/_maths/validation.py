@@ -16,10 +16,10 @@ def across_folds(device: Device, design: Array, targets: Array, n_folds: int, al
     parts = []
     for fold in np.array_split(np.arange(len(design)), min(n_folds, len(design))):
         kept = device.array(np.delete(np.arange(len(design)), fold))
-        held = design[fold[0] : fold[-1] + 1]
+        held_out = design[fold[0] : fold[-1] + 1]
         blocks = [(design[kept], targets[kept])]
         solution = ridge(device, blocks.copy, len(kept), design.shape[1], alphas)
-        parts.append(np.stack([to_host(device.product(held, weights)) for weights in solution.weights]))
+        parts.append(np.stack([to_host(device.product(held_out, weights)) for weights in solution.weights]))
     return np.concatenate(parts, axis=1)
 
 
@@ -30,7 +30,7 @@ def leaving_one_out(device: Device, features: Array, targets: Array, alphas: Seq
     gram = device.zeros((len(features), len(features)), float)
     device.add_gram(gram, (features - features.mean(0)).T)
     values, vectors = (to_host(each) for each in device.eigh(gram))
-    # Centring the vectors takes the constant out of the fit's reach, as a free intercept does.
+    # Centring the vectors takes the constant out of the penalised fit, as a free intercept does.
     vectors = vectors - vectors.mean(0)
     truth = to_host(targets)
     gains = 1 / (np.maximum(values, 0) + np.array(alphas)[:, None])

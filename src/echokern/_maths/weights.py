@@ -14,8 +14,8 @@ from .._devices.activations import ActivationLike, lookup
 from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .._devices.specs import DenseWeights, HadamardWeights, SparseWeights
 
-_SMALLEST_TRANSFORM = 128
-_DIRECT_EIGENVALUES = 300
+_SMALLEST_TRANSFORM = 128  # entries in a Hadamard transform
+_DIRECT_EIGENVALUES = 300  # units: up to this many, all the eigenvalues are computed
 
 
 def transform_size(n_units: int, n_inputs: int) -> int:
