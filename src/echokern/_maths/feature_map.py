@@ -15,7 +15,21 @@ _SHORTEST_PIECE = 64  # rows
 
 
 class DivergenceError(ArithmeticError):
-    """A reservoir or a forecast blew up."""
+    """Raised when a reservoir's state or a forecast blows up.
+
+    The message gives the step at which it happened. It is an `ArithmeticError`, so code that
+    catches `ValueError` for bad input does not hide it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import echokern as ek
+    >>> try:
+    ...     ek.Reservoir(50, activation="linear", spectral_radius=3).fit_transform(np.ones((200, 1)))
+    ... except ek.DivergenceError:
+    ...     print("unstable")
+    unstable
+    """
 
 
 class FeatureMap(ABC):
@@ -29,7 +43,8 @@ class FeatureMap(ABC):
     exact = False  # whether those are the products with every training row
 
     def __init__(self, spec: Fusable, device: Device, dtype: DType) -> None:
-        self.device, self.dtype = device, dtype
+        self.device = device
+        self.dtype = dtype
         self.loops = device.fuse(spec, dtype)
 
     @abstractmethod
@@ -38,9 +53,9 @@ class FeatureMap(ABC):
 
     def advance(self, states: Array, inputs: Array) -> None:
         """Take that step in place, by the fastest means."""
-        if loops := self.loops:
+        if self.loops:
             try:
-                return loops.advance(states, inputs)
+                return self.loops.advance(states, inputs)
             except CompilationError:
                 self.loops = None
         states[...] = self.step(states, inputs)
@@ -62,10 +77,14 @@ class FeatureMap(ABC):
 
     @property
     def lanes(self) -> int:
+        """How many sequences at once keep the device busy."""
         return self.loops.lanes if self.loops else self.device.lanes(self.state_size)
 
     def piece_rows(self, n_rows: int) -> float:
-        best = (self.loops and self.loops.piece_rows(n_rows)) or max(n_rows / self.lanes, _SHORTEST_PIECE)
+        """The length of the pieces that so many rows are best cut into, to run at once."""
+        best = self.loops.piece_rows(n_rows) if self.loops else None
+        if not best:
+            best = max(n_rows / self.lanes, _SHORTEST_PIECE)
         return max(best, 4 * self.memory)
 
     def rest(self, n: int) -> Array:
@@ -80,14 +99,15 @@ class FeatureMap(ABC):
         State i reads `lengths[i]` rows from `starts[i]`. Unless `out` is None, the features go to
         the same rows of `out`, from `column` on.
         """
-        if loops := self.loops:
+        if self.loops:
             try:
-                return loops.scan(states, inputs, starts, lengths, out, column)
+                return self.loops.scan(states, inputs, starts, lengths, out, column)
             except CompilationError:
                 self.loops = None
         device = self.device
         order = np.argsort(-lengths, kind="stable")
-        current, rows = states[device.array(order)], device.array(starts[order])
+        current = states[device.array(order)]
+        rows = device.array(starts[order])
         done = 0
         for length in np.unique(lengths).tolist():
             running = int((lengths >= length).sum())

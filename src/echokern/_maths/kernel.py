@@ -17,11 +17,12 @@ with ourselves, and the window's products, norms, filled marks and inputs.
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .._devices.activations import held, kernel_of, lookup
-from .._devices.base import Array, Device, DType
+from .._devices.base import Array, Device, DType, copy_of
 from .._devices.specs import KernelSpec, MeasuredKernel, Recursion
 from .drive import block_rows, check_bounded, drive, stream
 from .feature_map import BLOW_UP, FeatureMap
@@ -36,18 +37,29 @@ def memory_of(leak: float) -> int:
 
 
 def _running_sum(values: Array, factors: list[Array]) -> Array:
-    """`y[s] = values[s] + decay[s] y[s - 1]` along rows, by doubling. `factors` is from `_doubled`."""
+    """`y[s] = values[s] + decay[s] y[s - 1]` along rows, by doubling. `factors` is from `_doubling_factors`."""
     for level, factor in enumerate(factors):
         values[:, 1 << level :] += values[:, : -(1 << level)] * factor
     return values
 
 
-def _doubled(device: Device, decays: Array, dtype: DType) -> list[Array]:
-    factors, reach, decays = [], 1, decays[1:]
+def _doubling_factors(device: Device, decays: Array, dtype: DType) -> list[Array]:
+    """The products of 1, 2, 4, ... neighbouring decays, for as long as any matters."""
+    factors = []
+    stride = 1
+    decays = decays[1:]
     while len(decays) and decays.max() > 1e-20:
         factors.append(device.array(decays, dtype))
-        decays, reach = decays[reach:] * decays[:-reach], 2 * reach
+        decays = decays[stride:] * decays[:-stride]
+        stride = 2 * stride
     return factors
+
+
+class _StepArrays(NamedTuple):
+    links: Array  # the recurrent variance, or 0 where a unit starts a series
+    landmarks: Array
+    across_units: list[Array]  # the leak's factors for a running sum along the units
+    across_window: list[Array]  # and along our own past
 
 
 class KernelMap(FeatureMap):
@@ -59,63 +71,73 @@ class KernelMap(FeatureMap):
     whitens = True
 
     def __init__(self, spec: KernelSpec, device: Device, dtype: DType) -> None:
-        self.spec, rule = spec, spec.recursion
-        self._activation, units = lookup(rule.activation), device.array(spec.units, dtype)
+        self.spec = spec
+        rule = spec.recursion
+        self._activation = lookup(rule.activation)
+        units = device.array(spec.units, dtype)
         norms = own_norms(rule, device, units, spec.lengths) if len(units) else device.zeros((0, 2), dtype)
-        self._measured = MeasuredKernel(spec, units, norms[:, 0] * 1.0, norms[:, 1] ** 0.5)
+        self._measured = MeasuredKernel(spec, units, copy_of(norms[:, 0]), norms[:, 1] ** 0.5)
         super().__init__(self._measured, device, dtype)
         self.n_features = len(spec.landmarks) or len(units) or 2
         self.state_size = len(spec.landmarks) + len(units) + 2 + rule.window * (3 + units.shape[1])
-        self.forgets, self.memory, self.exact = rule.stable, rule.window, spec.exact
+        self.forgets = rule.stable
+        self.memory = rule.window
+        self.exact = spec.exact
 
     @cached_property
-    def _arrays(self) -> tuple[Array, Array, list[Array], list[Array]]:
-        rule, array = self.spec.recursion, self.device.array
-        across_units = _doubled(self.device, self.spec.linked * (1.0 - rule.leak), self.dtype)
-        across_window = _doubled(self.device, np.full(rule.window, 1.0 - rule.leak), self.dtype)
-        return (
-            array(self.spec.linked * rule.radius**2, self.dtype),
-            array(self.spec.landmarks),
-            across_units,
-            across_window,
+    def _arrays(self) -> _StepArrays:
+        spec = self.spec
+        rule = spec.recursion
+        return _StepArrays(
+            links=self.device.array(spec.linked * rule.radius**2, self.dtype),
+            landmarks=self.device.array(spec.landmarks),
+            across_units=_doubling_factors(self.device, spec.linked * (1.0 - rule.leak), self.dtype),
+            across_window=_doubling_factors(self.device, np.full(rule.window, 1.0 - rule.leak), self.dtype),
         )
 
     def _kernel(self, dot: Array, left: Array, right: Array) -> Array:
         return kernel_of(self.device.xp, self._activation, dot, left, right, 8 * self.dtype.itemsize)
 
     def _own_past(self, past: Array, norm: Array, inputs: Array) -> Array:
-        xp, rule = self.device.xp, self.spec.recursion
-        past, leak = past.reshape(len(past), -1, rule.window), rule.leak
+        xp = self.device.xp
+        rule = self.spec.recursion
+        past = past.reshape(len(past), -1, rule.window)
+        leak = rule.leak
         newest = xp.concat([norm, xp.ones_like(norm), inputs], axis=1)
         slots = xp.concat([past[:, 1:, 1:], newest[:, :, None]], axis=2)
         dots = past[:, 0] * rule.radius**2 + (slots[:, 2:] * inputs[:, :, None]).sum(1) * rule.input_scale**2
         kernels = self._kernel(dots + rule.bias_scale**2, norm, slots[:, 0]) * slots[:, 1]
-        sums = _running_sum(kernels * leak**2, self._arrays[3])
+        sums = _running_sum(kernels * leak**2, self._arrays.across_window)
         older = past[:, 0, 1:] * (1 - leak) + sums[:, :-1]
         products = xp.concat([older, older[:, -1:] * (1 - leak) + sums[:, -1:]], axis=1)
         return xp.concat([products, slots.reshape(len(past), -1)], axis=1)
 
     def step(self, states: Array, inputs: Array) -> Array:
-        xp, rule, (_, units, norms, sizes) = self.device.xp, self.spec.recursion, self._measured
-        (links, landmarks, factors, _), n = self._arrays, len(units)
+        xp = self.device.xp
+        rule = self.spec.recursion
+        _, units, norms, sizes = self._measured
+        links, landmarks, across_units, _ = self._arrays
+        n = len(units)
         states = states[:, len(landmarks) :]
         power = (inputs * inputs).sum(1)[:, None]
         square = states[:, n + 1 : n + 2] * rule.radius**2 + power * rule.input_scale**2 + rule.bias_scale**2
         norm = xp.sqrt(square)
         dots = self.device.matmul(inputs * rule.input_scale**2, units.T) + rule.bias_scale**2
         dots[:, 1:] += states[:, :n][:, :-1] * links[1:]
-        products, past = self._kernel(dots, norm, norms), states[:, n + 2 :]
+        products = self._kernel(dots, norm, norms)
+        past = states[:, n + 2 :]
         if rule.leak == 1:
             own = self._kernel(square, norm, norm)
         else:
             past = self._own_past(past, norm, inputs)
             own = past[:, rule.window - 1 : rule.window]
-            products = states[:, :n] * (1 - rule.leak) + _running_sum(products * rule.leak**2, factors)
+            products = states[:, :n] * (1 - rule.leak) + _running_sum(products * rule.leak**2, across_units)
             products = held(xp, products, xp.sqrt(own), sizes, 8 * self.dtype.itemsize)
         return xp.concat([products[:, landmarks], products, norm, own, past], axis=1)
 
     def limit(self, states: Array, inputs: Array) -> float | None:
-        rule, largest = self.spec.recursion, float(np.finfo(self.dtype).max)
+        rule = self.spec.recursion
+        largest = float(np.finfo(self.dtype).max)
         size = max(float(abs(rows).max()) for rows in (inputs, self._measured.units) if len(rows))
         size = size * rule.input_scale * inputs.shape[1] + rule.bias_scale + 1
         if self._activation.bounded and size < largest**0.5:
@@ -127,7 +149,8 @@ class KernelMap(FeatureMap):
         return whitening(self.device, self._landmark_gram, self.dtype)
 
     def _landmark_gram(self) -> Array:
-        spec, units = self.spec, self._measured.units
+        spec = self.spec
+        units = self._measured.units
         gram = self.device.empty((self.n_features, self.n_features), float)
         buffer = self.device.empty((block_rows(self, self.n_features, spec.lengths), self.n_features), float)
         for begin, block in stream(self, units, spec.lengths, buffer, 0):

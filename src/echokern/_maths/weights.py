@@ -14,8 +14,8 @@ from .._devices.activations import ActivationLike, lookup
 from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .._devices.specs import DenseWeights, HadamardWeights, SparseWeights
 
-_SMALLEST_TRANSFORM = 128
-_DIRECT_EIGENVALUES = 300
+_SMALLEST_TRANSFORM = 128  # entries in a Hadamard transform
+_DIRECT_EIGENVALUES = 300  # units: up to this many, all the eigenvalues are computed
 
 
 def transform_size(n_units: int, n_inputs: int) -> int:
@@ -104,7 +104,8 @@ def always_forgets(activation: ActivationLike, radius: float, bias_scale: float)
     By mean-field theory the change is multiplied by `radius * rms(f'(z))` at each step, where z is
     Gaussian with the variance at which the undriven reservoir settles.
     """
-    parts, xp = lookup(activation).parts, get_device("cpu").xp
+    parts = lookup(activation).parts
+    xp = get_device("cpu").xp
     quantiles = special.ndtri(np.arange(0.5, 256) / 256)
     variance = 1.0
     for _ in range(20):
