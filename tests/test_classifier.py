@@ -8,7 +8,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict, cross_val_sc
 import echokern as ek
 from echokern._devices import get_device
 from echokern._maths.validation import leaving_one_out
-from echokern._supervised import classifier as _classifier
+from echokern._readout import classification
 
 NAMES = np.array(["slow", "middling", "fast"])
 
@@ -24,7 +24,8 @@ def waves(rng, count, noise=0.3):
     [None, ek.Reservoir(100), ek.RecurrentKernel(landmarks=200), ek.Deep([ek.Reservoir(50), ek.Reservoir(50)])],
 )
 def test_unequal_sequences_are_told_apart(features, rng, device, tmp_path):
-    model, (test, truth) = ek.Classifier(features, device=device).fit(*waves(rng, 45)), waves(rng, 60)
+    model = ek.Classifier(features, device=device).fit(*waves(rng, 45))
+    test, truth = waves(rng, 60)
     assert model.score(test, truth) > 0.94
     assert_allclose(model.predict_proba(test)[7], model.predict_proba(test[7:8])[0], atol=1e-9)
     model.save(tmp_path / "model.ekm")
@@ -32,7 +33,8 @@ def test_unequal_sequences_are_told_apart(features, rng, device, tmp_path):
 
 
 def test_probabilities_are_about_as_sure_as_they_are_right(rng):
-    model, (test, truth) = ek.Classifier().fit(*waves(rng, 300, 1.3)), waves(rng, 600, 1.3)
+    model = ek.Classifier().fit(*waves(rng, 300, 1.3))
+    test, truth = waves(rng, 600, 1.3)
     accuracy = model.score(test, truth)
     assert 0.5 < accuracy < 0.95
     assert model.predict_proba(test).max(1).mean() == pytest.approx(accuracy, abs=0.07)
@@ -40,7 +42,8 @@ def test_probabilities_are_about_as_sure_as_they_are_right(rng):
 
 @pytest.mark.parametrize("shape", [(12, 30), (30, 4)])
 def test_leaving_one_out_is_refitting(shape, rng):
-    X, y = rng.normal(size=shape) + 3, rng.normal(size=(shape[0], 2))
+    X = rng.normal(size=shape) + 3
+    y = rng.normal(size=(shape[0], 2))
     expected = [cross_val_predict(Ridge(alpha), X, y, cv=LeaveOneOut()) for alpha in (1e-3, 5)]
     assert_allclose(leaving_one_out(get_device("cpu"), X, y, [1e-3, 5]), expected, atol=1e-7)
 
@@ -48,8 +51,8 @@ def test_leaving_one_out_is_refitting(shape, rng):
 def test_blocks_and_a_validation_sample_learn_from_all(rng, monkeypatch):
     sequences, labels = waves(rng, 90)
     whole = ek.Classifier(ek.Reservoir(20), alpha=1e-9).fit(sequences, labels)
-    monkeypatch.setattr(_classifier, "_VALIDATED", 40)
-    monkeypatch.setattr(_classifier, "_BLOCK", 32)
+    monkeypatch.setattr(classification, "_MOST_VALIDATED", 40)
+    monkeypatch.setattr(classification, "_BLOCK", 32)
     in_blocks = ek.Classifier(ek.Reservoir(20), alpha=1e-9).fit(sequences, labels)
     assert_allclose(in_blocks.weights_, whole.weights_, rtol=1e-2, atol=1e-3 * abs(whole.weights_).max())
 

@@ -33,9 +33,11 @@ def client():
     ],
 )
 def test_a_dask_array_gives_the_one_machine_s_model(model, client, lorenz):
-    y, X = lorenz[:, :2], lorenz[:, 2]
+    y = lorenz[:, :2]
+    X = lorenz[:, 2]
     chunked = da.from_array(y[:2000], chunks=((1, 40, 959, 2, 998), 1))
-    ours, plain = ek.cluster.fit(clone(model), chunked, X[:2000]), clone(model).fit(y[:2000], X[:2000])
+    ours = ek.cluster.fit(clone(model), chunked, X[:2000])
+    plain = clone(model).fit(y[:2000], X[:2000])
     assert (ours.solver_, ours.alpha_, ours.washout_) == (plain.solver_, plain.alpha_, plain.washout_)
     tolerance = 1e-2 if model.dtype == "float32" else 1e-6
     assert_allclose(ours.forecast(9, X[2000:2009]), plain.forecast(9, X[2000:2009]), atol=tolerance)
@@ -44,7 +46,8 @@ def test_a_dask_array_gives_the_one_machine_s_model(model, client, lorenz):
 
 
 def test_many_series_in_any_form(client, lorenz, tmp_path):
-    block, model = lorenz.reshape(15, 200, 3), ek.Forecaster(SMALL, noise=0.01)
+    block = lorenz.reshape(15, 200, 3)
+    model = ek.Forecaster(SMALL, noise=0.01)
     frames = [pd.DataFrame(each, columns=list("xyz")) for each in block]
     mixed = [frames[0], dask.delayed(frames[1])[["z", "x", "y"]], client.submit(pd.DataFrame, frames[2]), *frames[3:]]
     expected = clone(model).fit(block).forecast(9, history=block[0])

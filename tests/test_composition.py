@@ -8,7 +8,8 @@ import echokern as ek
 
 pytestmark = pytest.mark.usefixtures("short_pieces")
 
-FIRST, SECOND = ek.Reservoir(30, leak_rate=0.5), ek.Reservoir(20, weights="sparse", random_state=1)
+FIRST = ek.Reservoir(30, leak_rate=0.5)
+SECOND = ek.Reservoir(20, weights="sparse", random_state=1)
 
 
 @pytest.fixture
@@ -58,7 +59,10 @@ def test_own_matrices_follow_the_usual_convention(kind, dtype, X, rng, device, t
         "dense": dense,
         "hub": sparse.csc_array(dense * (np.arange(50) == 3)[:, None]),
     }[kind]
-    W_in, b, state, expected = rng.normal(size=(50, 2)), rng.normal(size=50), np.zeros(50), []
+    W_in = rng.normal(size=(50, 2))
+    b = rng.normal(size=50)
+    state = np.zeros(50)
+    expected = []
     for u in X:
         state = 0.7 * state + 0.3 * np.tanh(W @ state + W_in @ u + b)
         expected.append(state / 50**0.5)
@@ -101,7 +105,8 @@ def test_any_nesting_fused_is_the_general_loop(seed, lorenz, monkeypatch):
         kind = rng.choice(["hadamard", "dense", "delays"])
         return ek.Delays(2) if kind == "delays" else ek.Reservoir(rng.integers(3, 40), weights=kind, leak_rate=0.7)
 
-    model, histories = ek.Forecaster(ek.Deep([drawn(2), FIRST]), alpha=1), lorenz[:500].reshape(5, 100, 3)
+    model = ek.Forecaster(ek.Deep([drawn(2), FIRST]), alpha=1)
+    histories = lorenz[:500].reshape(5, 100, 3)
     fused = clone(model).fit(lorenz[:500]).forecast(10, history=histories)
     monkeypatch.setattr("echokern._devices.cpu.device.Cpu.fuse", lambda *_: None)
     assert_allclose(fused, model.fit(lorenz[:500]).forecast(10, history=histories), rtol=1e-7)

@@ -26,7 +26,8 @@ def kernel(activation="erf", leak=1.0, **others):
 @every_activation
 @either_leak
 def test_gram_matches_the_plain_recursion(activation, leak, device, rng):
-    x, y = rng.normal(size=(37, 3)), rng.normal(size=(11, 3))
+    x = rng.normal(size=(37, 3))
+    y = rng.normal(size=(11, 3))
     for other in (None, y):
         expected = reference.gram(x, other, activation, leak=leak)
         actual = kernel(activation, leak, device=device).gram(x, other)
@@ -78,13 +79,17 @@ def test_blocks_do_not_change_the_result(leak, rng, monkeypatch):
 def test_a_table_is_a_set_of_sequences_and_serves_an_svc(rng):
     labels = np.arange(80) % 2
     sequences = np.sin(np.outer(0.3 + 0.4 * labels, np.arange(30)) + rng.uniform(0, 6, (80, 1)))
-    model, train, test = kernel(), sequences[:50], sequences[50:]
+    model = kernel()
+    train = sequences[:50]
+    test = sequences[50:]
     assert_allclose(model(train.tolist()), model(train[:, :, None]))
     assert SVC(kernel="precomputed", C=100).fit(model(train), labels[:50]).score(model(test, train), labels[50:]) == 1
 
 
 def test_windows_are_the_papers_algorithm_and_match_the_sweep(rng):
-    x, y, model = rng.normal(size=(130, 4)), rng.normal(size=(70, 4)), kernel()
+    x = rng.normal(size=(130, 4))
+    y = rng.normal(size=(70, 4))
+    model = kernel()
     short = model.windowed_gram(x, y, tau=3, stride=20, initial=1.0)
     assert short.shape == (7, 4)
     assert_allclose(short[2, 3], reference.gram(x[40:43], y[60:63], initial=1.0)[-1, -1], rtol=1e-12)
@@ -97,7 +102,8 @@ def test_windows_are_the_papers_algorithm_and_match_the_sweep(rng):
 @either_leak
 @pytest.mark.parametrize("bias", [0.0, 0.4])
 def test_awkward_inputs_give_a_sound_matrix(activation, leak, bias, rng):
-    model, x = kernel(activation, leak, bias_scale=bias), rng.normal(size=(60, 2))
+    model = kernel(activation, leak, bias_scale=bias)
+    x = rng.normal(size=(60, 2))
     huge = [1e8, 1e100] + [1e300] * ACTIVATIONS[activation].bounded
     for inputs in (x, 0 * x, 0 * x + 1, np.tile(x[:3], (20, 1)), 1e-200 * x, *(size * x for size in huge)):
         for matrix in (model.gram(inputs), model([inputs, inputs, inputs[:20], -inputs])):
@@ -161,7 +167,9 @@ def test_the_forecaster_is_kernel_ridge_in_closed_loop(leak, stride, device, lor
     model = ek.Forecaster(
         kernel(leak=leak), alpha=1e-3, washout=5, standardize=False, input_weight=0.5, stride=stride, device=device
     )
-    forecast, past, rows = model.set_params(nonnegative=False).fit(y).forecast(4), y[:-1], slice(5, None, stride)
+    forecast = model.set_params(nonnegative=False).fit(y).forecast(4)
+    past = y[:-1]
+    rows = slice(5, None, stride)
     gram = (reference.gram(past, None, leak=leak) + 0.25 * past @ past.T)[rows, rows]
     # The bordered system leaves the intercept unpenalised.
     system = np.block([[gram + 1e-3 * np.eye(len(gram)), np.ones((len(gram), 1))], [np.ones(len(gram)), 0]])
@@ -175,7 +183,8 @@ def test_the_forecaster_is_kernel_ridge_in_closed_loop(leak, stride, device, lor
 
 @pytest.mark.parametrize("n_landmarks", [6, 60])
 def test_landmarks_are_nystroms_method_on_every_row(n_landmarks, device, lorenz):
-    series, base = [lorenz[:300] / 20, lorenz[1000:1200] / 20], kernel(spectral_radius=0.3)
+    series = [lorenz[:300] / 20, lorenz[1000:1200] / 20]
+    base = kernel(spectral_radius=0.3)
     model = ek.Forecaster(
         kernel(spectral_radius=0.3, landmarks=n_landmarks),
         alpha=1e-4,
@@ -186,7 +195,8 @@ def test_landmarks_are_nystroms_method_on_every_row(n_landmarks, device, lorenz)
     ).fit(series)
     usable = np.r_[40:299, 339:498]
     chosen = usable[np.linspace(0, len(usable) - 1, n_landmarks).round().astype(int)]
-    past, targets = [y[:-1] for y in series], np.vstack([y[1:] for y in series])
+    past = [y[:-1] for y in series]
+    targets = np.vstack([y[1:] for y in series])
     products = base.gram(past)[:, chosen]
     values, vectors = np.linalg.eigh(products[chosen])
     root = vectors / np.sqrt(values)
@@ -197,7 +207,8 @@ def test_landmarks_are_nystroms_method_on_every_row(n_landmarks, device, lorenz)
 
 
 def test_past_the_budget_landmarks_keep_memory_down_and_forecast_well(lorenz):
-    y, model = ek.datasets.lorenz63(8050), ek.Forecaster(ek.RecurrentKernel(memory=3e6), alpha=1e-6)
+    y = ek.datasets.lorenz63(8050)
+    model = ek.Forecaster(ek.RecurrentKernel(memory=3e6), alpha=1e-6)
     tracemalloc.start()
     model.fit(y[:8000])
     peak = tracemalloc.get_traced_memory()[1]
@@ -208,7 +219,9 @@ def test_past_the_budget_landmarks_keep_memory_down_and_forecast_well(lorenz):
 
 
 def test_transform_gives_features_whose_products_are_the_kernel(device, rng):
-    x, y, model = rng.normal(size=(50, 2)), rng.normal(size=(30, 2)), kernel(device=device)
+    x = rng.normal(size=(50, 2))
+    y = rng.normal(size=(30, 2))
+    model = kernel(device=device)
     features = model.fit_transform(x)
     assert_allclose(model.transform(y) @ features.T, model.gram(y, x), atol=1e-9)
     assert_allclose(model.run(x[20:], model.run(x[:20])[1])[0], features[20:], atol=1e-9)

@@ -24,7 +24,8 @@ def system(rng):
 @pytest.mark.parametrize("forgetting", [1, 0.98])
 @pytest.mark.parametrize("features", [*MAPS[:2], MAPS[3], ek.RecurrentKernel()])
 def test_it_is_weighted_ridge_on_each_target_s_own_rows(features, forgetting, system, device):
-    (X, y), rows = system, np.arange(300)
+    X, y = system
+    rows = np.arange(300)
     y[rows % 3 == 0, 0] = y[50:90, 1] = np.nan
     model = ek.Regressor(features, alpha=0.01, washout=5, forgetting=forgetting, standardize=False, device=device)
     settled = np.vstack([X[[0] * 5], X])
@@ -81,7 +82,8 @@ def test_several_series_and_their_shapes(features, system):
 
 def test_labels(system):
     index = pd.date_range("2020", periods=300)
-    X, y = pd.DataFrame(system[0], index, ["a", "b"]), pd.DataFrame(system[1], index, ["p", "q"])
+    X = pd.DataFrame(system[0], index, ["a", "b"])
+    y = pd.DataFrame(system[1], index, ["p", "q"])
     model = ek.Regressor(ek.Reservoir(50, input_scale=0.1)).fit(X, y[::-1])
     predicted = model.predict(X[["b", "a"]])
     assert (list(predicted), predicted.index.equals(index)) == (["p", "q"], True)
@@ -90,7 +92,8 @@ def test_labels(system):
 
 @pytest.mark.parametrize("features", MAPS)
 def test_saving(features, system, tmp_path):
-    (X, y), path = system, tmp_path / "model.ekm"
+    X, y = system
+    path = tmp_path / "model.ekm"
     model = ek.Regressor(features).fit(X[:200], y[:200])
     model.save(path, keep_learning=True)
     assert_array_equal(ek.load(path).partial_fit(X, y).predict(X), model.partial_fit(X, y).predict(X))

@@ -33,12 +33,14 @@ def test_matches_the_plain_loop(weights, activation, dtype, tolerance, device, r
 @pytest.mark.parametrize("seed", range(30))
 def test_any_size_and_any_lengths(seed, device):
     rng = np.random.default_rng(seed)
-    n_units, width = (int(rng.choice([1, 2, 10, 63, 128, 129, 300, 512, 1025])), int(rng.choice([1, 2, 9, 70, 200])))
+    n_units = int(rng.choice([1, 2, 10, 63, 128, 129, 300, 512, 1025]))
+    width = int(rng.choice([1, 2, 9, 70, 200]))
     series = [rng.normal(size=(length, width)) for length in rng.choice([1, 2, 7, 130, 500], rng.integers(1, 8))]
     reservoir = ek.Reservoir(
         n_units, weights=KINDS[seed % 3], spectral_radius=0.5, leak_rate=rng.uniform(0.2, 1), device=device
     ).fit(series)
-    starts, matrices = rng.normal(size=(len(series), n_units)) / n_units**0.5, reservoir.matrices()
+    starts = rng.normal(size=(len(series), n_units)) / n_units**0.5
+    matrices = reservoir.matrices()
     all_states, all_last = reservoir.run(series, starts)
     for inputs, start, states, last in zip(series, starts, all_states, all_last, strict=True):
         assert_allclose(states, reference.states(matrices, inputs, "erf", reservoir.leak_rate, start), atol=1e-12)
@@ -54,7 +56,8 @@ def test_large_hadamard_transforms(n_units, dtype, tolerance, device, rng):
             x = np.stack([a + b, a - b], axis=1).ravel()
         return x / np.sqrt(len(x))
 
-    inputs, state = rng.normal(size=(1, 3)).astype(dtype), rng.normal(size=n_units) / n_units**0.5
+    inputs = rng.normal(size=(1, 3)).astype(dtype)
+    state = rng.normal(size=n_units) / n_units**0.5
     reservoir = ek.Reservoir(n_units, activation="linear", device=device).fit(inputs)
     weights = reservoir.spec_.weights
     v = np.zeros(weights.signs.shape[1])
@@ -68,7 +71,8 @@ def test_large_hadamard_transforms(n_units, dtype, tolerance, device, rng):
 
 def test_hadamard_weights_are_the_papers():
     reservoir = ek.Reservoir(251, spectral_radius=0.7, input_scale=0.2).fit(np.ones((2, 5)))
-    full, (w, w_in, _) = reference.structured_matrix(reservoir.spec_.weights.signs), reservoir.matrices()
+    full = reference.structured_matrix(reservoir.spec_.weights.signs)
+    w, w_in, _ = reservoir.matrices()
     assert_allclose(w, 0.7 * full[:251, :251], atol=1e-12)
     assert_allclose(abs(w_in), 0.2 * abs(full[:251, 251:]), atol=1e-12)
 
@@ -100,7 +104,8 @@ def test_fourier_states_have_norm_one(rng):
 
 
 def one_row_at_a_time(reservoir, inputs):
-    state, rows = None, []
+    state = None
+    rows = []
     for row in inputs:
         state = reservoir.run(row[None], state)[1]
         rows.append(state)

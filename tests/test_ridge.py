@@ -9,7 +9,9 @@ from echokern._maths.ridge import ridge
 
 
 def solve(device, features, targets, alphas, block=97):
-    device, design, passes = get_device(device), np.column_stack([np.ones(len(features)), features]), []
+    device = get_device(device)
+    design = np.column_stack([np.ones(len(features)), features])
+    passes = []
 
     def blocks():
         passes.append(1)
@@ -34,7 +36,8 @@ def solve(device, features, targets, alphas, block=97):
 )
 @pytest.mark.parametrize("n_targets", [1, 70])
 def test_every_solver_matches_the_svd_in_one_pass(shape, alphas, solver, n_targets, device, rng):
-    features, targets = rng.normal(2, 1, shape), rng.normal(50, 1, (shape[0], n_targets))
+    features = rng.normal(2, 1, shape)
+    targets = rng.normal(50, 1, (shape[0], n_targets))
     solutions, used, passes = solve(device, features, targets, alphas)
     assert (used, passes) == (solver, 1)
     for alpha, weights in zip(alphas, solutions, strict=True):
@@ -44,7 +47,8 @@ def test_every_solver_matches_the_svd_in_one_pass(shape, alphas, solver, n_targe
 
 
 def test_a_tall_block_is_factorised_in_chunks(rng):
-    features, targets = rng.normal(size=(5000, 20)), rng.normal(size=(5000, 2))
+    features = rng.normal(size=(5000, 20))
+    targets = rng.normal(size=(5000, 2))
     (weights,), solver, _ = solve("cpu", features, targets, [0], block=4500)
     assert solver == "qr"
     assert_allclose(weights[1:], reference.ridge(features, targets, 0)[0], atol=1e-13)
@@ -54,7 +58,8 @@ def test_a_tall_block_is_factorised_in_chunks(rng):
 def test_any_shape_and_block_size(seed, device):
     rng = np.random.default_rng(seed)
     n_rows, width, n_targets, block = rng.integers(1, [900, 300, 33, 700]).tolist()
-    features, targets = rng.normal(size=(n_rows, width)), rng.normal(size=(n_rows, n_targets))
+    features = rng.normal(size=(n_rows, width))
+    targets = rng.normal(size=(n_rows, n_targets))
     (weights,), _, _ = solve(device, features, targets, [0.5], block)
     assert_allclose(weights[1:], reference.ridge(features, targets, 0.5)[0], atol=1e-10)
 
@@ -83,7 +88,8 @@ def test_equal_columns_share_their_weight(device, rng):
 def test_matrices_too_wide_for_one_symmetric_call_go_in_strips(shape, rng, monkeypatch):
     for name, value in (("device._WIDEST_SYMMETRIC", 100), ("device._STRIP", 64), ("moments.WIDEST", 0)):
         monkeypatch.setattr(f"echokern._devices.cpu.{name}", value)
-    features, targets = rng.normal(size=shape), rng.normal(size=(shape[0], 2))
+    features = rng.normal(size=shape)
+    targets = rng.normal(size=(shape[0], 2))
     (weights,), solver, _ = solve("cpu", features, targets, [0.5])
     assert solver.endswith("cholesky")
     assert_allclose(weights[1:], reference.ridge(features, targets, 0.5)[0], atol=1e-10)

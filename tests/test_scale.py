@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 import echokern as ek
 from echokern._devices import get_device
 from echokern._maths import large_ridge
-from echokern._readout import fitting as _readouts
+from echokern._readout import fitting
 from echokern._support import progress as _progress
 
 
@@ -17,7 +17,7 @@ from echokern._support import progress as _progress
 def cramped(monkeypatch, device):
     """A device that holds only a few rows at once."""
     monkeypatch.setattr(get_device(device), "block_bytes", 100_000)
-    monkeypatch.setattr(_readouts, "_SURELY_FITS", 0)
+    monkeypatch.setattr(fitting, "_SURELY_FITS", 0)
     return get_device(device)
 
 
@@ -34,7 +34,8 @@ def test_a_million_units_come_in_blocks(lorenz):
 
 
 def test_the_streamed_dual_is_the_dual(lorenz, cramped, device):
-    series, alphas = [lorenz[:200], lorenz[300:450]], [1e-4, 1.0]
+    series = [lorenz[:200], lorenz[300:450]]
+    alphas = [1e-4, 1.0]
     model = ek.Forecaster(ek.Reservoir(600), stride=1, device=device)
     streamed = model.fit_path(series, alphas=alphas)
     cramped.block_bytes = 1 << 28
@@ -65,7 +66,8 @@ def test_an_unfinished_solve_says_so(lorenz, monkeypatch):
 @pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.parametrize(("shape", "periodic"), [((7,), True), ((7,), False), ((4, 5), (True, False))])
 def test_a_local_forecaster_matches_the_plain_one(shape, periodic, shared, rng, device):
-    y, X = rng.normal(size=(60, *shape)), rng.normal(size=(65, 1))
+    y = rng.normal(size=(60, *shape))
+    X = rng.normal(size=(65, 1))
     options = {"patch": 2, "halo": 1, "periodic": periodic, "shared": shared, "alpha": 0.5}
     model = ek.LocalForecaster(
         ek.Reservoir(12), shape=shape, noise=0, washout=0, standardize=False, device=device, **options
@@ -117,7 +119,8 @@ def test_bad_local_settings(settings, message, ring):
 @pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.parametrize("features", [ek.Reservoir(20, weights="dense"), ek.Deep([ek.Reservoir(9), ek.Delays(2)])])
 def test_fused_patches_are_the_general_loop(features, shared, rng, monkeypatch):
-    y, X = rng.normal(size=(6, 50, 23)), rng.normal(size=(6, 50, 2))
+    y = rng.normal(size=(6, 50, 23))
+    X = rng.normal(size=(6, 50, 2))
     model = ek.LocalForecaster(features, patch=3, halo=2, shared=shared, alpha=10).fit(y, X)
     fused = model.forecast(7, X[:, :7], history=y, history_X=X)
     monkeypatch.setattr("echokern._devices.cpu.loops.CompiledLoops.closed_loop", lambda *_: None)

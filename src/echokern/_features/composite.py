@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import clone
 
 from .._devices.specs import CompositeSpec, KernelSpec, unit_gains
+from .._maths.batch import SeriesBatch
 from .._maths.composite import CompositeMap
-from .transformer import Inputs, SeriesTransformer
+from .transformer import SeriesTransformer, no_rows
 
 
 class _Composite(SeriesTransformer):
-    _map_type, _spec_type = CompositeMap, CompositeSpec
+    _map_type = CompositeMap
+    _spec_type = CompositeSpec
     _layered: bool
 
     def __init__(self, parts: Sequence[SeriesTransformer], *, device: str = "cpu") -> None:
@@ -20,7 +22,18 @@ class _Composite(SeriesTransformer):
         self.device = device
 
     def set_params(self, **settings: Any) -> Self:
-        """Also reaches a part by its place, as in `parts__0__leak_rate`."""
+        """Change settings, of this map or of its parts.
+
+        Parameters
+        ----------
+        **settings : dict
+            New values by name. A part is reached by its place, as in `parts__0__leak_rate`.
+
+        Returns
+        -------
+        feature map
+            This one.
+        """
         inner = {name: settings.pop(name) for name in list(settings) if name.startswith("parts__")}
         super().set_params(**settings)
         for name, value in inner.items():
@@ -29,7 +42,7 @@ class _Composite(SeriesTransformer):
             self.parts[int(place)] = clone(self.parts[int(place)]).set_params(**{setting: value})
         return self
 
-    def _checked(self) -> Sequence[SeriesTransformer]:
+    def _checked_parts(self) -> Sequence[SeriesTransformer]:
         if not (isinstance(self.parts, Sequence) and self.parts):
             raise ValueError(f"parts must be a list of reservoirs, not {self.parts!r}.")
         for part in self.parts:
@@ -48,15 +61,15 @@ class _Composite(SeriesTransformer):
 
     @property
     def _min_history(self) -> int:
-        needs = [part._min_history for part in self._checked()]
+        needs = [part._min_history for part in self._checked_parts()]
         return sum(needs) if self._layered else max(needs)
 
-    def _specify(self, inputs: Inputs) -> CompositeSpec:
+    def _specify(self, inputs: SeriesBatch, device: str, usable: NDArray[Any]) -> CompositeSpec:
         specs = []
-        for part in self._checked():
-            specs.append(clone(part)._specify(inputs))
+        for part in self._checked_parts():
+            specs.append(clone(part)._specify(inputs, device, usable))
             if self._layered:
-                inputs = inputs._replace(values=np.empty((0, len(unit_gains(specs[-1])))))
+                inputs = no_rows(len(unit_gains(specs[-1])))
         return CompositeSpec(specs, self._layered)
 
 
@@ -65,8 +78,21 @@ class Parallel(_Composite):
 
     Give the parts different leak rates for several time scales. Parts with equal settings and seeds are equal.
 
+    Parameters
+    ----------
+    parts : list of feature maps
+        Any but kernels, and reservoirs with `redraw=True`.
+    device : str, default="cpu"
+        Where all parts compute: "cpu", or "cuda" or "cuda:N" for a GPU.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of input columns.
+
     Examples
     --------
+    >>> import numpy as np
     >>> from echokern import Reservoir
     >>> both = Parallel([Reservoir(30, leak_rate=1.0), Reservoir(20, leak_rate=0.1)])
     >>> both.fit_transform(np.sin(np.arange(100))).shape
@@ -82,8 +108,21 @@ class Deep(_Composite):
     The first layer reads the input row, and each later one the new state of the layer before it,
     without its `1 / sqrt(N)`. So `input_scale="auto"` suits every layer.
 
+    Parameters
+    ----------
+    parts : list of feature maps
+        Any but kernels, and reservoirs with `redraw=True`.
+    device : str, default="cpu"
+        Where all parts compute: "cpu", or "cuda" or "cuda:N" for a GPU.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of input columns.
+
     Examples
     --------
+    >>> import numpy as np
     >>> from echokern import Reservoir
     >>> layers = Deep([Reservoir(30), Reservoir(20, leak_rate=0.3, random_state=1)])
     >>> layers.fit_transform(np.sin(np.arange(100))).shape

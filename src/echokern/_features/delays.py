@@ -1,9 +1,14 @@
 """The delay-line estimator."""
 
+from typing import Any
+
+from numpy.typing import NDArray
+
 from .._devices.specs import DelaySpec
+from .._maths.batch import SeriesBatch
 from .._maths.delays import DelayMap, delay_spec, n_terms
 from .._support import settings
-from .transformer import Inputs, SeriesTransformer
+from .transformer import SeriesTransformer
 
 _MOST_FEATURES = 1_000_000
 
@@ -19,17 +24,22 @@ class Delays(SeriesTransformer):
 
     Parameters
     ----------
-    lags
+    lags : int, default=5
         How many rows are read, the newest included.
-    degree
+    degree : int, default=1
         The most factors in a product. There are `comb(lags * d + degree, degree) - 1` features.
-    spacing
-        s, the steps between the rows that are read.
-    mix_lags
+    spacing : int, default=1
+        The steps, s, between the rows that are read.
+    mix_lags : bool, default=True
         Whether a product may take its factors from different rows. Without that there are only `lags * (comb(d +
         degree, degree) - 1)` features, which suits a wide series.
-    device
-        "cpu", or "cuda" or "cuda:N" for a GPU.
+    device : str, default="cpu"
+        Where it computes: "cpu", or "cuda" or "cuda:N" for a GPU.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of input columns, d.
 
     Examples
     --------
@@ -38,7 +48,8 @@ class Delays(SeriesTransformer):
            [3., 2., 9., 6., 4.]])
     """
 
-    _map_type, _spec_type = DelayMap, DelaySpec
+    _map_type = DelayMap
+    _spec_type = DelaySpec
 
     def __init__(
         self, lags: int = 5, *, degree: int = 1, spacing: int = 1, mix_lags: bool = True, device: str = "cpu"
@@ -53,9 +64,10 @@ class Delays(SeriesTransformer):
     def _min_history(self) -> int:
         return (settings.whole("lags", self.lags) - 1) * settings.whole("spacing", self.spacing)
 
-    def _specify(self, inputs: Inputs) -> DelaySpec:
+    def _specify(self, inputs: SeriesBatch, device: str, usable: NDArray[Any]) -> DelaySpec:
         n_inputs = inputs.width
-        lags, degree = settings.whole("lags", self.lags), settings.whole("degree", self.degree)
+        lags = settings.whole("lags", self.lags)
+        degree = settings.whole("degree", self.degree)
         n_features = n_terms(n_inputs, lags, degree, bool(self.mix_lags))
         if n_features > _MOST_FEATURES:
             raise ValueError(

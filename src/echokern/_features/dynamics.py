@@ -8,10 +8,12 @@ from .._devices.activations import ACTIVATIONS, ActivationLike
 from .._maths.weights import always_forgets
 from .._support import settings
 
-DYNAMICS = ("activation", "spectral_radius", "input_scale", "bias_scale", "leak_rate", "device")
+_SHARED_SETTINGS = ("activation", "spectral_radius", "input_scale", "bias_scale", "leak_rate", "device")
 
 
 class Dynamics(NamedTuple):
+    """Those settings, checked, and with "auto" worked out."""
+
     activation: ActivationLike
     radius: float
     input_scale: float
@@ -21,6 +23,11 @@ class Dynamics(NamedTuple):
     @property
     def stable(self) -> bool:
         return always_forgets(self.activation, self.radius, self.bias_scale)
+
+
+def shared_settings(model: Any) -> dict[str, Any]:
+    """Of a reservoir or a kernel, as the other's constructor takes them."""
+    return {name: getattr(model, name) for name in _SHARED_SETTINGS}
 
 
 def _activation(activation: Any, device: str) -> ActivationLike:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .._data.batch import LabelledBatch
 from .._data.labelled import by_name
@@ -14,12 +14,13 @@ from .._devices import get_device
 from .._devices.activations import ActivationLike
 from .._devices.base import Array, to_host
 from .._devices.specs import KernelSpec, Recursion
+from .._maths.batch import SeriesBatch
 from .._maths.gram import Sequences, all_states, final_states
 from .._maths.kernel import KernelMap, memory_of
 from .._maths.landmarks import landmarks_within, select
 from .._support import settings
-from .dynamics import DYNAMICS, read_dynamics
-from .transformer import Inputs, SeriesTransformer
+from .dynamics import read_dynamics, shared_settings
+from .transformer import SeriesTransformer
 
 if TYPE_CHECKING:
     from .reservoir import Reservoir
@@ -38,16 +39,31 @@ class RecurrentKernel(SeriesTransformer):
 
     Parameters
     ----------
-    activation, spectral_radius, input_scale, bias_scale, leak_rate
+    activation : str or callable, default="erf"
         As for `Reservoir`. The kernel of "tanh" is within 1.1e-8 at each step, and costs about 25 times that of "erf".
         That of your own function is within 0.1% of the states' squared norms, or it is refused.
-    landmarks
+    spectral_radius : float, default=0.9
+        As for `Reservoir`.
+    input_scale : float or "auto", default="auto"
+        As for `Reservoir`.
+    bias_scale : float, default=0.4
+        As for `Reservoir`.
+    leak_rate : float, default=1.0
+        As for `Reservoir`.
+    landmarks : int, "auto" or "all", default="auto"
         How many training steps the readout is built on. With fewer than there are, it is the Nystrom approximation, and
         still learns from every row. "auto" takes all if they fit in `memory`, and "all" insists.
-    memory
+    memory : float, default=2e9
         The bytes that "auto" may spend on square matrices.
-    device
-        "cpu", or "cuda" or "cuda:N" for a GPU.
+    device : str, default="cpu"
+        Where it computes: "cpu", or "cuda" or "cuda:N" for a GPU.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of input columns.
+    n_landmarks_ : int
+        How many landmarks were taken.
 
     Examples
     --------
@@ -56,7 +72,8 @@ class RecurrentKernel(SeriesTransformer):
            [0.48, 1.  ]])
     """
 
-    _map_type, _spec_type = KernelMap, KernelSpec
+    _map_type = KernelMap
+    _spec_type = KernelSpec
 
     def __init__(
         self,
@@ -83,21 +100,23 @@ class RecurrentKernel(SeriesTransformer):
         dynamics = read_dynamics(self, n_inputs, device)
         return Recursion(*dynamics, dynamics.stable, memory_of(dynamics.leak))
 
-    def _specify(self, inputs: Inputs) -> KernelSpec:
-        rule, n_rows = self._recursion(inputs.width, inputs.device), int(inputs.usable.sum())
+    def _specify(self, inputs: SeriesBatch, device: str, usable: NDArray[Any]) -> KernelSpec:
+        recursion = self._recursion(inputs.width, device)
+        n_rows = int(usable.sum())
         if not isinstance(self.landmarks, str):
             count = settings.whole("landmarks", self.landmarks)
         elif settings.choice("landmarks", self.landmarks, ("auto", "all")) == "all":
             count = n_rows
         else:
             count = landmarks_within(settings.number("memory", self.memory, positive=True), n_rows)
-        self.n_landmarks_ = count = min(count, n_rows)
-        get_device(inputs.device).require(
+        count = min(count, n_rows)
+        self.n_landmarks_ = count
+        get_device(device).require(
             (8 if count == n_rows else 32) * count**2,
             f"A kernel on {count:,} training steps",
             'Use fewer landmarks, or landmarks="auto" with less memory: the model still learns from every row.',
         )
-        return select(rule, to_host(inputs.values).copy(), inputs.lengths, inputs.usable, count)
+        return select(recursion, to_host(inputs.values).copy(), inputs.lengths, usable, count)
 
     def _matrix(
         self,
@@ -107,36 +126,58 @@ class RecurrentKernel(SeriesTransformer):
         right: LabelledBatch,
         initial: float,
     ) -> Any:
-        device, dtype = get_device(self.device), np.promote_types(left.dtype, right.dtype)
-        rule, initial = self._recursion(left.width, self.device), settings.number("initial", initial)
+        device = get_device(self.device)
+        dtype = np.promote_types(left.dtype, right.dtype)
+        recursion = self._recursion(left.width, self.device)
+        initial = settings.number("initial", initial)
         device.require(
             shape[0] * shape[1] * dtype.itemsize,
             f"A {shape[0]:,} by {shape[1]:,} Gram matrix",
             "Use fewer rows, or landmarks, as transform and Forecaster do.",
         )
         sides = (Sequences(device.array(side.values, dtype), side.lengths) for side in (left, right))
-        return left.returned(compute(rule, device, *sides, initial))
+        return left.returned(compute(recursion, device, *sides, initial))
 
     def gram(self, X: ArrayLike, Y: ArrayLike | None = None, *, initial: float = 0.0) -> Any:
-        """The limit of `transform(X) @ transform(Y).T` for a reservoir: (len(X), len(Y)), in O(len(X) len(Y) d).
+        """Return the limit of `transform(X) @ transform(Y).T` for a reservoir, in O(T S d) time.
 
-        `Y` defaults to `X`. Several series give their rows one after another, each from rest.
-        `initial` is the squared norm of a random state that all series start from instead.
+        Parameters
+        ----------
+        X : array-like of shape (T,) or (T, d), or several series
+            Several series give their rows one after another, each from rest.
+        Y : array-like of shape (S,) or (S, d), or several series, optional
+            The default is `X`.
+        initial : float, default=0.0
+            The squared norm of a random state that all series start from, in place of rest.
+
+        Returns
+        -------
+        array of shape (T, S)
+            The product of the states after each row of `X` and each row of `Y`.
         """
         left = read_series(X, "X")
-        right = (
-            left
-            if Y is None
-            else read_series(by_name(Y, list(X.columns) if isinstance(X, pd.DataFrame) else None, "Y"), "Y", left.width)
-        )
-        return self._matrix(all_states, (len(left.values), len(right.values)), left, right, initial)
+        names = list(X.columns) if isinstance(X, pd.DataFrame) else None
+        right = left if Y is None else read_series(by_name(Y, names, "Y"), "Y", left.width)
+        return self._matrix(all_states, (left.n_rows, right.n_rows), left, right, initial)
 
     def __call__(self, A: ArrayLike, B: ArrayLike | None = None, *, initial: float = 0.0) -> Any:
-        """The products between the final states of two sets of sequences: (len(A), len(B)).
+        """Return the products between the final states of two sets of sequences.
 
-        A set is (n, T), (n, T, d), or a list of sequences of any lengths. `B` defaults to `A`. A pair
-        costs the shorter length, or with a leak the product of the lengths. The result serves
-        scikit-learn's `SVC(kernel="precomputed")`.
+        A pair costs the shorter length, or with a leak the product of the lengths.
+
+        Parameters
+        ----------
+        A : array-like of shape (n, T) or (n, T, d), or list of n sequences
+            Those in a list may have any lengths.
+        B : array-like of shape (m, T) or (m, T, d), or list of m sequences, optional
+            The default is `A`.
+        initial : float, default=0.0
+            The squared norm of a random state that all series start from, in place of rest.
+
+        Returns
+        -------
+        array of shape (n, m)
+            It serves scikit-learn's `SVC(kernel="precomputed")`.
         """
         left = read_sequences(A, "A")
         right = left if B is None else read_sequences(B, "B", left.width)
@@ -145,12 +186,31 @@ class RecurrentKernel(SeriesTransformer):
     def windowed_gram(
         self, X: ArrayLike, Y: ArrayLike | None = None, *, tau: int = 50, stride: int = 1, initial: float = 0.0
     ) -> Any:
-        """The paper's Algorithm 1: the kernel between windows of `tau` rows, one every `stride` rows.
+        """Return the kernel between windows of `tau` rows: the paper's Algorithm 1.
 
-        Window i is `X[i * stride : i * stride + tau]`, and the recursion starts from `initial`. For a
-        stable kernel, `gram` has the same values, for every row and about `tau` times sooner.
+        Window i is `X[i * stride : i * stride + tau]`. For a stable kernel, `gram` has the same
+        values, for every row and about `tau` times sooner.
+
+        Parameters
+        ----------
+        X : array-like of shape (T,) or (T, d), or several series
+            No window crosses from one series to the next.
+        Y : array-like of shape (S,) or (S, d), or several series, optional
+            The default is `X`.
+        tau : int, default=50
+            The rows in a window.
+        stride : int, default=1
+            The rows from the start of one window to the start of the next.
+        initial : float, default=0.0
+            The value that the recursion starts from in each window.
+
+        Returns
+        -------
+        array of shape (windows of X, windows of Y)
+            The product of the states at the ends of each pair of windows.
         """
-        tau, stride = settings.whole("tau", tau), settings.whole("stride", stride)
+        tau = settings.whole("tau", tau)
+        stride = settings.whole("stride", stride)
 
         def windows(data: ArrayLike, name: str) -> Array:
             series = read_series(data, name)
@@ -162,7 +222,20 @@ class RecurrentKernel(SeriesTransformer):
         return self(windows(X, "X"), None if Y is None else windows(Y, "Y"), initial=initial)
 
     def to_reservoir(self, n_units: int = 1024, **others: Any) -> "Reservoir":
-        """A reservoir that converges to this kernel. `others` go to `Reservoir`, such as `weights`."""
-        from .reservoir import Reservoir
+        """Return a reservoir that converges to this kernel as it grows.
 
-        return Reservoir(n_units, **{name: getattr(self, name) for name in DYNAMICS} | others)
+        Parameters
+        ----------
+        n_units : int, default=1024
+            Its size.
+        **others : dict
+            Further settings of the `Reservoir`, such as `weights`.
+
+        Returns
+        -------
+        Reservoir
+            Unfitted, with this kernel's activation, scales, leak and device.
+        """
+        from .reservoir import Reservoir  # not at the top, since each of the two classes makes the other
+
+        return Reservoir(n_units, **shared_settings(self) | others)

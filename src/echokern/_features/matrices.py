@@ -10,14 +10,17 @@ from .._data.series import numbers
 from .._devices.base import to_host
 from .._devices.specs import DenseWeights, SparseWeights
 
-_FULLEST_SPARSE_ROW, _POWER_STEPS = 1 / 8, 64
+_FULLEST_SPARSE_ROW = 1 / 8
+_POWER_STEPS = 64
 
 
 def read_array(values: Any, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
     """A number stands for a vector of that number, and a vector for a matrix of one column."""
     array = to_host(numbers(values.toarray() if sparse.issparse(values) else values, name)).astype(float)
-    array = np.full(shape, array) if array.ndim == 0 and len(shape) == 1 else array
-    if array.shape != shape and {array.shape, shape} != {shape[:1], (shape[0], 1)}:
+    if array.ndim == 0 and len(shape) == 1:
+        array = np.full(shape, array)
+    single_columns = ((shape[0],), (shape[0], 1))
+    if array.shape != shape and not (array.shape in single_columns and shape in single_columns):
         raise ValueError(f"{name} has shape {array.shape}, but this reservoir and its input need {shape}.")
     if not np.isfinite(array).all():
         raise ValueError(f"{name} holds NaN or infinity.")
@@ -36,12 +39,15 @@ def read_recurrent(values: Any) -> Any:
     else:
         matrix = read_array(values, "weights", shape)
         links = np.count_nonzero(matrix, axis=1)
-    return sparse.csr_array(matrix) if links.max() <= _FULLEST_SPARSE_ROW * shape[0] else read_array(matrix, "", shape)
+    if links.max() <= _FULLEST_SPARSE_ROW * shape[0]:
+        return sparse.csr_array(matrix)
+    return read_array(matrix, "weights", shape)
 
 
 def growth_rate(matrix: Any) -> float:
     """About the spectral radius: the mean factor by which a step stretches a vector."""
-    vector, rate = np.random.default_rng(0).standard_normal(matrix.shape[0]), 1.0
+    vector = np.random.default_rng(0).standard_normal(matrix.shape[0])
+    rate = 1.0
     for _ in range(_POWER_STEPS):
         vector = matrix @ (vector / (np.linalg.norm(vector) or 1))
         rate *= float(np.linalg.norm(vector)) ** (1 / _POWER_STEPS)
@@ -55,6 +61,8 @@ def own_weights(matrix: Any, input_matrix: NDArray[Any]) -> DenseWeights | Spars
         return DenseWeights(np.ascontiguousarray(matrix), size**0.5, input_matrix)
     links = np.diff(matrix.indptr)
     filled = np.arange(max(1, links.max())) < links[:, None]
-    sources, values = np.zeros(filled.shape, np.int32), np.zeros(filled.shape)
-    sources[filled], values[filled] = matrix.indices, matrix.data * size**0.5
+    sources = np.zeros(filled.shape, np.int32)
+    sources[filled] = matrix.indices
+    values = np.zeros(filled.shape)
+    values[filled] = matrix.data * size**0.5
     return SparseWeights(sources, values, input_matrix)

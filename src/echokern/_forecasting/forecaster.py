@@ -23,7 +23,9 @@ from .._maths.batch import SeriesBatch
 from .._maths.origins import stays_in_range
 from .._maths.predictor import Origin, Predictor
 from .._readout.fitting import RegressorReadout, placed
-from .._readout.learning import FitSettings, KeptRows, Learned, learn
+from .._readout.forecasting import ForecasterFit, learn
+from .._readout.learning import FitSettings, KeptRows, last_series
+from .._readout.steps import FitSetup
 from .._support import settings
 from . import intake
 from .adjusted import Adjusted
@@ -47,62 +49,64 @@ class Forecaster(SteppingForecaster):
 
     Parameters
     ----------
-    features
+    features : feature map, optional
         A `Reservoir`, a `RecurrentKernel` or `Delays`. The default is `Reservoir()`.
-    alpha
+    alpha : float or "auto", default="auto"
         The ridge penalty, on the sum of squared errors. A number is used as it is. "auto" is 1e-4 for clean data, and
         otherwise 0.3 of the share of variance that one step misses.
-    washout
+    washout : int or "auto", default="auto"
         Steps at the start of each series that only warm up the state. "auto" is a tenth of the shortest series, and at
         most 100. It is never less than a delay line needs to fill.
-    standardize
+    standardize : bool, default=True
         Whether to work on columns of mean 0 and standard deviation 1.
-    components
+    components : int, optional
         Work on this many principal components of `y` instead of its columns. It suits a smooth field sampled at many
         points.
-    input_weight
+    input_weight : float, default=1.0
         The weight of the input beside the features. 0 leaves it out.
-    noise
+    noise : float, default=0.0
         Gaussian noise added while fitting to the rows of `y` that are read, but not to the targets, relative to each
         column's standard deviation. It teaches the loop to correct itself.
-    readout
+    readout : scikit-learn regressor, optional
         A scikit-learn regressor to use in place of ridge. It is given all rows at once.
-    strategy
-        "recursive" feeds predictions back. "direct" fits one readout for all leads.
-    horizon
+    strategy : {"recursive", "direct"}, default="recursive"
+        Whether to feed the predictions back, or to fit one readout for all leads.
+    horizon : int, optional
         The number of leads, for the direct strategy.
-    stride
+    stride : int, default=1
         Learn from one step in this many. The state still reads every row.
-    solver
-        "iterative" holds no square matrix. "auto" turns to it only where one would not fit in memory.
-    missing
+    solver : {"auto", "iterative"}, default="auto"
+        The iterative solver holds no square matrix. "auto" turns to it only where one would not fit in memory.
+    dtype : {"float64", "float32"}, default="float64"
+        The precision of the features. The ridge sums are always float64.
+    missing : list of float, "auto" or "none", default="auto"
         The codes that stand for a missing value, such as `[-999]`, or "none". "auto" finds them, and takes lone values
         far outside the rest for gaps too.
-    nonnegative
+    nonnegative : bool or "auto", default="auto"
         Whether the columns that have never been negative are kept at or above zero. "auto" judges each column.
-    dtype
-        The precision of the features. The ridge sums are always float64.
-    random_state
+    random_state : int or None, default=0
         The seed of the noise, and of a `readout` that has none.
-    device
-        "cpu", or "cuda" or "cuda:N" for a GPU.
+    device : str, default="cpu"
+        Where it computes: "cpu", or "cuda" or "cuda:N" for a GPU.
 
     Attributes
     ----------
-    features_
+    features_ : feature map
         The fitted feature map.
-    alpha_, washout_
-        The values that were used.
-    columns_, input_columns_
+    alpha_ : float or None
+        The penalty that was used, or None with a `readout`.
+    washout_ : int
+        The washout that was used.
+    columns_, input_columns_ : list or None
         The names of the columns of `y` and `X`, or None.
-    end_
+    end_ : label or None
         The label of the newest row read, or None.
-    solver_
+    solver_ : str
         "cholesky", "qr", "dual cholesky", "dual qr", "streamed dual", "iterative", "kernel cholesky", "kernel eigh" or
         "readout".
-    tiers_
+    tiers_ : Ensemble or None
         None, or where some columns are far sparser than others, an `Ensemble` with a model for each tier of them.
-    residual_
+    residual_ : float or None
         The iterative solver's relative residual, or None.
 
     Examples
@@ -114,6 +118,7 @@ class Forecaster(SteppingForecaster):
     """
 
     readout_: LinearReadout | RegressorReadout
+    alpha_: float | None
 
     def __init__(
         self,
@@ -155,13 +160,35 @@ class Forecaster(SteppingForecaster):
         self.device = device
 
     def fit_path(self, y: ArrayLike, X: ArrayLike | None = None, *, alphas: Sequence[float]) -> list[Self]:
-        """Return a fitted copy for each alpha, from one pass over the data. This model is not changed."""
+        """Return a fitted copy for each alpha, from one pass over the data.
+
+        Parameters
+        ----------
+        y : array-like of shape (T,), (T, d) or (n, T, d), or list of series
+            One series or several, as for `fit`.
+        X : array-like, optional
+            The known inputs, row for row.
+        alphas : sequence of float
+            The ridge penalties.
+
+        Returns
+        -------
+        list of Forecaster
+            One for each alpha, in their order. This model is not changed.
+
+        Examples
+        --------
+        >>> path = Forecaster().fit_path(np.sin(0.3 * np.arange(500)), alphas=[1e-6, 1e-2])
+        >>> [model.alpha_ for model in path]
+        [1e-06, 0.01]
+        """
         alphas = [settings.number("alpha", alpha) for alpha in alphas]
         if not alphas or (len(alphas) > 1 and self.readout is not None):
             raise ValueError("alphas needs at least one value, and only one if a readout replaces ridge.")
         batch = read_training(y, X)
         read, screened = intake.screened_for_fit(self, batch)
-        if note := screened.gap_note(batch):
+        note = screened.gap_note(batch)
+        if note:
             warnings.warn(note, stacklevel=2)
         return [intake.with_journal(model, batch, read, screened) for model in self._path(read, alphas)]
 
@@ -170,8 +197,7 @@ class Forecaster(SteppingForecaster):
         return self._fitted_in_tiers(batch, tiers) if len(tiers) > 1 else self._fitted_whole(batch)
 
     def _fitted_whole(self, batch: LabelledBatch) -> Self:
-        alpha = settings.alpha(self.alpha)
-        return self._fit_readouts(batch, None if alpha is None else [alpha])[0]
+        return self._fit_readouts(batch, self._given_alphas)[0]
 
     def _fitted_in_tiers(self, batch: LabelledBatch, tiers: list[Tier]) -> Self:
         """A step is learned from only if all its columns have values, so sparse columns get a model of their own."""
@@ -197,67 +223,97 @@ class Forecaster(SteppingForecaster):
     def _path(self, batch: LabelledBatch, alphas: Sequence[float]) -> list[Self]:
         path = self._fit_readouts(batch, alphas)
         for model in path:
-            model.alpha, model.features = model.alpha_ or 0.0, clone(self.features, safe=False)
+            model.alpha = model.alpha_ or 0.0
+            model.features = clone(self.features, safe=False)
         return path
 
     def _fit_readouts(self, batch: LabelledBatch, alphas: Sequence[float] | None) -> list[Self]:
-        features = learnable(Reservoir() if self.features is None else self.features)
+        """A fitted copy for each alpha, or with None one copy whose alpha is automatic."""
         components = None if self.components is None else settings.whole("components", self.components)
-        if (components or 0) > batch.width:
+        if components and components > batch.width:
             raise ValueError(f"components is {components}, but y has only {batch.width} columns.")
-        model = self._with_schema(batch, Schema.of(batch, self.standardize, components))
-        model._features_, model.largest_value_ = features, 0.0
+        schema = Schema.of(batch, self.standardize, components)
         std = mean_and_std(batch.values)[1] if self.noise else np.zeros(batch.width)
-        model.fit_settings_ = model._fit_settings(int(batch.lengths.min()), std)
+        model = self._set_up(batch, schema, int(batch.lengths.min()), std)
         model._require_a_step(batch)
         rows = model._scaled(batch)
-        learned = learn(model.fit_settings_, features, model._device, rows, alphas, self.readout)
-        path = [copy.copy(model) for _ in learned.fitted.readouts]
+        result = learn(model._fit_setup, rows, alphas, regressor=self.readout)
+        path = [copy.copy(model) for _ in result.readout_fit.readouts]
         for number, fitted in enumerate(path):
-            fitted._adopt(learned, number, rows if len(rows.lengths) == 1 else None)
+            fitted._adopt(result, number)
+            if len(rows.lengths) == 1:
+                fitted.origin_ = fitted._origin_after_fit(result, rows)
         return path
 
+    @property
+    def _given_features(self) -> SeriesTransformer:
+        return learnable(Reservoir() if self.features is None else self.features)
+
+    @property
+    def _given_alphas(self) -> list[float] | None:
+        """None for "auto"."""
+        alpha = settings.alpha(self.alpha)
+        return None if alpha is None else [alpha]
+
+    def _set_up(self, batch: LabelledBatch, schema: Schema, shortest: int, std: NDArray[Any]) -> Self:
+        """A copy that is ready to learn from series of at least `shortest` rows, whose columns have this `std`."""
+        model = self._with_schema(batch, schema)
+        model._features_ = self._given_features
+        model.fit_settings_ = model._fit_settings(shortest, std)
+        model.largest_value_ = 0.0
+        return model
+
     def _fit_settings(self, shortest: int, std: NDArray[Any]) -> FitSettings:
-        leads, iterative = None, settings.choice("solver", self.solver, ("auto", "iterative")) == "iterative"
+        iterative = settings.choice("solver", self.solver, ("auto", "iterative")) == "iterative"
+        leads = None
         if settings.choice("strategy", self.strategy, ("recursive", "direct")) == "direct":
             if self.horizon is None:
                 raise ValueError('strategy="direct" needs the horizon up front: Forecaster(..., horizon=H).')
             leads = settings.whole("horizon", self.horizon)
         return replace(super()._fit_settings(shortest, std), leads=leads, iterative=iterative)
 
-    def _adopt(self, learned: Learned, number: int, rows: SeriesBatch | None, start: Origin | None = None) -> None:
-        """Take on a readout, and move the origin to the end of `rows`: the data as it is, without noise."""
-        self._features_, self.solver_, self.residual_ = learned.features, learned.fitted.solver, learned.fitted.residual
-        self.readout_, self.alpha_ = learned.fitted.readouts[number], learned.fitted.alphas[number]
-        self.learning_state_, self.largest_value_, self.origin_ = (
-            learned.memory,
-            max(self.largest_value_, learned.reach),
-            None,
-        )
-        if rows and learned.last_state is not None:
-            self.origin_ = Origin(learned.last_state, rows.values[-1:] * 1.0, self.largest_value_).on_host()
-        elif rows:
-            self.origin_ = self._predictor.read(rows, start).on_host()
+    @property
+    def _fit_setup(self) -> FitSetup:
+        return FitSetup(self._features_, self.fit_settings_, self._device)
+
+    def _adopt(self, result: ForecasterFit, number: int = 0) -> None:
+        """Take on one of the result's readouts. That leaves the model without an origin."""
+        self._features_ = result.features
+        self.readout_ = result.readout_fit.readouts[number]
+        self.alpha_ = result.readout_fit.alphas[number]
+        self.solver_ = result.readout_fit.solver
+        self.residual_ = result.readout_fit.residual
+        self.learning_state_ = result.learning_state
+        self.largest_value_ = max(self.largest_value_, result.largest_value)
+        self.origin_ = None
+
+    def _origin_after_fit(self, result: ForecasterFit, rows: SeriesBatch, start: Origin | None = None) -> Origin:
+        """At the end of one series as it is, without noise. Where the fit has read just that, it is not read again."""
+        if result.last_state is None:
+            return self._predictor.read(rows, start).on_host()
+        return Origin(result.last_state, rows.values[-1:] * 1.0, self.largest_value_).on_host()
 
     def _partial_fit(self, batch: LabelledBatch) -> Self:
         if self.tiers_:
             return self._holding(self.tiers_._partial_fit(batch))
-        model, rows = self._moved(batch), self._scaled(batch)
-        start, alphas = self.origin_ if batch.layout.single else None, [self.alpha_ or 0.0]
-        if not start:
+        follows = self.origin_ is not None and batch.layout.single
+        if not follows:
             self._require_a_step(batch)
+        rows = self._scaled(batch)
+        alphas = [self.alpha_ or 0.0]
         if isinstance(self.learning_state_, KeptRows):
-            rows = self.learning_state_.with_rows(rows, bool(start))
-            learned = learn(self.fit_settings_, self._features_, self._device, rows, alphas, self.readout)
-            array, newest = get_device(self._device).array, rows.tail(int(rows.lengths[-1]))
-            model._adopt(
-                learned, 0, SeriesBatch(array(newest.values), array(newest.known), newest.lengths) if start else None
-            )
+            all_rows = self.learning_state_.with_rows(rows, follows)
+            result = learn(self._fit_setup, all_rows, alphas, regressor=self.readout)
+            # A kernel's new landmarks give its state a new meaning, so the series is read from its start.
+            rows = last_series(all_rows).on_device(get_device(self._device))
+            start = None
         else:
-            learned = learn(
-                self.fit_settings_, self._features_, self._device, rows, alphas, None, self.learning_state_, start
-            )
-            model._adopt(learned, 0, rows if start else None, start)
+            start = self.origin_ if follows else None
+            result = learn(self._fit_setup, rows, alphas, sums=self.learning_state_, origin=start)
+        model = self._moved(batch)
+        model._adopt(result)
+        if follows:
+            model.origin_ = model._origin_after_fit(result, rows, start)
         return model
 
     def _predictor_in(self, dtype: np.dtype[Any]) -> Predictor:

@@ -16,19 +16,17 @@ from .._devices import get_device
 from .._devices.base import LinearReadout, to_host
 from .._devices.specs import KernelSpec
 from .._features.reservoir import Reservoir
-from .._features.transformer import Inputs, SeriesTransformer, learnable
+from .._features.transformer import SeriesTransformer, learnable
 from .._maths.batch import SeriesBatch
-from .._maths.patches import PatchMap, Tiling, by_patch
-from .._maths.predictor import Predictor, largest_value
-from .._maths.training import TrainingSet
-from .._readout.fitting import fit_ridge
-from .._readout.learning import KeptRows, prepare
+from .._maths.patches import PatchMap, Tiling
+from .._maths.predictor import Predictor
+from .._readout.forecasting import learn_patches
+from .._readout.learning import KeptRows, last_series
+from .._readout.steps import FitSetup
 from .._support import settings
-from .._support.progress import progress
 from .stepping import SteppingForecaster
 
-_LEAST_ALPHA = 1e-7  # weak inputs make small features
-_VALUES_AT_ONCE = 1 << 20
+_MOST_VALUES_CORRELATED = 1 << 20
 
 
 class LocalForecaster(SteppingForecaster):
@@ -40,33 +38,53 @@ class LocalForecaster(SteppingForecaster):
 
     Parameters
     ----------
-    features
+    features : feature map, optional
         The feature map of one patch: anything but a kernel. The default is a reservoir of 1,024 units with a short
         memory and weak inputs, which suits a field that is fully observed.
-    shape
+    shape : tuple of int, optional
         The grid, such as (height, width). Data is then (T, height, width), or has its points in a row, and forecasts
         come back alike. By default the columns are a 1-D grid.
-    patch
-        The points along each side of a patch.
-    halo
+    patch : int or "auto", default="auto"
+        The points along each side of a patch. "auto" is a third of the halo.
+    halo : int or "auto", default="auto"
         How many more it reads on each side. It must cover what one step can carry. "auto" is twice the distance at
         which the field's correlation ends, and at least 4; on a 2-D grid, half of that.
-    periodic
+    periodic : bool or tuple of bool, default=False
         Whether the grid wraps around, or that for each axis. Otherwise a halo repeats the edge.
-    shared
+    shared : bool, default=False
         Whether all patches share one readout and one scaling. For a system that is the same everywhere, that multiplies
         the training rows by the number of patches.
-    alpha
+    alpha : float or "auto", default="auto"
         As for `Forecaster`, but "auto" goes down to 1e-7.
-    missing, nonnegative
+    washout : int or "auto", default="auto"
         As for `Forecaster`.
-    washout, standardize, input_weight, noise, stride, dtype, random_state, device
+    standardize : bool, default=True
+        As for `Forecaster`.
+    input_weight : float, default=1.0
+        As for `Forecaster`.
+    noise : float, default=0.001
+        As for `Forecaster`.
+    stride : int, default=1
+        As for `Forecaster`.
+    dtype : {"float64", "float32"}, default="float64"
+        As for `Forecaster`.
+    missing : list of float, "auto" or "none", default="auto"
+        As for `Forecaster`.
+    nonnegative : bool or "auto", default="auto"
+        As for `Forecaster`.
+    random_state : int or None, default=0
+        The seed of the noise, and of the default reservoir.
+    device : str, default="cpu"
         As for `Forecaster`.
 
     Attributes
     ----------
-    patch_, halo_, alpha_, washout_, features_
-        What was used. `alpha_` has a value for each readout.
+    patch_, halo_, washout_ : int
+        The values that were used.
+    alpha_ : list of float
+        The penalty of each readout: one if it is shared, and otherwise one for each patch.
+    features_ : feature map
+        The fitted feature map of one patch.
 
     Examples
     --------
@@ -137,76 +155,60 @@ class LocalForecaster(SteppingForecaster):
         wraps = tuple(np.broadcast_to(self.periodic, len(shape)).astype(bool).tolist())
         self.tiling_ = Tiling.of(shape, self.patch_, self.halo_, wraps, batch.known.shape[1])
 
-    def _fitted(self, batch: LabelledBatch) -> Self:
+    def _schema(self, batch: LabelledBatch) -> Schema:
         schema = Schema.of(batch, self.standardize)
-        if self.shared:
-            whole = Scaling.of(batch.values.reshape(-1, 1), self.standardize)
-            schema = replace(
-                schema, scaling=Scaling(*(np.repeat(each, schema.width) for each in (whole.offset, whole.scale)))
+        if not self.shared:
+            return schema
+        whole = Scaling.of(batch.values.reshape(-1, 1), self.standardize)
+        return replace(schema, scaling=Scaling(whole.offset.repeat(batch.width), whole.scale.repeat(batch.width)))
+
+    def _patch_features(self, n_inputs: int) -> SeriesTransformer:
+        if self.features is None:
+            input_scale = 0.3 / n_inputs**0.5
+            return Reservoir(
+                1024, spectral_radius=0.3, input_scale=input_scale, bias_scale=0.8, random_state=self.random_state
             )
-        model = self._with_schema(batch, schema)
-        model._tile(batch)
-        width = model.tiling_.windows.shape[1]
-        usual = Reservoir(
-            1024, spectral_radius=0.3, input_scale=0.3 / width**0.5, bias_scale=0.8, random_state=self.random_state
-        )
-        model._features_ = learnable(usual if self.features is None else self.features)
-        if model._features_._spec_type is KernelSpec:
+        if learnable(self.features)._spec_type is KernelSpec:
             raise ValueError("A kernel cannot run on patches. Its to_reservoir() can stand in for it.")
-        model.fit_settings_ = model._fit_settings(int(batch.lengths.min()), mean_and_std(batch.values)[1])
+        return self.features
+
+    def _fitted(self, batch: LabelledBatch) -> Self:
+        model = self._with_schema(batch, self._schema(batch))
+        model._tile(batch)
+        n_patches, n_inputs = model.tiling_.windows.shape
+        model._features_ = self._patch_features(n_inputs)
+        _, std = mean_and_std(batch.values)
+        model.fit_settings_ = model._fit_settings(int(batch.lengths.min()), std)
         model._require_a_step(batch)
-        model._features_ = clone(model._features_)._fit(
-            Inputs(np.empty((0, width)), np.empty(0), np.empty(0), model._device)
-        )
-        alpha = settings.alpha(self.alpha)
-        model._learn(
-            model._scaled(batch),
-            [alpha] * (1 if self.shared else len(model.tiling_.cores)),
-            batch.lengths.size == 1,
-        )
+        model._features_ = clone(model._features_)._fit_to_width(n_inputs, model._device)
+        n_readouts = 1 if self.shared else n_patches
+        alphas = [settings.alpha(self.alpha)] * n_readouts
+        model._learn(model._scaled(batch), alphas, with_origin=len(batch.lengths) == 1)
         return model
 
     def _partial_fit(self, batch: LabelledBatch) -> Self:
         assert isinstance(self.learning_state_, KeptRows)
-        model, follows = self._moved(batch), self._has_origin and batch.layout.single
+        follows = self.origin_ is not None and batch.layout.single
         if not follows:
             self._require_a_step(batch)
-        model._learn(self.learning_state_.with_rows(self._scaled(batch), follows), self.alpha_, follows)
+        model = self._moved(batch)
+        model._learn(self.learning_state_.with_rows(self._scaled(batch), follows), self.alpha_, with_origin=follows)
         return model
 
     def _learn(self, rows: SeriesBatch, alphas: Sequence[float | None], with_origin: bool) -> None:
-        """One readout for each alpha. A patch's problem is the field's, cut down to its columns."""
-        patches, array = self._patches(np.dtype(self.fit_settings_.dtype)), get_device(self._device).array
-        field, cores = prepare(self.fit_settings_, self._min_history, self._device, rows), array(self.tiling_.cores)
-
-        def problem(chosen: slice) -> TrainingSet:
-            y, count = by_patch(patches, field.rows.values, cores[chosen]), len(cores[chosen])
-            inputs, local = (
-                by_patch(patches, field.inputs, patches.windows[chosen]),
-                SeriesBatch(y, y[:, :0], np.tile(rows.lengths, count)),
-            )
-            return TrainingSet(
-                patches.inner, local, inputs, np.tile(field.usable, count), self.fit_settings_.input_weight, 1
-            )
-
-        fits = []
-        with progress(True) as report:
-            for number, alpha in enumerate(alphas):
-                report(number / len(alphas), f"Readout {number + 1} of {len(alphas)}")
-                chosen = slice(None) if len(alphas) == 1 else slice(number, number + 1)
-                fit = fit_ridge(problem(chosen), None if alpha is None else [alpha], None, least=_LEAST_ALPHA)
-                fits.append(fit._replace(summary=None))
-        self.readout_ = LinearReadout(*map(np.stack, zip(*(fit.readouts[0] for fit in fits), strict=True)))
-        self.alpha_, self.learning_state_ = [fit.alphas[0] for fit in fits], KeptRows(rows.on_host())
-        self.largest_value_, newest = (
-            largest_value(field.rows.values, field.rows.known),
-            rows.tail(int(rows.lengths[-1])),
-        )
-        newest = SeriesBatch(array(newest.values), array(newest.known), newest.lengths)
-        self.origin_ = self._predictor.read(newest).on_host() if with_origin else None
+        setup = FitSetup(self._features_, self.fit_settings_, self._device)
+        result = learn_patches(setup, self.tiling_, rows, alphas)
+        self.readout_ = result.readout
+        self.alpha_ = result.alphas
+        self.largest_value_ = result.largest_value
+        self.learning_state_ = KeptRows(rows.on_host())
+        self.origin_ = None
+        if with_origin:
+            self.origin_ = self._predictor.read(last_series(rows).on_device(get_device(self._device))).on_host()
 
     def _patches(self, dtype: np.dtype[Any]) -> PatchMap:
-        features, key = self._features_, (self.tiling_, self._device, dtype)
+        features = self._features_
+        key = (self.tiling_, self._device, dtype)
         if key not in features._maps:
             features._maps[key] = PatchMap(features._map(self._device, dtype), features.spec_, self.tiling_)
         return features._maps[key]
@@ -218,10 +220,14 @@ class LocalForecaster(SteppingForecaster):
 
 def _correlation_length(values: NDArray[Any], shape: tuple[int, ...]) -> int:
     """In points: where the correlation of one step's changes first ends along an axis, within a quarter of the grid."""
-    rows = to_host(values[-max(2, _VALUES_AT_ONCE // values.shape[1]) :]).reshape(-1, *shape)
-    changes, lengths = np.nan_to_num(np.diff(rows, axis=0)), []
+    n_rows = max(2, _MOST_VALUES_CORRELATED // values.shape[1])
+    rows = to_host(values[-n_rows:]).reshape(-1, *shape)
+    changes = np.nan_to_num(np.diff(rows, axis=0))
+    lengths = []
     for axis, size in enumerate(shape, 1):
-        power = abs(np.fft.rfft(np.moveaxis(changes, axis, -1).reshape(-1, size), 2 * size)) ** 2
-        likeness = np.fft.irfft(power.sum(0))[: size // 4 + 1]
-        lengths.append(int(np.append(likeness <= 0.05 * likeness[0], True).argmax()))
+        lines = np.moveaxis(changes, axis, -1).reshape(-1, size)
+        power = abs(np.fft.rfft(lines, 2 * size)) ** 2
+        covariance = np.fft.irfft(power.sum(0))[: size // 4 + 1]
+        has_ended = np.append(covariance <= 0.05 * covariance[0], True)
+        lengths.append(int(has_ended.argmax()))
     return max(lengths)

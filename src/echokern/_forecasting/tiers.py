@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 from .._data.batch import LabelledBatch
 from .._maths.gaps import has_gaps
 
-_COVERED = 2 / 3
+_COVERED = 2 / 3  # the share of another column's rows
 # A column has stopped once it lacks this share of the rows at the end, within these bounds.
-_STOPPED, _SHORTEST_STOP, _LONGEST_STOP = 0.05, 5, 200
+_STOPPED = 0.05
+_SHORTEST_STOP = 5
+_LONGEST_STOP = 200
 
 
 class Tier(NamedTuple):
@@ -24,20 +26,20 @@ def find_tiers(batch: LabelledBatch) -> list[Tier]:
     if len(everything) == 1 or not has_gaps(batch.values):
         return [Tier(everything, everything)]
     present = ~np.isnan(batch.values)
-    steps = present[1:] & present[:-1]
+    steps = present[1:] & present[:-1]  # a step needs a value in two rows running
     n_absent = rows_since_last(batch.values)
-    stop = np.clip(_STOPPED * batch.n_rows, _SHORTEST_STOP, _LONGEST_STOP)
-    left = sorted(everything, key=lambda column: (-steps[:, column].sum(), -present[:, column].sum()))
+    stopped_after = np.clip(_STOPPED * batch.n_rows, _SHORTEST_STOP, _LONGEST_STOP)
+    remaining = sorted(everything, key=lambda column: (-steps[:, column].sum(), -present[:, column].sum()))
     tiers: list[Tier] = []
-    while left:
-        leader = left[0]
-        has_steps = steps[:, leader].sum() >= present[:, leader].sum() / 4
-        covering = covers(steps, steps[:, leader]) if has_steps else covers(present, present[:, leader])
-        covering &= n_absent <= n_absent[leader] + stop
-        columns = sorted(column for column in left if covering[column])
+    while remaining:
+        fullest = remaining[0]
+        has_steps = steps[:, fullest].sum() >= present[:, fullest].sum() / 4
+        covering = covers(steps, steps[:, fullest]) if has_steps else covers(present, present[:, fullest])
+        covering &= n_absent <= n_absent[fullest] + stopped_after
+        columns = sorted(column for column in remaining if covering[column])
         fuller = [column for tier in tiers for column in tier.columns if covering[column] and has_steps]
         tiers.append(Tier(columns, sorted(columns + fuller)))
-        left = [column for column in left if not covering[column]]
+        remaining = [column for column in remaining if not covering[column]]
     return tiers
 
 

@@ -1,4 +1,4 @@
-"""Turn series into the regression problem that a forecaster's readout solves."""
+"""Turn series into the regression problem that a readout solves."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +11,11 @@ from .._devices.base import Array, Device, LinearReadout, to_host
 from .batch import SeriesBatch
 from .drive import block_rows, stream
 from .feature_map import FeatureMap
+
+
+def without_known(values: Array, lengths: NDArray[Any]) -> SeriesBatch:
+    """A batch of series that have no known inputs."""
+    return SeriesBatch(values, values[:, :0], lengths)
 
 
 def later_rows(lengths: NDArray[Any]) -> NDArray[Any]:
@@ -45,56 +50,84 @@ class TrainingSet:
     inputs: Array  # from `step_inputs`, perhaps with noise
     usable: NDArray[Any]  # the steps to learn from
     input_weight: float
-    leads: int
-    start: Array = None  # the state that a single series starts from, if not rest
-    last: Array = None  # once the blocks of a single series have been read, its state before its last row
-    weights: NDArray[Any] | None = None  # of each step's squared error
+    leads: int = 1
+    start_state: Array = None  # of a single series, if it does not start from rest
+    last_state: Array = None  # of a single series, before its last row; reading the blocks sets it
+    step_weights: NDArray[Any] | None = None  # of each step's squared error
 
     @property
-    def _edges(self) -> tuple[int, int, int]:
-        """The columns at which the design's features, its input and the whole row end."""
-        features = 1 + self.features.n_features
-        inputs = features + (self.inputs.shape[1] if self.input_weight else 0)
-        return features, inputs, inputs + (self.leads - 1) * self.rows.known.shape[1]
+    def n_steps(self) -> int:
+        """How many design rows there are."""
+        return int(self.usable.sum())
+
+    @property
+    def n_inputs(self) -> int:
+        return int(self.inputs.shape[1])
+
+    @property
+    def _features_end(self) -> int:
+        return 1 + self.features.n_features
+
+    @property
+    def _inputs_end(self) -> int:
+        return self._features_end + (self.n_inputs if self.input_weight else 0)
 
     @property
     def width(self) -> int:
-        return self._edges[2]
+        """Of a design row."""
+        return self._inputs_end + (self.leads - 1) * self.rows.known.shape[1]
 
     def blocks(self, whitened: bool = True) -> Iterator[tuple[Array, Array]]:
-        device, (features_end, inputs_end, width) = self.features.device, self._edges
-        steps, predicted = self.rows.lengths - 1, later_rows(self.rows.lengths)
-        buffer = device.empty(
-            (block_rows(self.features, width + self.leads * self.rows.values.shape[1], steps), width), float
-        )
-        self.last = self.features.rest(1) if len(steps) == 1 else None
-        for begin, design in stream(self.features, self.inputs, steps, buffer, 1, self.start, self.last):
-            kept = np.flatnonzero(self.usable[begin : begin + len(design)])
+        """Yield the design and its targets, some rows at a time. Each design overwrites the one before."""
+        device = self.features.device
+        steps = self.rows.lengths - 1
+        predicted = later_rows(self.rows.lengths)
+        n_rows = block_rows(self.features, self.width + self.leads * self.rows.width, steps)
+        buffer = device.empty((n_rows, self.width), float)
+        self.last_state = self.features.rest(1) if len(steps) == 1 else None
+        for begin, block in stream(self.features, self.inputs, steps, buffer, 1, self.start_state, self.last_state):
+            kept = np.flatnonzero(self.usable[begin : begin + len(block)])
             if not len(kept):
                 continue
-            design[:, 0] = 1.0
-            if self.input_weight:
-                design[:, features_end:inputs_end] = self.inputs[begin : begin + len(design)]
-                design[:, features_end:inputs_end] *= self.input_weight
-            unbroken = kept[-1] - kept[0] == len(kept) - 1
-            design = design[kept[0] : kept[-1] + 1] if unbroken else design[device.array(kept)]
-            if whitened and self.features.whitens:
-                design[:, 1:features_end] = self.features.whiten(design[:, 1:features_end])
-            ahead = device.array(predicted[begin + kept, None] + np.arange(self.leads))
-            design[:, inputs_end:] = self.rows.known[ahead[:, 1:]].reshape(len(kept), width - inputs_end)
-            targets = device.array(self.rows.values[ahead].reshape(len(kept), -1), float)
-            if self.weights is not None:
-                roots = device.array(self.weights[begin + kept, None] ** 0.5)
-                design, targets = design * roots, targets * roots
-            yield design, targets
+            target_rows = device.array(predicted[begin + kept, None] + np.arange(self.leads))
+            design = self._design(block, self.inputs[begin : begin + len(block)], kept, whitened)
+            later_known = self.rows.known[target_rows[:, 1:]]
+            design[:, self._inputs_end :] = later_known.reshape(len(kept), self.width - self._inputs_end)
+            targets = device.array(self.rows.values[target_rows].reshape(len(kept), -1), float)
+            if self.step_weights is None:
+                yield design, targets
+            else:
+                roots = device.array(self.step_weights[begin + kept, None] ** 0.5)
+                yield design * roots, targets * roots
+
+    def _design(self, block: Array, inputs: Array, kept: NDArray[Any], whitened: bool) -> Array:
+        """The kept rows of a block that holds features, with the ones and the inputs filled in."""
+        feature_columns = slice(1, self._features_end)
+        input_columns = slice(self._features_end, self._inputs_end)
+        block[:, 0] = 1.0
+        if self.input_weight:
+            block[:, input_columns] = inputs
+            block[:, input_columns] *= self.input_weight
+        unbroken = kept[-1] - kept[0] == len(kept) - 1
+        design = block[kept[0] : kept[-1] + 1] if unbroken else block[self.features.device.array(kept)]
+        if whitened and self.features.whitens:
+            design[:, feature_columns] = self.features.whiten(design[:, feature_columns])
+        return design
 
     def squared_errors(self, weights: Array) -> NDArray[Any]:
         """Summed over the steps, for each column of the next row."""
-        width = self.rows.values.shape[1]
-        first_lead, squares = weights[:, :width] * 1.0, np.zeros(width)
+        width = self.rows.width
+        first_lead = weights[:, :width] * 1.0
+        squares = np.zeros(width)
         for design, targets in self.blocks(whitened=False):
-            squares += to_host(((self.features.device.product(design, first_lead) - targets[:, :width]) ** 2).sum(0))
+            errors = self.features.device.product(design, first_lead) - targets[:, :width]
+            squares += to_host((errors**2).sum(0))
         return squares
+
+    def unexplained(self, weights: Array) -> float:
+        """The share of the variance that one step misses with these weights."""
+        variances = to_host(self.rows.values).var(0, dtype=float)
+        return unexplained(self.squared_errors(weights) / self.n_steps, variances)
 
 
 def unexplained(mean_squares: NDArray[Any], variances: NDArray[Any]) -> float:
@@ -106,8 +139,10 @@ def linear_readout(
     device: Device, weights: Array, n_features: int, n_inputs: int, input_weight: float
 ) -> LinearReadout:
     """Split ridge weights by what they multiply. `on_inputs` covers the later known inputs too."""
-    features_end, seen = 1 + n_features, n_inputs if input_weight else 0
+    features_end = 1 + n_features
+    n_in_design = n_inputs if input_weight else 0
+    inputs_end = features_end + n_in_design
     on_input = device.zeros((n_inputs, weights.shape[1]), float)
-    on_input[:seen] = weights[features_end : features_end + seen] * input_weight
-    on_inputs = device.xp.concat([on_input, weights[features_end + seen :]])
+    on_input[:n_in_design] = weights[features_end:inputs_end] * input_weight
+    on_inputs = device.xp.concat([on_input, weights[inputs_end:]])
     return LinearReadout(weights[1:features_end].T, on_inputs.T, weights[0])

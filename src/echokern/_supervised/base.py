@@ -25,7 +25,8 @@ class Supervised(FittedColumns, Saveable, BaseEstimator):
     device: str
     _features_: SeriesTransformer
 
-    def _begin(self, series: LabelledBatch, y: Any) -> None:
+    def _set_up(self, series: LabelledBatch, y: Any) -> None:
+        """Check what every fit needs, and take the names and the scaling of the inputs."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if self.features is not None:
@@ -36,13 +37,16 @@ class Supervised(FittedColumns, Saveable, BaseEstimator):
 
     @property
     def _device(self) -> str:
-        return self.features.device if self.features is not None and self.device == "cpu" else self.device
+        if self.features is not None and self.device == "cpu":
+            return self.features.device
+        return self.device
 
     def _scaled(self, values: NDArray[Any]) -> Array:
         return self.scaling_.apply(get_device(self._device), values, float)
 
-    def _map(self, features: SeriesTransformer) -> FeatureMap:
-        return features._map(self._device, np.dtype(float))
+    @property
+    def _feature_map(self) -> FeatureMap:
+        return self._features_._map(self._device, np.dtype(float))
 
     @property
     def features_(self) -> Any:

@@ -1,7 +1,6 @@
 """The classifier: one label for each sequence."""
 
 import copy
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -15,21 +14,15 @@ from sklearn.utils.validation import column_or_1d
 from .._data.batch import LabelledBatch
 from .._data.labelled import by_name, names_of, oldest_first
 from .._data.series import is_list_of_series, read_sequences
-from .._devices import get_device
-from .._devices.base import Array, to_host
+from .._devices.base import to_host
 from .._devices.cpu.blas_threads import blas_threads_for
 from .._features.composite import Parallel
 from .._features.reservoir import Reservoir
-from .._features.transformer import Inputs, SeriesTransformer
-from .._maths.pooling import n_pools, pooled
-from .._maths.ridge import ridge
-from .._maths.validation import leaving_one_out
+from .._features.transformer import SeriesTransformer
+from .._maths.training import without_known
+from .._readout.classification import class_scores, learn_classes
 from .._support import settings
 from .base import Supervised
-
-_ALPHAS = tuple(10.0 ** np.arange(-5, 2.5, 0.5))
-_SHARPNESSES = np.geomspace(0.5, 60, 16)
-_VALIDATED, _BLOCK = 1500, 2048  # sequences
 
 
 class Classifier(ClassifierMixin, Supervised):
@@ -43,24 +36,28 @@ class Classifier(ClassifierMixin, Supervised):
 
     Parameters
     ----------
-    features
+    features : feature map, optional
         A `Reservoir`, `RecurrentKernel` or other feature map. The default is 1,024 units in four reservoirs, whose time
         scales run from one row to a good part of a sequence.
-    alpha
+    alpha : float or "auto", default="auto"
         The ridge penalty, for features whose variances sum to 1. "auto" is the best by leave-one-out validation, on up
         to 1,500 sequences.
-    standardize
+    standardize : bool, default=True
         Whether to give each input channel mean 0 and standard deviation 1.
-    random_state
+    random_state : int or None, default=0
         The seed of the default reservoirs, and of the sequences that validate.
-    device
-        "cpu", or "cuda" or "cuda:N" for a GPU.
+    device : str, default="cpu"
+        Where it computes: "cpu", or "cuda" or "cuda:N" for a GPU.
 
     Attributes
     ----------
-    classes_, alpha_, features_
-        The labels, and the penalty and feature map that were used.
-    validation_score_
+    classes_ : ndarray of shape (classes,)
+        The labels, sorted.
+    alpha_ : float
+        The penalty that was used.
+    features_ : feature map
+        The fitted feature map.
+    validation_score_ : float
         The leave-one-out accuracy.
 
     Examples
@@ -87,98 +84,107 @@ class Classifier(ClassifierMixin, Supervised):
         self.device = device
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit on sequences and a label for each."""
-        model, series = copy.copy(self), oldest_first(read_sequences(X, "X"))
-        model._begin(series, y)
-        labels = column_or_1d(
-            np.array(y.tolist()) if isinstance(y, pd.Series) and y.dtype.kind in "biu" and not y.hasnans else y,
-            warn=True,
-        )
-        if pd.isna(labels).any() or (labels.dtype.kind == "f" and np.isinf(labels).any()):
-            raise ValueError("y holds NaN or infinity, but every sequence needs a label.")
-        check_classification_targets(labels)
-        if len(labels) != len(series.lengths):
-            raise ValueError(f"X holds {len(series.lengths)} sequences, but y has {len(labels)} labels.")
-        model.classes_, codes = np.unique(labels, return_inverse=True)
+        """Fit on sequences and a label for each.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, T) or (n, T, d), or list of n sequences
+            Those in a list may have any lengths.
+        y : array-like of shape (n,)
+            The labels, of two classes or more.
+
+        Returns
+        -------
+        Classifier
+            This one, fitted.
+        """
+        model = copy.copy(self)  # so that a failure leaves this one as it was
+        series = oldest_first(read_sequences(X, "X"))
+        model._set_up(series, y)
+        model.classes_, classes = np.unique(_read_labels(y, len(series.lengths)), return_inverse=True)
         if len(model.classes_) < 2:
             raise ValueError("y has only one class, and a classifier needs two.")
         model.table_ = _is_table(X, series)
-        model.columns_ = names_of(X) if model.table_ else model.columns_
-        model.n_features_in_ = int(series.lengths[0]) if model.table_ else series.width
+        model.n_features_in_ = series.width
+        if model.table_:
+            model.columns_ = names_of(X)
+            model.n_features_in_ = int(series.lengths[0])
         with blas_threads_for(0):
-            model._learn(series, codes)
+            model._learn(series, classes)
         self.__dict__.update(model.__dict__)
         return self
 
-    def _learn(self, series: LabelledBatch, codes: NDArray[Any]) -> None:
-        device, rng = get_device(self._device), settings.generator(self.random_state, "classifier")
-        features = self.features if self.features is not None else _default(series, int(rng.integers(2**31)))
-        inputs, targets = self._scaled(series.values), device.array(np.eye(len(self.classes_))[codes])
-        self._features_ = clone(features)._fit(Inputs(inputs, series.lengths, np.ones(len(inputs), bool), self._device))
-        feature_map, sample = self._map(self._features_), np.sort(rng.permutation(len(codes))[:_VALIDATED])
+    def _learn(self, series: LabelledBatch, classes: NDArray[Any]) -> None:
+        rng = settings.generator(self.random_state, "classifier")
+        features = _default_features(series, int(rng.integers(2**31))) if self.features is None else self.features
+        sequences = without_known(self._scaled(series.values), series.lengths)
+        self._features_ = clone(features)._fit(sequences, self._device)
+        result = learn_classes(self._feature_map, sequences, classes, settings.alpha(self.alpha), rng)
+        self.weights_ = result.weights
+        self.intercept_ = result.intercept
+        self.alpha_ = result.validation.alpha
+        self.sharpness_ = result.validation.sharpness
+        self.validation_score_ = result.validation.accuracy
 
-        def summaries(chosen: NDArray[Any]) -> Array:
-            pools = pooled(feature_map, inputs, series.lengths, chosen)
-            return device.xp.concat([feature_map.whiten(each) for each in pools], axis=1)
-
-        first = summaries(sample)
-        # Nystrom's features already have the kernel's own proportions.
-        variances = to_host(first).var(0)
-        variances = variances.mean() + 0 * variances if feature_map.whitens else variances + 1e-3 * variances.mean()
-        gains = device.array(1 / np.sqrt(np.where(variances > 0, variances, 1) * len(variances)))
-        self._validate(first * gains, targets[device.array(sample)], codes[sample])
-
-        def blocks() -> Iterator[tuple[Array, Array]]:
-            for begin in range(0, len(codes), _BLOCK):
-                chosen = np.arange(begin, min(begin + _BLOCK, len(codes)))
-                rows = (first if len(sample) == len(codes) else summaries(chosen)) * gains
-                yield device.xp.concat([rows[:, :1] * 0 + 1, rows], axis=1), targets[begin : begin + _BLOCK]
-
-        weights = ridge(device, blocks, len(codes), 1 + len(gains), [self.alpha_]).weights[0]
-        slopes = (weights[1:] * gains[:, None]).reshape(n_pools(feature_map), feature_map.n_features, -1)
-        self.weights_ = np.stack([to_host(feature_map.unwhiten(each)) for each in slopes])
-        self.intercept_ = to_host(weights[0])
-        feature_map.release()
-
-    def _validate(self, rows: Array, targets: Array, codes: NDArray[Any]) -> None:
-        """Choose alpha, and the factor that turns scores into log-odds, by the likelihood of left-out labels."""
-        alphas = _ALPHAS if (given := settings.alpha(self.alpha)) is None else [max(given, 1e-12)]
-        scores = leaving_one_out(get_device(self._device), rows, targets, alphas)
-        # Platt's soft labels keep a perfect validation from claiming certainty.
-        doubt = 1 / (len(codes) + 2)
-        soft = to_host(targets) * (1 - doubt) + doubt / len(self.classes_)
-        best = int(((scores - to_host(targets)) ** 2).sum((1, 2)).argmin())
-        fits = (special.log_softmax(_SHARPNESSES[:, None, None] * scores[best], axis=2) * soft).sum((1, 2))
-        self.alpha_ = float(alphas[best]) if given is None else given
-        self.sharpness_ = float(_SHARPNESSES[fits.argmax()])
-        self.validation_score_ = float((scores[best].argmax(1) == codes).mean())
-
-    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
-        """(n, classes): a softmax of the ridge scores, whose temperature was fitted on left-out sequences."""
+    def _read(self, X: Any) -> LabelledBatch:
         self._require_fit()
         if self.table_:
             X = by_name(X, self.columns_, "X")
         elif is_list_of_series(X):
-            X = [by_name(each, self.columns_, f"X[{i}]") for i, each in enumerate(X)]  # type: ignore[arg-type]
-        series, owner = oldest_first(read_sequences(X, "X", len(self.scaling_.scale))), type(self).__name__
+            X = [by_name(each, self.columns_, f"X[{i}]") for i, each in enumerate(X)]
+        series = oldest_first(read_sequences(X, "X", len(self.scaling_.scale)))
         if self.table_ and _is_table(X, series) and series.lengths[0] != self.n_features_in_:
             raise ValueError(
-                f"X has {series.lengths[0]} features, but {owner} is expecting {self.n_features_in_} features as "
-                "input. For sequences of another length, pass a list of arrays: list(np.asarray(X))."
+                f"X has {series.lengths[0]} features, but {type(self).__name__} is expecting {self.n_features_in_} "
+                "features as input. For sequences of another length, pass a list of arrays: list(np.asarray(X))."
             )
-        feature_map, inputs, scores = self._map(self._features_), self._scaled(series.values), []
-        for chosen in np.split(np.arange(len(series.lengths)), range(_BLOCK, len(series.lengths), _BLOCK)):
-            pools, weights = (
-                pooled(feature_map, inputs, series.lengths, chosen),
-                feature_map.device.array(self.weights_),
-            )
-            scores.append(to_host(sum(map(feature_map.device.product, pools, weights))))
-        return special.softmax(self.sharpness_ * (np.concatenate(scores) + self.intercept_), axis=1)
+        return series
+
+    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
+        """Return the probability of each class for each sequence.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, T) or (n, T, d), or list of n sequences
+            Those in a list may have any lengths.
+
+        Returns
+        -------
+        ndarray of shape (n, classes)
+            A softmax of the ridge scores, whose temperature was fitted on left-out sequences.
+        """
+        series = self._read(X)
+        sequences = without_known(self._scaled(series.values), series.lengths)
+        scores = class_scores(self._feature_map, sequences, self.weights_) + self.intercept_
+        return special.softmax(self.sharpness_ * scores, axis=1)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The likeliest label of each sequence."""
+        """Return the likeliest label of each sequence.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, T) or (n, T, d), or list of n sequences
+            Those in a list may have any lengths.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Labels from `classes_`.
+        """
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
+
+
+def _read_labels(y: Any, n_sequences: int) -> NDArray[Any]:
+    if isinstance(y, pd.Series) and y.dtype.kind in "biu" and not y.hasnans:
+        y = np.array(y.tolist())  # scikit-learn would turn pandas' nullable types into floats
+    labels = column_or_1d(y, warn=True)
+    if pd.isna(labels).any() or (labels.dtype.kind == "f" and np.isinf(labels).any()):
+        raise ValueError("y holds NaN or infinity, but every sequence needs a label.")
+    check_classification_targets(labels)
+    if len(labels) != n_sequences:
+        raise ValueError(f"X holds {n_sequences} sequences, but y has {len(labels)} labels.")
+    return labels
 
 
 def _is_table(X: Any, series: LabelledBatch) -> bool:
@@ -191,6 +197,6 @@ def _is_table(X: Any, series: LabelledBatch) -> bool:
     )
 
 
-def _default(series: LabelledBatch, seed: int) -> Parallel:
+def _default_features(series: LabelledBatch, seed: int) -> Parallel:
     leaks = np.geomspace(1, min(1, 4 / np.median(series.lengths)), 4)
     return Parallel([Reservoir(256, leak_rate=float(leak), random_state=seed + i) for i, leak in enumerate(leaks)])

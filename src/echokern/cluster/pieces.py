@@ -1,135 +1,127 @@
-"""A forecaster's fit as work on separate pieces of its data. Nothing here knows where a piece is, or runs."""
+"""Cut a user's data into pieces that workers can make or fetch, and run work on them."""
 
-import copy
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
 
+import dask
+import dask.array
 import numpy as np
+from distributed import Client
 from numpy.typing import NDArray
-from sklearn.base import clone
 
 from .._data.batch import LabelledBatch
-from .._data.scaling import Scaling, mean_and_std
 from .._data.schema import Schema, read_batch
-from .._data.screening.codes import parse_missing
-from .._data.screening.screen import without_codes
 from .._devices import get_device
-from .._devices.base import to_host
-from .._devices.specs import KernelSpec
-from .._features.reservoir import Reservoir
-from .._features.transformer import Inputs, learnable
-from .._forecasting.forecaster import Forecaster
-from .._maths.drive import drive
-from .._maths.gaps import NEVER, has_gaps
-from .._maths.normal_equations import Summary
-from .._maths.predictor import Origin, largest_value
-from .._maths.ridge import summarise
-from .._maths.training import TrainingSet, step_inputs
-from .._readout.learning import NormalSums, Prepared, prepare
+from .._maths.batch import SeriesBatch
+from .._maths.training import TrainingSet
+from .._readout.pieces import CarriedState, Total
+from .._readout.steps import FitSetup
+from .client import compute, on_worker, task
+
+_PIECES_PER_THREAD = 2
+_ADDED_AT_ONCE = 4
 
 Piece = tuple[Any, Any]  # some rows of one series, or some whole series; and their known inputs
 
 
-class ColumnStatistics(NamedTuple):
-    """Enough about some pieces to scale them, for the columns of y and then those of X."""
-
-    lengths: NDArray[Any]
-    mean: NDArray[Any]
-    std: NDArray[Any]
-
-    @classmethod
-    def of(cls, piece: Piece, schema: Schema | None, missing: Any) -> "ColumnStatistics":
-        batch = without_codes(read_batch(*piece, ("y", "X"), schema), parse_missing(missing))
-        values = np.hstack([batch.values, batch.known])
-        if has_gaps(values):
-            raise ValueError(
-                "A fit on a cluster cannot cross gaps or missing-value codes. Split the series at them, or fill them."
-            )
-        return cls(batch.lengths, *mean_and_std(values))
-
-    @classmethod
-    def joined(cls, parts: list["ColumnStatistics"]) -> "ColumnStatistics":
-        shares = np.array([part.lengths.sum() for part in parts]) / sum(part.lengths.sum() for part in parts)
-        offsets = np.array([part.mean - parts[0].mean for part in parts])
-        within = np.hypot([part.std for part in parts], offsets - shares @ offsets)
-        std = np.hypot.reduce(within * shares[:, None] ** 0.5, axis=0)
-        return cls(np.concatenate([part.lengths for part in parts]), parts[0].mean + shares @ offsets, std)
+def read_piece(piece: Piece, schema: Schema | None) -> LabelledBatch:
+    y, X = piece
+    return read_batch(y, X, ("y", "X"), schema)
 
 
-def begun(model: Forecaster, sample: LabelledBatch, statistics: ColumnStatistics, shortest: int) -> Forecaster:
-    """The model with its scaling, recipe and weights, as a fit on all the pieces would have them."""
-    features = learnable(Reservoir() if model.features is None else model.features)
-    if features._spec_type is KernelSpec or model.readout or model.components or model.strategy != "recursive":
-        raise ValueError("A fit on a cluster takes no kernel, readout, components or direct strategy.")
-    schema, width = Schema.of(sample, False), sample.width
-    if schema.categories:
-        raise ValueError("A fit on a cluster takes no categories. Encode them first, as pd.get_dummies does.")
-    if model.standardize:
-        mean, scale = statistics.mean, np.where(statistics.std > 0, statistics.std, 1.0)
-        scalings = Scaling(mean[:width], scale[:width]), Scaling(mean[width:], scale[width:])
-        schema = replace(schema, scaling=scalings[0], known_scaling=scalings[1])
-    model = model._with_schema(sample, schema)
-    model._features_, model.largest_value_ = features, 0.0
-    model.fit_settings_ = model._fit_settings(shortest, statistics.std[:width])
-    if model.fit_settings_.iterative:
-        raise ValueError('A fit on a cluster sums square matrices, so it cannot go with solver="iterative".')
-    if shortest < model.washout_ + 2:
-        raise ValueError(f"A series has {shortest} rows, but a washout of {model.washout_} needs {model.washout_ + 2}.")
-    nothing = Inputs(np.empty((0, len(statistics.mean))), np.empty(0), np.empty(0), model._device)
-    model._features_ = clone(features)._fit(nothing)
-    return model
+def cut(client: Client, y: Any, X: Any) -> tuple[list[Piece], bool]:
+    """The pieces, and whether they are one series."""
+    if isinstance(y, dask.array.Array):
+        return _cut_array(y, X), y.ndim < 3
+    inputs_match = X is None or (isinstance(X, list | tuple) and isinstance(y, list | tuple) and len(X) == len(y))
+    if not (isinstance(y, list | tuple) and y and inputs_match):
+        raise ValueError("y must be a Dask array or a list of series, and X None or the same.")
+    return _cut_list(client, y, X), len(y) == 1
 
 
-@dataclass(frozen=True, eq=False)
-class CarriedState:
-    """What one piece hands to the next: the noise's generator and, within a series, the states."""
+def _cut_array(y: Any, X: Any) -> list[Piece]:
+    """Along the first axis, where `y` has its chunks."""
+    n_row_axes = max(1, y.ndim - 1)
+    if X is not None and np.shape(X)[:n_row_axes] != y.shape[:n_row_axes]:
+        raise ValueError(f"X has shape {np.shape(X)}, but needs a row for each row of y, whose shape is {y.shape}.")
+    sizes = tuple(size for size in y.chunks[0] if size)
 
-    sums: NormalSums
-    origin: Origin | None
-    reach: float
+    def chunks(array: Any) -> Any:
+        array = dask.array.asarray(array)
+        # A chunk of one row of a one-column series could not be told from a row, so all get a column axis.
+        array = array[:, None] if array.ndim == 1 else array
+        return array.rechunk((sizes, *array.shape[1:])).to_delayed().ravel()
 
-    @classmethod
-    def first(cls, model: Forecaster) -> "CarriedState":
-        noise = dict(np.random.default_rng(model.fit_settings_.seed).bit_generator.state)
-        return cls(NormalSums(Summary.of_nothing(0, 0), 0, model.washout_, NEVER, noise, None), None, 0.0)
-
-
-def _prepared(model: Forecaster, piece: Piece, carried: CarriedState) -> Prepared:
-    rows = model._scaled(read_batch(*piece, ("y", "X"), model.schema_))
-    return prepare(model.fit_settings_, model._min_history, model._device, rows, carried.sums, carried.origin)
+    return list(zip(chunks(y), [None] * len(sizes) if X is None else chunks(X), strict=True))
 
 
-def _training(model: Forecaster, piece: Piece, carried: CarriedState) -> TrainingSet:
-    return _prepared(model, piece, carried).problem(model._features_, model._device, model.fit_settings_)
+def _cut_list(client: Client, y: Any, X: Any) -> list[Piece]:
+    """Into groups of whole series."""
+
+    def lazy(item: Any) -> Any:
+        return item if dask.is_dask_collection(item) or hasattr(item, "key") else on_worker(client, item)
+
+    def grouped(items: Any, group: NDArray[Any]) -> Any:
+        return task(list, [lazy(items[number]) for number in group])
+
+    n_threads = max(1, sum(client.nthreads().values()))
+    groups = np.array_split(np.arange(len(y)), min(len(y), _PIECES_PER_THREAD * n_threads))
+    return [(grouped(y, group), None if X is None else grouped(X, group)) for group in groups]
 
 
-def handed_on(model: Forecaster, piece: Piece, carried: CarriedState, same_series: bool) -> CarriedState:
-    """The baton after this piece. This only drives the states, which is a small part of the piece's work."""
-    prepared, device = _prepared(model, piece, carried), get_device(model._device)
-    rows, reach = prepared.rows, max(carried.reach, largest_value(prepared.rows.values, prepared.rows.known))
-    if not same_series:
-        return CarriedState(replace(carried.sums, noise_state=prepared.noise_state), None, reach)
-    features = model._features_._map(model._device, np.dtype(model.fit_settings_.dtype))
+class DaskPieces:
+    """The `Pieces` that a readout is learned from. Making this starts handing the state from each to the next."""
 
-    def driven(inputs: Any, start: Any) -> Any:
-        return to_host(
-            drive(features, inputs, rows.lengths - 1, features.rest(1) if start is None else device.array(start))
-        )
+    def __init__(
+        self,
+        client: Client,
+        pieces: list[Piece],
+        setup: FitSetup,
+        schema: Schema,
+        *,
+        same_series: bool,
+        n_rows: int,
+        variances: NDArray[Any],
+    ) -> None:
+        self.n_rows = n_rows
+        self.variances = variances
+        self._client = client
+        self._pieces = pieces
+        self._setup = on_worker(client, setup)
+        self._schema = on_worker(client, schema)
+        carried = [on_worker(client, CarriedState.first(setup))]
+        for piece in pieces:
+            carried.append(task(_carried_past, self._setup, self._schema, piece, carried[-1], same_series))
+        self._carried = [carried[0], *client.persist(carried[1:])]
 
-    clean = driven(step_inputs(device, rows), carried.origin and carried.origin.states)
-    noisy = driven(prepared.inputs, prepared.start) if model.fit_settings_.noise.any() else None
-    return CarriedState(
-        prepared.sums(carried.sums.summary, noisy), Origin(clean, to_host(rows.values[-1:]).copy(), reach), reach
-    )
+    def total(self, measure: Callable[[TrainingSet], Total], add: Callable[[Total, Total], Total]) -> Total:
+        measure_future = on_worker(self._client, measure)
+        totals = [
+            task(_measured, measure_future, self._setup, self._schema, piece, carried)
+            for piece, carried in zip(self._pieces, self._carried[:-1], strict=True)
+        ]
+        # In a tree, so that no worker holds many results at once.
+        while len(totals) > 1:
+            begins = range(0, len(totals), _ADDED_AT_ONCE)
+            totals = [task(reduce, add, totals[begin : begin + _ADDED_AT_ONCE]) for begin in begins]
+        return compute(self._client, totals[0])
+
+    def last_carried(self) -> CarriedState:
+        return compute(self._client, self._carried[-1])
 
 
-def summarised(model: Forecaster, piece: Piece, carried: CarriedState, as_factor: bool) -> Summary:
-    training = _training(model, piece, carried)
-    summary = summarise(training.features.device, training.blocks(), training.width, model.schema_.width, as_factor)
-    return copy.copy(summary)  # on the host
+def _scaled(setup: FitSetup, schema: Schema, piece: Piece) -> SeriesBatch:
+    return schema.scaled(read_piece(piece, schema), get_device(setup.device_name), setup.settings.dtype)
 
 
-def missed(model: Forecaster, piece: Piece, carried: CarriedState, weights: NDArray[Any]) -> NDArray[Any]:
-    """The squared one-step errors in each column, and last their number."""
-    training = _training(model, piece, carried)
-    return np.append(training.squared_errors(training.features.device.array(weights)), training.usable.sum())
+def _carried_past(
+    setup: FitSetup, schema: Schema, piece: Piece, carried: CarriedState, same_series: bool
+) -> CarriedState:
+    return carried.after(setup, _scaled(setup, schema, piece), same_series)
+
+
+def _measured(
+    measure: Callable[[TrainingSet], Total], setup: FitSetup, schema: Schema, piece: Piece, carried: CarriedState
+) -> Total:
+    return measure(carried.training_set(setup, _scaled(setup, schema, piece)))

@@ -1,0 +1,64 @@
+"""Read a regressor's targets, and pair them with its inputs."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data.batch import LabelledBatch
+from .._data.labelled import aligned, by_name
+from .._data.series import is_list_of_series, read_series
+from .._devices.base import to_host
+from .._maths.batch import SeriesBatch
+
+_WARM_UP_ROWS = 500
+
+
+def read_targets(
+    series: LabelledBatch, y: Any, names: list[Any] | None = None, width: int | None = None
+) -> LabelledBatch:
+    """A row of targets for each row of `series`. A fitted model gives the `names` and the `width` that it expects."""
+
+    def lined_up(X: Any, y: Any) -> Any:
+        return by_name(aligned(X, y, "y", columns=False), names, "y")
+
+    flat = series.form == "array" and np.ndim(y) == 2
+    if is_list_of_series(y) and len(y) == len(series.items):
+        y = [lined_up(*pair) for pair in zip(series.items, y, strict=True)]
+    elif series.form == "one":
+        y = lined_up(series.items[0], y)
+    targets = read_series(np.asarray(to_host(y))[:, :, None] if flat else y, "y", width, gaps=True)
+    if len(targets.lengths) != len(series.lengths):
+        raise ValueError(f"X holds {len(series.lengths)} series, but y holds {len(targets.lengths)}.")
+    unequal = np.flatnonzero(targets.lengths != series.lengths)
+    if len(unequal):
+        i = unequal[0]
+        raise ValueError(
+            f"{series.name('X', i)} has {series.lengths[i]} rows, but {targets.name('y', i)} has {targets.lengths[i]}."
+        )
+    return replace(targets, flat=flat or targets.flat)
+
+
+def paired(series: LabelledBatch, targets: LabelledBatch) -> SeriesBatch:
+    """One batch on the host, with the targets as its values and the inputs as its known inputs."""
+    return SeriesBatch(to_host(targets.values).astype(float), to_host(series.values).astype(float), series.lengths)
+
+
+def with_washout(rows: SeriesBatch, washout: int) -> SeriesBatch:
+    """Each series begins with so many more copies of its first input, and has no targets for as long again."""
+    repeats = np.ones(rows.n_rows, np.int64)
+    repeats[rows.starts] += washout
+    longer = SeriesBatch(rows.values.repeat(repeats, 0), rows.known.repeat(repeats, 0), rows.lengths + washout)
+    longer.values[longer.positions < 2 * washout] = np.nan
+    return longer
+
+
+def newest_targets(rows: SeriesBatch, count: int) -> SeriesBatch:
+    """The newest `count` rows that have a target, after some that only warm the state up."""
+    first_target = int(np.flatnonzero(~np.isnan(rows.values).all(1))[-count:][0])
+    ends = rows.ends[rows.ends > first_target]
+    series_start = int(rows.starts[-len(ends)])
+    begin = max(series_start, first_target - _WARM_UP_ROWS)
+    targets = rows.values[begin:].copy()
+    targets[: first_target - begin] = np.nan
+    return SeriesBatch(targets, rows.known[begin:], np.diff(ends, prepend=begin))
