@@ -25,7 +25,6 @@ from .._readout.learning import KeptRows, NormalSums
 from .._selection.auto import AutoForecaster
 from .._supervised.base import Supervised
 from .._supervised.classifier import Classifier
-from .._supervised.regressor import Steps
 from .._support import settings
 
 
@@ -271,8 +270,8 @@ def _supervised(model: Any) -> None:
     if model.state_ is not None:
         _floats("the state", (model.state_, (1, state_size)))
         _expect(model.state_.dtype == np.float64, "the state")
-    if isinstance(memory, Steps):
-        _rows(SeriesBatch(*memory), (width, count), np.float64)
+    if isinstance(memory, SeriesBatch):
+        _rows(memory, (count, width), np.float64)
     elif memory is not None:
         size = 1 + n_features + width * bool(model.input_weight_)
         _expect(sorted(np.concatenate([columns for columns, _ in memory])) == list(range(count)), "the sums")

@@ -48,7 +48,7 @@ from .._persistence.atomic import replacing
 from .._readout.learning import FitSettings, KeptRows, NormalSums
 from .._selection.auto import AutoForecaster
 from .._supervised.classifier import Classifier
-from .._supervised.regressor import Regressor, Steps
+from .._supervised.regressor import Regressor
 from .consistency import check_model
 from .migration import migrate
 
@@ -60,7 +60,7 @@ _TYPES: dict[str, Any] = {
         *(Forecaster, Reservoir, RecurrentKernel, Delays),
         *(LocalForecaster, Tiling),
         *(Screen, Levels, Level, Baseline, Journal),
-        *(Regressor, Steps, Classifier, Parallel, Deep, specs.CompositeSpec),
+        *(Regressor, Classifier, Parallel, Deep, specs.CompositeSpec),
         *(specs.ReservoirSpec, specs.HadamardWeights, specs.DenseWeights, specs.SparseWeights),
         *(specs.KernelSpec, specs.Recursion, specs.DelaySpec),
         *(
@@ -223,6 +223,9 @@ class _Decoder:
             return pd.Index([node["label"]], node["dtype"], name=self.decode(node["name"]))
         if kind in ("list", "tuple"):
             return (list if kind == "list" else tuple)(map(self.decode, node["items"]))
+        if kind == "Steps":
+            fields = self._each(node["fields"])
+            return SeriesBatch(fields["y"], fields["X"], fields["lengths"])
         kind = _OLD_NAMES.get(kind, kind)
         if "fields" in node:
             fields = self._each(node["fields"])
