@@ -31,7 +31,10 @@ def test_the_spectrum_of_a_linear_map_is_its_eigenvalues(rng, device):
 
 
 def test_refusals(lorenz):
-    for model in (ek.Forecaster(strategy="direct", horizon=2).fit(lorenz), ek.Forecaster(ek.Delays()).fit(lorenz, lorenz[:, 0])):
+    for model in (
+        ek.Forecaster(strategy="direct", horizon=2).fit(lorenz),
+        ek.Forecaster(ek.Delays()).fit(lorenz, lorenz[:, 0]),
+    ):
         with pytest.raises(ValueError, match="runs by itself"):
             diagnostics.lyapunov_spectrum(model)
     with pytest.raises(ValueError, match="Compute more"):

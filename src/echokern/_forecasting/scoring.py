@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .._data.batch import LabelledBatch
 from .._data.series import NothingToLearnError
 from .._maths.intervals import Calibration, origins_to_measure
-from .._maths.origins import rows_ahead, spread_cuts
+from .._maths.origins import rows_ahead, staggered_cuts
 from .core import ForecasterCore
 
 _SCORE_HORIZON = 20
@@ -35,7 +35,7 @@ def calibration_origins(model: ForecasterCore, batch: LabelledBatch, horizon: in
             "Give a longer series, or a shorter horizon."
         )
     n_in_each = math.ceil(n_origins / len(usable))
-    return [Origins(each, spread_cuts(model._first_cut(each.n_rows), each.n_rows - 1, n_in_each)) for each in usable]
+    return [Origins(each, staggered_cuts(model._first_cut(each.n_rows), each.n_rows - 1, n_in_each)) for each in usable]
 
 
 def measure_calibration(model: ForecasterCore, origins: list[Origins], horizon: int) -> Calibration:

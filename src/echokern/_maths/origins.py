@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def spread_cuts(first: int, last: int, count: int) -> NDArray[Any]:
+def staggered_cuts(first: int, last: int, count: int) -> NDArray[Any]:
     """Up to `count` cuts from `first` to `last`, unevenly spaced so that they cannot keep step with a season."""
     if last - first < count:
         return np.arange(first, last + 1)

@@ -209,20 +209,20 @@ class AutoForecaster(BaseForecaster):
         self.summary_ += remark
 
     def _record(self, validated: dict["ColumnChoice", BaseForecaster], interrupted: bool) -> None:
-        from .summary import Scores, summarise, trial_records
+        from .outcome import Scores, outcome_of, trial_records
 
         choices = list(validated)
-        summary = summarise(choices, [Scores.of(choice, model) for choice, model in validated.items()])
-        self.validation_error_ = summary.error
-        self.naive_error_ = summary.naive_error
-        self.is_naive_ = summary.is_naive
-        self.lost_to_naive_ = summary.lost_to_naive
+        outcome = outcome_of(choices, [Scores.of(choice, model) for choice, model in validated.items()])
+        self.validation_error_ = outcome.error
+        self.naive_error_ = outcome.naive_error
+        self.is_naive_ = outcome.is_naive
+        self.lost_to_naive_ = outcome.lost_to_naive
         self.horizon_ = choices[0].joint.trial_log.scorer.horizon
         self.seasons_ = sorted({season for selection in choices[0].used for season in selection.seasons})
         self._records_ = trial_records(choices)
-        self.summary_ = summary.text
+        self.summary_ = outcome.text
         if interrupted:
-            self.summary_ = f"Stopped early, after {len(self._records_)} trials. {summary.text}"
+            self.summary_ = f"Stopped early, after {len(self._records_)} trials. {outcome.text}"
 
     @property
     def trials_(self) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from .._data.series import NothingToLearnError
 from .._forecasting.base import BaseForecaster
 from .._forecasting.scoring import Origins, measure_calibration
 from .._maths.intervals import Calibration, origins_to_measure
-from .._maths.origins import rows_ahead, spread_cuts
+from .._maths.origins import rows_ahead, staggered_cuts
 
 FEWEST_ROWS = 10
 _MOST_HELD = 4000  # rows
@@ -86,7 +86,7 @@ class Holdout:
         """About `count` in all, with `n_ahead` rows after each where a series has that many."""
         n_in_each = math.ceil(count / len(self.series))
         return [
-            Origins(series, spread_cuts(begin, max(begin, series.n_rows - n_ahead), n_in_each))
+            Origins(series, staggered_cuts(begin, max(begin, series.n_rows - n_ahead), n_in_each))
             for series, begin in zip(self.series, self.begins, strict=True)
         ]
 

@@ -14,7 +14,7 @@ from .._forecasting.adjusted import Adjusted, AdjustedState
 from .._forecasting.base import BaseForecaster
 from .._forecasting.forecaster import Forecaster
 from .._maths.feature_map import DivergenceError
-from .._maths.origins import spread_cuts, stays_in_range
+from .._maths.origins import staggered_cuts, stays_in_range
 from .holdout import Holdout, HoldoutScorer
 
 SEARCHED_ROWS = 100_000
@@ -144,6 +144,6 @@ def share_out_of_range(model: Forecaster, batch: LabelledBatch) -> float:
     """The share of long forecasts from within these rows that go further outside their range than it is wide."""
     series = newest(batch, 2 * _WARM_UP + _LONG_STEPS).each()[-1]
     first = min(model._first_cut(series.n_rows), series.n_rows)
-    cuts = np.union1d(spread_cuts(first, series.n_rows, _LONG_STARTS), [series.n_rows])
+    cuts = np.union1d(staggered_cuts(first, series.n_rows, _LONG_STARTS), [series.n_rows])
     forecasts = model._forecast_along(series, cuts, min(_LONG_STEPS, 8 * batch.n_rows))
     return 1 - float(stays_in_range(forecasts, batch.values).mean())

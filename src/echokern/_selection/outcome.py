@@ -37,7 +37,7 @@ class Scores(NamedTuple):
         return cls(names, errors[served], scorer.errors(naive.forecasts)[served], naive.kind)
 
 
-class Summary(NamedTuple):
+class Outcome(NamedTuple):
     text: str
     error: float
     naive_error: float
@@ -45,7 +45,7 @@ class Summary(NamedTuple):
     lost_to_naive: bool
 
 
-def summarise(choices: list[ColumnChoice], scores: list[Scores]) -> Summary:
+def outcome_of(choices: list[ColumnChoice], scores: list[Scores]) -> Outcome:
     errors = np.concatenate([each.errors for each in scores])
     naive_errors = np.concatenate([each.naive_errors for each in scores])
     error = float(errors.mean())
@@ -59,7 +59,7 @@ def summarise(choices: list[ColumnChoice], scores: list[Scores]) -> Summary:
         text = f"No model beat {naive} on the held-out rows, so that is used."
         if lost:
             text += f" The {scores[0].naive_kind} forecast did better there, by no more than chance can explain."
-        return Summary(text, error, naive_error, True, lost)
+        return Outcome(text, error, naive_error, True, lost)
     horizon = choices[0].joint.trial_log.scorer.horizon
     text = (
         f"Chose {words}. Its mean error over {horizon} held-out steps was {error:.2g} "
@@ -71,7 +71,7 @@ def summarise(choices: list[ColumnChoice], scores: list[Scores]) -> Summary:
         text += " So it did worse than that naive forecast there, though not clearly enough to give way to it."
     elif losers:
         text += f" It did worse than that forecast in {_listed(losers)}."
-    return Summary(text, error, naive_error, False, lost)
+    return Outcome(text, error, naive_error, False, lost)
 
 
 def trial_records(choices: list[ColumnChoice]) -> list[dict[str, Any]]:
