@@ -256,7 +256,7 @@ def test_other_formats(rng, monkeypatch):
         Path(name).write_bytes(Path(name).read_bytes()[:-50])
         with pytest.raises(ValueError, match="not a sound"):
             ek.read_table(name)
-    monkeypatch.setattr("echokern._tables.sources.find_spec", lambda name: None)
+    monkeypatch.setattr("echokern._tables.formats.find_spec", lambda name: None)
     with pytest.raises(ValueError, match="pip install openpyxl"):
         ek.read_table("t.XLSX")
 

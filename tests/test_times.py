@@ -8,7 +8,7 @@ import echokern as ek
 from echokern._data.clock import Clock, as_times
 from echokern._data.schema import read_batch
 from echokern._data.seasons import calendar_seasons, find_seasons
-from echokern._tables.sampling import resampled
+from echokern._tables.resampling import resampled
 
 
 def exact():

@@ -1,4 +1,8 @@
-"""The command line's grammar. The work is imported late, so that `--help` answers at once."""
+"""The command line's grammar. The work is imported late, so that `--help` answers at once.
+
+Each command here passes its options to the function of the same name in `commands`. That reads the file
+with `data`, makes the model with `fitting`, and writes the results with `outputs`.
+"""
 
 import atexit
 import gc
@@ -97,7 +101,7 @@ def _reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
         reading = {name: arguments.pop(name) for name, *_ in _READING}
         command(**arguments, reading={name: value for name, value in reading.items() if value is not None})
 
-    own = [each for each in inspect.signature(command).parameters.values() if each.name != "reading"]
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "reading"]
     added = [
         inspect.Parameter(
             name,
@@ -108,7 +112,7 @@ def _reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
         for name, kind, placeholder, text in _READING
     ]
     with_options.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {each.name: each.annotation for each in own + added}
+    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
     return with_options
 
 
@@ -137,8 +141,9 @@ def forecast(
     if model and (method or effort or seasons or scheduler or nonnegative is not None):
         raise ValueError("--method, --effort, --seasons, --nonnegative and --scheduler are for a fit, not for --model.")
     from . import commands
+    from .fitting import FitOptions
 
-    fitting = commands.Fitting(method, effort, seasons, nonnegative, seed, device, scheduler)
+    fitting = FitOptions(method, effort, seasons, nonnegative, seed, device, scheduler)
     commands.forecast(file, reading, horizon, coverage, model, fitting, output, plot)
 
 
@@ -164,8 +169,9 @@ def backtest(
 ) -> None:
     """Forecast FILE's own last rows, and print the error at each step ahead as CSV, beside naive forecasts'."""
     from . import commands
+    from .fitting import FitOptions
 
-    fitting = commands.Fitting(method, effort, seasons, nonnegative, seed, device, scheduler)
+    fitting = FitOptions(method, effort, seasons, nonnegative, seed, device, scheduler)
     commands.backtest(file, reading, horizon, origins, refit, coverage, fitting, output, plot)
 
 
@@ -188,15 +194,10 @@ def fit(
 ) -> None:
     """Fit a model to FILE, and save it."""
     from . import commands
+    from .fitting import FitOptions
 
-    commands.fit(
-        file,
-        reading,
-        horizon,
-        commands.Fitting(method, effort, seasons, nonnegative, seed, device, scheduler),
-        output,
-        keep_learning,
-    )
+    fitting = FitOptions(method, effort, seasons, nonnegative, seed, device, scheduler)
+    commands.fit(file, reading, horizon, fitting, output, keep_learning)
 
 
 @app.command()
@@ -229,7 +230,12 @@ def simulate(
     commands.simulate(system, steps, dt, seed, output)
 
 
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
 def main() -> None:
+    """Run the command line. A user's mistake exits with status 2 and one message."""
     from .._support.quotas import usable_cores
 
     # BLAS starts a thread for each of the machine's cores as it loads, which a tight `ulimit` makes fatal.
@@ -241,7 +247,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            warnings.showwarning = _show_warning
             app(prog_name="echokern")
     except (ValueError, ArithmeticError, OSError, MemoryError, ModuleNotFoundError) as error:
         message = str(error)

@@ -7,19 +7,37 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._data.clock import Clock
 from .._data.screening.codes import parse_missing
-from .._tables.reading import UnknownColumnError, read_table
+from .._tables.columns import UnknownColumnError
+from .._tables.reading import ReadOptions, read_file
 
 if TYPE_CHECKING:
     from .._forecasting.base import BaseForecaster
 
 
 def note(text: str) -> None:
+    """Tell the user something, apart from the results on standard output."""
     print(text, file=sys.stderr)
 
 
 def _unnumbered(rows: Any) -> Any:
     return rows.reset_index(drop=True) if isinstance(rows, pd.DataFrame) else rows
+
+
+def _named(frame: Any, names: list[Any] | None) -> Any:
+    """With these names, if it has as many columns and none of them. Without names, a plain array."""
+    if frame is None:
+        return None
+    if names is None:
+        return frame.to_numpy()
+    if len(names) == frame.shape[1] and set(names).isdisjoint(frame.columns):
+        return frame.set_axis(names, axis=1)
+    return frame
+
+
+def _without_zone(frame: Any) -> Any:
+    return None if frame is None else frame.tz_localize(None)
 
 
 class Data(NamedTuple):
@@ -30,27 +48,25 @@ class Data(NamedTuple):
     missing: Any = "auto"  # the setting that it was read with
 
     @classmethod
-    def read(cls, file: Path, reading: dict[str, Any]) -> "Data":
-        frame = read_table(file, **reading)
-        summary, inputs, timed, end = (frame.attrs.pop(key) for key in ("summary", "inputs", "timed", "n_past"))
-        note(summary)
-        y = frame.drop(columns=inputs)
-        begin = int(y.notna().to_numpy().any(1).argmax())
-        known, future = (frame[inputs].iloc[part] if inputs else None for part in (slice(begin, end), slice(end, None)))
-        return cls(y.iloc[begin:end], known, future, timed, reading.get("missing", "auto"))
+    def read(cls, file: Path, reading: dict[str, Any], model_clock: Clock | None = None) -> "Data":
+        """Read a file with the options that were given, and print what was understood."""
+        options = ReadOptions(**reading)
+        table = read_file(file, options, model_clock)
+        note(table.summary)
+        y = table.frame.drop(columns=table.inputs)
+        first_with_values = int(y.notna().to_numpy().any(axis=1).argmax())
+        past = slice(first_with_values, table.n_past)
+        if not table.inputs:
+            return cls(y.iloc[past], None, None, table.timed, options.missing)
+        inputs = table.frame[table.inputs]
+        return cls(y.iloc[past], inputs.iloc[past], inputs.iloc[table.n_past :], table.timed, options.missing)
 
     def named_as(self, model: "BaseForecaster") -> "Data":
         """With the model's own column names, or as plain arrays if it has none."""
-
-        def renamed(frame: Any, names: list[Any] | None) -> Any:
-            if frame is None or names is None:
-                return frame if frame is None else frame.to_numpy()
-            renamed = len(names) == frame.shape[1] and not set(names) & set(frame.columns)
-            return frame.set_axis(names, axis=1) if renamed else frame
-
-        inputs = model.input_columns_
         return self._replace(
-            y=renamed(self.y, model.columns_), known=renamed(self.known, inputs), future=renamed(self.future, inputs)
+            y=_named(self.y, model.columns_),
+            known=_named(self.known, model.input_columns_),
+            future=_named(self.future, model.input_columns_),
         )
 
     def on_clock_of(self, model: "BaseForecaster") -> "Data":
@@ -62,9 +78,12 @@ class Data(NamedTuple):
         if isinstance(self.known, pd.DataFrame):
             is_real |= self.known.notna().any(axis=1)
         data = self.rows(is_real.to_numpy())
-        if getattr(self.y.index, "tz", None) and getattr(clock.origin, "tz", True) is None and clock.unit != "time":
-            y, known, future = (None if frame is None else frame.tz_localize(None) for frame in data[:3])
-            return data._replace(y=y, known=known, future=future)
+        has_zone = getattr(self.y.index, "tz", None) is not None
+        model_goes_by_the_wall = getattr(clock.origin, "tz", True) is None and clock.unit != "time"
+        if has_zone and model_goes_by_the_wall:
+            return data._replace(
+                y=_without_zone(data.y), known=_without_zone(data.known), future=_without_zone(data.future)
+            )
         return data
 
     def rows(self, chosen: Any) -> "Data":
@@ -72,8 +91,9 @@ class Data(NamedTuple):
 
     def continues(self, model: "BaseForecaster") -> bool:
         """Whether these rows are too few to warm a state up on, and do not end before the model's own."""
-        earlier = self.timed and model.end_ is not None and not len(self.after(model.end_).y)
-        return len(self.y) <= model.washout_ and model._has_origin and not (earlier and self.y.index[-1] != model.end_)
+        is_timed = self.timed and model.end_ is not None
+        ends_earlier = is_timed and not len(self.after(model.end_).y) and self.y.index[-1] != model.end_
+        return len(self.y) <= model.washout_ and model._has_origin and not ends_earlier
 
     def after(self, end: Any) -> "Data":
         """The rows that a model which has read up to `end` has not seen. Without times, that is all of them."""
@@ -94,9 +114,11 @@ def read_for(model: "BaseForecaster", file: Path, reading: dict[str, Any]) -> Da
     finds_codes = parse_missing(model.missing) is None and "resample" not in reading
     reading = {"missing": "none" if finds_codes else model.missing} | reading
     try:
-        return Data.read(file, named | reading).named_as(model).on_clock_of(model)
+        return Data.read(file, named | reading, model.layout_.clock).named_as(model).on_clock_of(model)
     except UnknownColumnError:
-        if "inputs" not in named or {"columns", "inputs"} & set(reading) or str(file) == "-":
+        are_chosen = "columns" in reading or "inputs" in reading
+        can_read_again = str(file) != "-"
+        if are_chosen or "inputs" not in named or not can_read_again:
             raise
     only_inputs = Data.read(file, reading | {"columns": named["inputs"]})  # so all its rows are the future
     return Data(only_inputs.y.iloc[:0], None, only_inputs.y, only_inputs.timed)
@@ -124,7 +146,8 @@ def rows_to_take(model: "BaseForecaster", data: Data) -> Data:
         note(f"Left out the last row, at {times[-1]}, which comes long after the one before it. Check that time.")
         data = data.rows(data.y.index != times[-1])
         times = times[:-1]
-    note(f"{len(times):,} rows were new to the model{f', after a gap of {skipped:,}' if skipped else ''}.")
+    gap = f", after a gap of {skipped:,}" if skipped else ""
+    note(f"{len(times):,} rows were new to the model{gap}.")
     taken = data.after(clock.labels(-model._n_correctable, 1)[0])
     if len(data.y) and not len(taken.y):
         note(
@@ -135,11 +158,13 @@ def rows_to_take(model: "BaseForecaster", data: Data) -> Data:
 
 
 def horizon_for(horizon: int | None, data: Data | None) -> int:
+    """The steps to forecast: as many as were asked for, or else as many as the file has future inputs for."""
     if data is None or data.future is None:
         if horizon is None:
             raise ValueError("Give --horizon, the number of steps to forecast.")
         return horizon
-    complete = int(np.logical_and.accumulate(~pd.isna(np.asarray(data.future)).any(1)).sum())
+    has_all_inputs = ~pd.isna(np.asarray(data.future)).any(axis=1)
+    complete = int(np.logical_and.accumulate(has_all_inputs).sum())
     if (horizon or 1) > complete:
         raise ValueError(
             f"The inputs are known for {complete} future rows, and the forecast needs {horizon or 'some'}. "

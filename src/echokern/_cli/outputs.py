@@ -19,25 +19,35 @@ _MOST_PANELS = 8
 
 
 def refuse_overwriting(paths: list[Path]) -> None:
-    for a, b in combinations(paths, 2):
-        if a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve():
-            raise ValueError(f"{b} is named twice, and would be overwritten. Choose another name.")
+    for first, second in combinations(paths, 2):
+        both_exist = first.exists() and second.exists()
+        is_same = first.samefile(second) if both_exist else first.resolve() == second.resolve()
+        if is_same:
+            raise ValueError(f"{second} is named twice, and would be overwritten. Choose another name.")
+
+
+def _check_suffix(option: str, path: Path | None, suffixes: tuple[str, ...]) -> None:
+    if path and path.suffix.lower() not in suffixes:
+        raise ValueError(f"{option} cannot write {path.name}; use {', '.join(filter(None, suffixes))}.")
 
 
 class Outputs(ExitStack):
+    """Within its `with` block, the table and the picture go to scratch files."""
+
     def __init__(self, inputs: list[Path], table: Path | None, picture: Path | None = None) -> None:
         super().__init__()
-        for option, path, suffixes in (("--output", table, SUFFIXES), ("--plot", picture, _PICTURES)):
-            if path and path.suffix.lower() not in suffixes:
-                raise ValueError(f"{option} cannot write {path.name}; use {', '.join(filter(None, suffixes))}.")
+        _check_suffix("--output", table, SUFFIXES)
+        _check_suffix("--plot", picture, _PICTURES)
         refuse_overwriting([*inputs, *filter(None, (table, picture))])
-        self._table, self._picture = table, picture
+        self._table = table
+        self._picture = picture
 
     def __enter__(self) -> Self:
         with ExitStack() as opened:
-            self._table, self._picture = (
-                path and opened.enter_context(replacing(path)) for path in (self._table, self._picture)
-            )
+            if self._table:
+                self._table = opened.enter_context(replacing(self._table))
+            if self._picture:
+                self._picture = opened.enter_context(replacing(self._picture))
             self.push(opened.pop_all())
         return self
 

@@ -1,13 +1,14 @@
 """Line up pandas series: columns by name, and rows by time."""
 
 import warnings
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .batch import LabelledBatch
-from .clock import Clock, TimeError, as_times, guess_date, in_order, with_gaps
+from .clock import Clock, TimeError, as_times, guess_date, needs_sorting, place, sort_log, with_gaps
 from .series import is_labelled, numbers
 
 
@@ -38,16 +39,17 @@ def by_name(data: Any, names: list[Any] | None, what: str) -> Any:
     if names is None or not is_labelled(data):
         return data
     if isinstance(data, pd.Series):
-        if not set(names) <= set(data.index[: 2 * len(names) + 100]) or (
-            data.index.dtype.kind in "iu" and len(data) != len(names)
-        ):
+        has_the_names = set(names) <= set(data.index[: 2 * len(names) + 100])
+        is_numbered_series = data.index.dtype.kind in "iu" and len(data) != len(names)
+        if is_numbered_series or not has_the_names:
             if len(names) == 1 and None not in (data.name, names[0]) and data.name != names[0]:
                 raise ValueError(f"{what} is named {data.name!r}, but the model was fitted on {names[0]!r}.")
             return data
         data = data.to_frame().T  # one row, as `frame.iloc[t]` gives it
     if list(data.columns) == names or names == [None]:
         return data
-    if missing := [name for name in names if name not in data.columns]:
+    missing = [name for name in names if name not in data.columns]
+    if missing:
         raise ValueError(f"{what} lacks the columns {missing}. It has {list(data.columns)}.")
     if data.columns.has_duplicates or len(set(names)) < len(names):
         raise ValueError(f"{what} cannot be matched by name, because some columns share one.")
@@ -70,23 +72,24 @@ def oldest_first(series: LabelledBatch) -> LabelledBatch:
 
 def _is_numbered(index: Any) -> bool:
     """Whether it is only pandas' default numbering, which says nothing about time."""
-    return isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
+    return isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1
 
 
-def _places(known: Any, times: Any) -> Any:
+def _row_numbers(known: Any, times: Any) -> Any:
     """The row of the known inputs for each time, or -1. None unless both have times."""
     theirs = as_times(known.index) if is_labelled(known) and times is not None else None
     if theirs is None:
         return None
     if "f" in (theirs.dtype.kind, times.dtype.kind) and {theirs.dtype.kind, times.dtype.kind} <= set("if"):
-        size = 12 - int(np.log10(max(abs(times).max(), 1)))  # sums of a step differ in their last digits
-        theirs, times = pd.Index(np.round(theirs, size)), pd.Index(np.round(times, size))
+        decimals = 12 - int(np.log10(max(abs(times).max(), 1)))  # sums of a step differ in their last digits
+        theirs = pd.Index(np.round(theirs, decimals))
+        times = pd.Index(np.round(times, decimals))
     return theirs.get_indexer(times) if theirs.is_unique else np.full(len(times), -1)
 
 
 def rows_at(known: Any, times: Any, what: str) -> Any:
     """The rows of the known inputs at these times, if both have times. Otherwise all its rows."""
-    places = None if is_labelled(known) and known.index.equals(times) else _places(known, times)
+    places = None if is_labelled(known) and known.index.equals(times) else _row_numbers(known, times)
     if places is not None and (places >= 0).all():
         return known.iloc[places]
     if places is None or _is_numbered(known.index) or _is_numbered(times):
@@ -103,67 +106,93 @@ def aligned(first: Any, second: Any, what: str, columns: bool = True) -> Any:
     return rows_at(second, as_times(first.index), what) if len(first) == len(second) > 0 else second
 
 
-def _report_closed(times: Any, closed: Any, clock: Clock, what: str) -> None:
-    """A few rows outside a timetable, as from one open Sunday, are left out. Many mean that it is another timetable."""
-    count, first = int(closed.sum()), times[int(closed.argmax())]
-    if closed.all() or count > max(len(clock.slots) / 2, len(times) / 10):
-        raise TimeError(f"Earlier rows had a step of {clock}, with no row at times such as {first}.")
-    warnings.warn(
-        f"Left out {count:,} of the rows of {what}, from {first}: such times seldom have a row.", stacklevel=2
-    )
+def _times_of(y: Any, clock: Clock | None, what: str) -> Any:
+    """The index of a series as times, or None if its rows go by position."""
+    if not (is_labelled(y) and len(y)):
+        return None
+    times = as_times(y.index)
+    if times is None:
+        label = y.index[0]
+        if isinstance(label, tuple) or guess_date(label):
+            raise ValueError(
+                f"The index of {what}, with labels such as {label!r}, is not one of times. Convert it with "
+                "pd.to_datetime, put separate series in a list, or pass its values to go by position."
+            )
+        return None
+    if clock and clock.origin.dtype.kind in "if" and y.index.dtype.kind in "if" and not clock.understands(times):
+        return y.index  # a few numbers may look like dates by chance
+    return times
+
+
+def _can_follow(times: Any, clock: Clock | None) -> bool:
+    """Whether the times say where rows follow a model. Default row numbers do only if they run on past its own."""
+    if clock is None:
+        return False
+    return not _is_numbered(times) or (clock.counts_rows and len(times) > clock.origin[0])
 
 
 def on_grid(y: Any, known: Any, clock: Clock | None, follows: bool, what: str) -> tuple[Any, Any, Clock | None]:
     """A series and its known inputs, oldest first and with NaN for absent rows, and the clock at their end.
 
-    `clock` is the model's, if it has one. With `follows`, these rows come after its origin.
+    `clock` is the model's, if it has one. With `follows`, these rows come after its origin and may be a log:
+    a later row corrects an earlier one at the same time, and a row with a mistyped time is left out.
     """
-    times = as_times(y.index) if is_labelled(y) and len(y) else None
-    if times is not None and clock and clock.origin.dtype.kind in "if" and y.index.dtype.kind in "if":
-        times = times if clock.understands(times) else y.index  # a few numbers may look like dates by chance
-    label = y.index[0] if times is None and is_labelled(y) and len(y) else None
-    if isinstance(label, tuple) or guess_date(label):
-        raise ValueError(
-            f"The index of {what}, with labels such as {label!r}, is not one of times. Convert it with "
-            "pd.to_datetime, put separate series in a list, or pass its values to go by position."
-        )
-    # Default row numbers are taken for new rows, unless they run on past the model's own.
-    renumbered = (
-        times is not None and _is_numbered(times) and not (clock and clock.counts_rows and len(y) > clock.origin[0])
-    )
-    if times is None or (follows and (clock is None or renumbered)):
+    times = _times_of(y, clock, what)
+    if times is None or (follows and not _can_follow(times, clock)):
         return y, known, None
     if follows and clock and not clock.understands(times):
         raise ValueError(f"{what} has an index of {times.dtype}, but the model's is {clock.origin.dtype}.")
-    whole, known = known, rows_at(known, times, "X")
+    if not follows and clock and (_is_numbered(times) or not clock.can_place(times)):
+        clock = None
+
+    # The inputs may be known at times where y is absent.
+    fuller_known = known if is_labelled(known) and len(known) > len(y) else None
+    known = rows_at(known, times, "X")
+    is_paired = isinstance(known, Sized) and getattr(known, "ndim", 1) > 0 and len(known) == len(y)
+    mistyped = []
     try:
-        order = in_order(times)
-        times = times[order]
-        rows: Any = order
-        usable = clock is not None and not clock.counts_rows and not _is_numbered(times) and clock.understands(times)
-        if not (follows or usable):
-            clock = Clock.ending(times)
-        assert clock is not None
-        if (closed := clock.closed(times)).any():
-            _report_closed(times, closed, clock, what)
-            times = times[~closed]
-            rows = np.arange(len(y))[order][~closed]
-        if not follows:
-            clock = clock.at(times[-1:])
-        positions = clock.positions(times, sparse=follows or usable)
+        if follows and needs_sorting(times):
+            log = sort_log(times, clock)
+            mistyped = list(times[log.mistyped])
+            times = log.times
+            y = log.merge(numbers(y, what))
+            known = log.merge(numbers(known, "X")) if is_paired else known
+        placement = place(times, clock, follows)
     except TimeError as error:
         remedy = "Resample it, or pass its values to go by position."
         raise ValueError(f"The index of {what} is not a regular grid. {error} {remedy}") from None
-    if follows and positions[0] < 1:
+
+    clock = placement.clock
+    rows = placement.rows
+    if follows and placement.positions[0] < 1:
         kind = ValueError if _is_numbered(times) else AlreadyReadError
-        raise kind(f"{what} starts at {times[0]}, but the model has already read up to {clock.origin[0]}.")
-    first = 1 if follows else int(positions[0])
-    positions -= first
-    if order.step == 1 and len(times) == len(y) and positions[-1] == len(y) - 1:
-        return y, known, clock.at(times[-1:].rename(clock.origin.name))
-    if known is not None and len(known) == len(y):
+        raise kind(f"{what} starts at {times[rows[0]]}, but the model has already read up to {clock.origin[0]}.")
+    if mistyped:
+        _warn_left_out(mistyped, what, "that time is far from those of the rows around it, and looks mistyped")
+    if len(placement.closed):
+        _warn_left_out(times[placement.closed], what, "such times seldom have a row")
+
+    first = 1 if follows else int(placement.positions[0])
+    positions = placement.positions - first
+    end = clock.at(times[rows[-1] : rows[-1] + 1].rename(clock.origin.name))
+    if not placement.is_newest_first and len(rows) == len(y) == positions[-1] + 1:
+        return y, known, end
+    if is_paired:
         known = with_gaps(numbers(known, "X")[rows], positions)
-        if len(whole) > len(y) and (places := _places(whole, clock.labels(first, len(known)))) is not None:
-            known = known.copy()  # the inputs may be known where y is absent
-            known[places >= 0] = numbers(whole, "X")[places[places >= 0]]
-    return with_gaps(numbers(y, what)[rows], positions), known, clock.at(times[-1:].rename(clock.origin.name))
+        if fuller_known is not None:
+            known = _filled_from(fuller_known, known, clock.labels(first, len(known)))
+    return with_gaps(numbers(y, what)[rows], positions), known, end
+
+
+def _warn_left_out(times: Any, what: str, reason: str) -> None:
+    warnings.warn(f"Left out {len(times):,} of the rows of {what}, from {times[0]}: {reason}.", stacklevel=3)
+
+
+def _filled_from(source: Any, known: Any, times: Any) -> Any:
+    """The known inputs at these times, with every row that the labelled `source` has for them."""
+    rows = _row_numbers(source, times)
+    if rows is None:
+        return known
+    filled = known.copy()
+    filled[rows >= 0] = numbers(source, "X")[rows[rows >= 0]]
+    return filled

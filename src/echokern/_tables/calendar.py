@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .cell_table import Cells
 from .cells import to_numbers
-from .sources import Cells
 
 Parts = dict[str, int]  # the column of each part, coarsest first
 

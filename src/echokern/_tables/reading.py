@@ -1,65 +1,243 @@
-"""Read a series from a file, as people really save it."""
+"""Read a series from a file, as people really save it: from cells, to columns with roles, to rows on a grid."""
 
 import os
-from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from .._data.clock import Clock, needs_sorting
 from .._data.screening.codes import describe_codes, find_codes, parse_missing, suspect_columns
 from .._support import settings
-from .cells import as_text, to_numbers
-from .layout import is_time_name
-from .sampling import regular, resampled
-from .sources import GRID, Cells, Options, read_cells
-from .times import find_time, is_counter, numbers_in, read_time
-
-Names = str | Sequence[str] | None
-
-_EDGE_COLUMNS = 50  # of a wide table, where a time or a counter without a telling name may be
-_MOST_SPANS_NAMED = 5
-
-
-class UnknownColumnError(ValueError):
-    pass
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:10])) + f" and {len(names) - 10} more" * (len(names) > 10)
-
-
-def _choose(cells: Cells, wanted: Names) -> list[int]:
-    """Columns by name, in any letter case, or by their number from 1. Text may list several with commas."""
-    if wanted is None:
-        return []
-    titles = [cells.title(column) for column in range(len(cells.names))]
-    exact = defaultdict(list)
-    folded = defaultdict(list)
-    for column, title in enumerate(titles):
-        exact[title].append(column)
-        folded[title.casefold()].append(column)
-    numbered = {str(column + 1): [column] for column in range(len(titles))}
-    if isinstance(wanted, str):
-        wanted = [wanted] if wanted in exact else [name.strip() for name in wanted.split(",")]
-    chosen = []
-    for name in map(str, wanted):
-        found = exact.get(name) or folded.get(name.casefold()) or numbered.get(name, [])
-        if len(found) != 1:
-            fault = "Several columns are" if found else "No column is"
-            raise UnknownColumnError(
-                f"{fault} named {name!r}. The columns are {_listed(titles)}; numbers from 1 work too."
-            )
-        chosen += found
-    return chosen
+from .cell_table import YEARS_BY_MONTHS, Cells, FormatOptions
+from .cells import as_text
+from .columns import (
+    Names,
+    Roles,
+    UnknownColumnError,
+    choose,
+    find_signals,
+    is_numeric,
+    refuse_repeated_titles,
+    time_columns,
+)
+from .formats import read_cells
+from .resampling import resampled
+from .sampling import regular, sorted_as_log
+from .summary import summarize
+from .times import numbers_in, read_time
+from .wording import listed
 
 
-def _may_keep_time(cells: Cells, column: int) -> bool:
-    """Whether to look for a time or a counter in it, which would take minutes in each column of a wide field."""
-    at_an_edge = min(column, len(cells.names) - 1 - column) < _EDGE_COLUMNS
-    return at_an_edge or is_time_name(cells.names[column]) or cells.frame[column].dtype.kind not in "iuf"
+@dataclass(frozen=True)
+class ReadOptions:
+    """The arguments of `read_table`, which are the command line's options too."""
+
+    columns: Names = None
+    inputs: Names = None
+    categories: Names = None
+    time: Names = None
+    date_format: str | None = None
+    time_zone: str | None = None
+    resample: str | None = None
+    skip_rows: int = 0
+    skip_footer: int = 0
+    empty_rows: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    missing: str | float | Sequence[float] = "auto"
+
+
+class Table(NamedTuple):
+    """A file as it was understood. `read_table` documents the fields."""
+
+    frame: pd.DataFrame
+    summary: str
+    inputs: list[str]
+    timed: bool
+    n_past: int
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    columns: Names = None,
+    inputs: Names = None,
+    categories: Names = None,
+    time: Names = None,
+    date_format: str | None = None,
+    time_zone: str | None = None,
+    resample: str | None = None,
+    skip_rows: int = 0,
+    skip_footer: int = 0,
+    empty_rows: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    missing: str | float | Sequence[float] = "auto",
+) -> pd.DataFrame:
+    """Read a series from a file, as the command line does.
+
+    Each argument is the command line's option of that name. Columns are given by name, in any letter
+    case, or by number from 1, in a list or in one string with commas.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A text, gzip, `.npy`, `.xlsx` or Parquet file, a folder of Parquet parts, or "-" for standard input.
+    columns : str or list of str, optional
+        The signals, which are to be forecast. By default, all columns of numbers that are not counters.
+    inputs : str or list of str, optional
+        The known inputs. Those of text are categories.
+    categories : str or list of str, optional
+        Known inputs whose numbers are only labels.
+    time : str or list of str, optional
+        The columns that make up the time, or "none" to go by the order of the rows. By default they are found.
+    date_format : str, optional
+        How dates are written, such as "%d/%m/%Y".
+    time_zone : str, optional
+        The zone of local times, such as "Europe/Paris".
+    resample : str, optional
+        Put the rows on a grid with this step, such as "0.5", "10min" or "1D".
+    skip_rows : int, default=0
+        How many lines to ignore at the top.
+    skip_footer : int, default=0
+        How many lines to ignore at the bottom.
+    empty_rows : {"gaps", "skip"}, optional
+        What an empty row means where there is no time column.
+    decimal : {".", ","}, optional
+        The decimal mark. By default it is found.
+    encoding : str, optional
+        The text encoding, if it is not Unicode or Windows-1252.
+    missing : {"auto", "none"}, float or list of float, default="auto"
+        The missing-value codes, such as -999, which become NaN. "auto" finds them.
+
+    Returns
+    -------
+    pandas.DataFrame of shape (n_rows, n_signals + n_inputs)
+        The signals and then the inputs, oldest first on a regular time index, with NaN in the gaps.
+        Categories have pandas' category type. `attrs["summary"]` says what was understood, `attrs["inputs"]`
+        names the inputs, `attrs["timed"]` is whether the index came from the file, and `attrs["n_past"]`
+        counts the rows up to the last that has a signal.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged or ambiguous. The message names the line, or the option that would settle it.
+
+    Examples
+    --------
+    >>> import echokern as ek
+    >>> table = ek.read_table("load.csv", inputs="temperature")  # doctest: +SKIP
+    >>> table.attrs["inputs"]  # doctest: +SKIP
+    ['temperature']
+    """
+    options = ReadOptions(
+        columns=columns,
+        inputs=inputs,
+        categories=categories,
+        time=time,
+        date_format=date_format,
+        time_zone=time_zone,
+        resample=resample,
+        skip_rows=skip_rows,
+        skip_footer=skip_footer,
+        empty_rows=empty_rows,
+        decimal=decimal,
+        encoding=encoding,
+        missing=missing,
+    )
+    table = read_file(path, options)
+    table.frame.attrs.update(summary=table.summary, inputs=table.inputs, timed=table.timed, n_past=table.n_past)
+    return table.frame
+
+
+def read_file(path: str | os.PathLike[str], options: ReadOptions, model_clock: Clock | None = None) -> Table:
+    """Do the work of `read_table`.
+
+    With `model_clock`, the rows follow a fitted model. They go on its grid, and may be a log with corrections.
+    """
+    if options.empty_rows is not None:
+        settings.choice("empty_rows", options.empty_rows, ("gaps", "skip"))
+    if options.decimal is not None:
+        settings.choice("decimal", options.decimal, (".", ","))
+    stated_codes = parse_missing(options.missing)
+    format_options = FormatOptions(
+        skip_rows=settings.whole("skip_rows", options.skip_rows, 0),
+        skip_footer=settings.whole("skip_footer", options.skip_footer, 0),
+        decimal=options.decimal,
+        encoding=options.encoding,
+        has_inputs=options.inputs is not None or options.categories is not None,
+        has_columns=options.columns is not None,
+    )
+    source = "Standard input" if str(path) == "-" else os.fspath(path)
+    try:
+        return _understand(read_cells(Path(path), format_options), options, stated_codes, model_clock)
+    except UnknownColumnError as error:
+        raise UnknownColumnError(f"{source}: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from None
+
+
+def _understand(
+    cells: Cells, options: ReadOptions, stated_codes: list[float] | None, model_clock: Clock | None
+) -> Table:
+    if cells.frame.empty:
+        raise ValueError("It holds no rows of numbers.")
+    roles = _assign_roles(cells, options, model_clock)
+    values, labels = _read_values(cells, roles)
+
+    written_signals = [values[cells.title(column)] for column in roles.signals]
+    code_counts = _blank_codes(values, [title for title in values if title not in labels], stated_codes)
+    if code_counts:
+        cells.notes.append(describe_codes(code_counts))
+        if options.columns is None:
+            roles = roles._replace(signals=_without_dead_signals(cells, roles.signals, values))
+
+    frame = pd.DataFrame(values, copy=False).rename_axis("step")
+    if roles.times:
+        frame.index = read_time(cells, roles.times, options.date_format, options.time_zone)
+    # A code is a measurement that failed, and the past goes on to it. With inputs, such rows are the future.
+    end = None
+    if code_counts and not (roles.inputs or options.resample):
+        end = frame.index[~np.isnan(written_signals).all(axis=0)].max()
+
+    if roles.times:
+        if options.columns is None:
+            _refuse_years_by_months(frame.index, len(roles.signals))
+        frame, timing = _on_grid(frame, cells, options.resample, model_clock)
+    elif options.resample or options.time_zone or options.date_format:
+        raise ValueError("No time column was found. Name it with --time.")
+    else:
+        frame = _without_totals(frame, cells.notes)
+        timing = "in the order of the file"
+
+    for title, names in labels.items():
+        frame[title] = pd.Categorical.from_codes(frame[title].fillna(-1).astype(int), names)
+        cells.notes.append(f"{title!r} has {len(names)} categories.")
+    n_past = _count_past(frame.iloc[:, : len(roles.signals)], end)
+    summary = " ".join(summarize(frame, len(roles.signals), n_past, timing) + cells.notes)
+    return Table(frame, summary, list(map(cells.title, roles.inputs)), bool(roles.times), n_past)
+
+
+def _assign_roles(cells: Cells, options: ReadOptions, model_clock: Clock | None) -> Roles:
+    """Empty rows are dropped on the way, once it is known whether there is a time."""
+    signals = choose(cells, options.columns)
+    inputs = choose(cells, options.inputs)
+    stated_categories = choose(cells, options.categories)
+    inputs += [column for column in stated_categories if column not in inputs]
+    # Numbers that do not run one way are not recognised as times, but the model knows the name of its own.
+    usual_name = model_clock.origin.name if model_clock else None
+    times = time_columns(cells, options.time, signals + inputs, usual_name)
+    _drop_empty_rows(cells, bool(times), options.empty_rows)
+    signals = signals or find_signals(cells, times + inputs)
+    refuse_repeated_titles(cells, signals + inputs)
+    categories = [column for column in inputs if column in stated_categories or not is_numeric(cells, column)]
+    if categories and options.resample:
+        raise ValueError(f"{cells.title(categories[0])!r} holds categories, which cannot be resampled.")
+    return Roles(times, signals, inputs, categories)
 
 
 def _drop_empty_rows(cells: Cells, timed: bool, empty_rows: str | None) -> None:
@@ -75,36 +253,26 @@ def _drop_empty_rows(cells: Cells, timed: bool, empty_rows: str | None) -> None:
             f"Line {cells.blank[0]} is empty, and in a file of one column that may be a missing value or only "
             "spacing. Give --empty-rows gaps or --empty-rows skip."
         )
-    dropped = empty if timed or empty_rows == "skip" else blank & (empty_rows is None)
-    cells.frame = frame[~dropped]
+    if timed or empty_rows == "skip":
+        cells.frame = frame[~empty]
+    elif empty_rows is None:
+        cells.frame = frame[~blank]
 
 
-def _is_numeric(cells: Cells, column: int) -> bool:
-    """Whether it is meant to hold numbers: a few cells may be bad."""
-    values = cells.frame[column]
-    if values.dtype.kind != "O":
-        return values.dtype.kind in "biuf"
-    values = values.dropna()
-    return bool(values.empty or to_numbers(values.iloc[:: 1 + len(values) // 1000], cells.decimal)[1].mean() < 0.5)
-
-
-def _signals(cells: Cells, taken: list[int]) -> list[int]:
-    """The columns that hold numbers and are not counters. A note names the others."""
-    signals, left_out = [], []
-    for column in (column for column in cells.frame if column not in taken):
-        count = cells.frame[column].count()
-        if (
-            count >= min(2, len(cells.frame))
-            and _is_numeric(cells, column)
-            and not (taken and _may_keep_time(cells, column) and is_counter(cells, column))
-        ):
-            signals.append(column)
-        elif count or cells.names[column]:
-            left_out.append(cells.names[column] or f"column {column + 1}")
-    if left_out:
-        cells.notes.append(f"Left out {_listed(left_out)}: not signals.")
-        cells.notes += ["If one is the time, give --time and --date-format."] * (not taken)
-    return signals
+def _read_values(cells: Cells, roles: Roles) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+    """By title: each column as floats, and the labels of those whose floats are the numbers of categories."""
+    values = {}
+    labels = {}
+    for column in roles.signals + roles.inputs:
+        title = cells.title(column)
+        if column in roles.categories:
+            written = numbers_in(cells, column) if is_numeric(cells, column) else as_text(cells.frame[column])
+            numbers, names = pd.factorize(written)
+            values[title] = np.where(numbers < 0, np.nan, numbers)
+            labels[title] = list(names)
+        else:
+            values[title] = numbers_in(cells, column).to_numpy()
+    return values, labels
 
 
 def _blank_codes(values: dict[str, Any], titles: list[str], stated: list[float] | None) -> dict[tuple[str, float], int]:
@@ -128,49 +296,40 @@ def _without_dead_signals(cells: Cells, signals: list[int], values: dict[str, An
     for title in dead:
         del values[title]
     if dead:
-        cells.notes.append(f"Left out {_listed(dead)}: nothing but codes.")
+        cells.notes.append(f"Left out {listed(dead)}: nothing but codes.")
     return live
+
+
+def _refuse_years_by_months(index: Any, n_signals: int) -> None:
+    are_years = index.dtype.kind == "i" and 1500 < index.min() < index.max() < 2200
+    if are_years and index.is_unique and n_signals in (12, 13):
+        raise ValueError(f"{YEARS_BY_MONTHS}, or name the signals with --columns.")
+
+
+def _on_grid(frame: Any, cells: Cells, resample: str | None, model_clock: Clock | None) -> tuple[Any, str]:
+    """The rows on a regular grid, and that grid in words."""
+    if resample:
+        frame = resampled(frame, resample, cells.notes)
+        frame, step = regular(frame, np.zeros(len(frame), int), cells.unit, None)
+        return frame, f"resampled to a step of {step} in {frame.index.name!r}"
+    lines = cells.frame.index
+    clock = model_clock if model_clock and model_clock.can_place(frame.index) else None
+    if model_clock and needs_sorting(frame.index):
+        frame, lines = sorted_as_log(frame, lines, cells.unit, clock, cells.notes)
+    frame, step = regular(frame, lines, cells.unit, clock)
+    return frame, f"with a step of {step} in {frame.index.name!r}"
 
 
 def _without_totals(frame: Any, notes: list[str]) -> Any:
     """Without times, only its values give a row of totals away."""
-    ends = frame.iloc[-2:].to_numpy()
-    if (
-        len(frame) > 4
-        and (abs(ends[1]) > 2.5 * abs(ends[0])).any()
-        and np.allclose(ends[1], frame.iloc[:-1].sum(), 1e-4, 0)
-    ):
+    if len(frame) <= 4:
+        return frame
+    previous, last = frame.iloc[-2:].to_numpy()
+    stands_out = (abs(last) > 2.5 * abs(previous)).any()
+    if stands_out and np.allclose(last, frame.iloc[:-1].sum(), rtol=1e-4, atol=0):
         notes.append("Skipped the last row, which is the total of the others.")
         return frame.iloc[:-1]
     return frame
-
-
-def _describe_spans(present: Any, index: Any, names: list[str]) -> list[str]:
-    """Sentences on the columns that start late or stop early, by more than their own gaps would explain."""
-    if not len(present):
-        return []
-    sentences = []
-    for column in np.flatnonzero(~(present[0] & present[-1])):
-        rows = np.flatnonzero(present[:, column])
-        if not len(rows):
-            continue
-        longest_step = np.diff(rows).max(initial=1)
-        events = []
-        if rows[0] > 2 * longest_step:
-            events.append(f"starts at {_spell_time(index, rows[0])}")
-        if len(present) - 1 - rows[-1] > 2 * longest_step:
-            events.append(f"stops at {_spell_time(index, rows[-1])}")
-        if events:
-            sentences.append(f"{names[column]!r} {' and '.join(events)}.")
-    if len(sentences) > _MOST_SPANS_NAMED:
-        sentences[_MOST_SPANS_NAMED:] = [f"{len(sentences) - _MOST_SPANS_NAMED:,} more start late or stop early."]
-    return sentences
-
-
-def _spell_time(index: Any, row: int) -> str:
-    if index.dtype.kind in "iuf":
-        return f"{index.name} {index[row]:.12g}"
-    return str(index[row]).removesuffix(" 00:00:00")
 
 
 def _count_past(signals: Any, end: Any) -> int:
@@ -180,131 +339,3 @@ def _count_past(signals: Any, end: Any) -> int:
     if signals.iloc[-1].notna().any():
         return len(signals)
     return int(np.flatnonzero(signals.notna().to_numpy().any(1)).max(initial=-1)) + 1
-
-
-def _describe(frame: Any, n_signals: int, n_rows: int, timing: str, notes: list[str]) -> str:
-    names = list(frame.columns)
-    missing = frame.isna().to_numpy()
-    gaps = int(missing[:n_rows].any(1).sum()) if missing.any() else 0
-    text = f"Read {n_rows:,} row{'s' * (n_rows != 1)} of {_listed(names[:n_signals])}, {timing}"
-    text += f", with the inputs {_listed(names[n_signals:])}." if names[n_signals:] else "."
-    if gaps:
-        text += f" {gaps:,} row{'s have gaps' if gaps > 1 else ' has a gap'}."
-    if n_rows < len(frame):
-        what = "with only inputs, which are the future" if names[n_signals:] else "with nothing to forecast from"
-        text += f" After them come {len(frame) - n_rows:,} {what}."
-    spans = _describe_spans(~missing[:n_rows], frame.index, names) if gaps else []
-    return " ".join([text, *spans, *notes])
-
-
-def read_table(
-    path: str | os.PathLike[str],
-    *,
-    columns: Names = None,
-    inputs: Names = None,
-    categories: Names = None,
-    time: Names = None,
-    date_format: str | None = None,
-    time_zone: str | None = None,
-    resample: str | None = None,
-    skip_rows: int = 0,
-    skip_footer: int = 0,
-    empty_rows: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    missing: str | float | Sequence[float] = "auto",
-) -> pd.DataFrame:
-    """Read a text, gzip, `.npy`, `.xlsx` or Parquet file, or "-" for standard input, as the command line does.
-
-    The result has a regular time index, oldest first, with NaN in the gaps. Its columns are the
-    signals, then the `inputs`, of which those of text and the `categories` have pandas' category type.
-    `attrs["summary"]` says what was understood, `attrs["inputs"]` names the
-    inputs, `attrs["timed"]` is whether the index came from the file, and `attrs["n_past"]` counts the
-    rows up to the last that has a signal. Each argument is the
-    command line's option of that name. What is ambiguous raises a ValueError that names the option.
-
-    Missing-value codes such as -999 become NaN. `missing` is "auto" to find them, "none", or the codes.
-    """
-    for name, value, options in (("empty_rows", empty_rows, ("gaps", "skip")), ("decimal", decimal, (".", ","))):
-        if value is not None:
-            settings.choice(name, value, options)
-    stated_codes = parse_missing(missing)
-    layout_options = Options(
-        skip_rows=settings.whole("skip_rows", skip_rows, 0),
-        skip_footer=settings.whole("skip_footer", skip_footer, 0),
-        decimal=decimal,
-        encoding=encoding,
-        has_inputs=inputs is not None or categories is not None,
-        has_columns=columns is not None,
-    )
-    try:
-        cells = read_cells(Path(path), layout_options)
-        if cells.frame.empty:
-            raise ValueError("It holds no rows of numbers.")
-        signals, known = _choose(cells, columns), _choose(cells, inputs)
-        known += [column for column in _choose(cells, categories) if column not in known]
-        times = _choose(cells, None if time == "none" else time)
-        if time is None:
-            chosen = {*signals, *known}
-            others = [column for column in cells.frame if column not in chosen]
-            times = find_time(cells, [column for column in others if _may_keep_time(cells, column)])
-        _drop_empty_rows(cells, bool(times), empty_rows)
-        signals = signals or _signals(cells, times + known)
-        titles = [cells.title(column) for column in signals + known]
-        if not signals:
-            raise ValueError("It has no column of numbers to forecast. Choose one with --columns.")
-        if repeated := [title for title, count in Counter(titles).items() if count > 1]:
-            raise ValueError(f"The column name {repeated[0]!r} is used twice. Choose columns with --columns.")
-
-        # Until the rows are on their grid, a category is its number.
-        named = _choose(cells, categories)
-        coded = {
-            column: pd.factorize(as_text(cells.frame[column]) if text else numbers_in(cells, column))
-            for column in known
-            if (text := not _is_numeric(cells, column)) or column in named
-        }
-        if coded and resample:
-            raise ValueError(f"{cells.title(next(iter(coded)))!r} holds categories, which cannot be resampled.")
-        values = {
-            title: np.where(coded[column][0] < 0, np.nan, coded[column][0])
-            if column in coded
-            else numbers_in(cells, column).to_numpy()
-            for title, column in zip(titles, signals + known, strict=True)
-        }
-        numeric = [cells.title(column) for column in signals + known if column not in coded]
-        written = [values[title] for title in titles[: len(signals)]]
-        if counts := _blank_codes(values, numeric, stated_codes):
-            cells.notes.append(describe_codes(counts))
-        if counts and columns is None:
-            signals = _without_dead_signals(cells, signals, values)
-            titles = list(values)
-        frame, timing = pd.DataFrame(values, copy=False).rename_axis("step"), "in the order of the file"
-        if times:
-            frame.index = read_time(cells, times, date_format, time_zone)
-        # A code is a measurement that failed, and the past goes on to it. With inputs, such rows are the future.
-        end = frame.index[~np.isnan(written).all(axis=0)].max() if counts and not (known or resample) else None
-        if times:
-            lines, index = cells.frame.index, frame.index
-            years = index.dtype.kind == "i" and 1500 < index.min() < index.max() < 2200
-            if years and index.is_unique and columns is None and len(signals) in (12, 13):
-                raise ValueError(f"{GRID}, or name the signals with --columns.")
-            if resample:
-                frame = resampled(frame, resample, cells.notes)
-                lines = np.zeros(len(frame), int)
-            frame, step = regular(frame, lines, cells.unit)
-            timing = f"{'resampled to' if resample else 'with'} a step of {step} in {frame.index.name!r}"
-        elif resample or time_zone or date_format:
-            raise ValueError("No time column was found. Name it with --time.")
-        else:
-            frame = _without_totals(frame, cells.notes)
-        for column, (_, labels) in coded.items():
-            title = cells.title(column)
-            frame[title] = pd.Categorical.from_codes(frame[title].fillna(-1).astype(int), list(labels))
-            cells.notes.append(f"{title!r} has {len(labels)} categories.")
-    except ValueError as error:
-        kind = UnknownColumnError if isinstance(error, UnknownColumnError) else ValueError
-        raise kind(f"{'Standard input' if str(path) == '-' else os.fspath(path)}: {error}") from None
-    n_past = _count_past(frame.iloc[:, : len(signals)], end)
-    summary = _describe(frame, len(signals), n_past, timing, cells.notes)
-    frame.attrs.update(summary=summary, inputs=titles[len(signals) :], timed=bool(times), n_past=n_past)
-    return frame

@@ -10,9 +10,9 @@ import pandas as pd
 from .._data.clock import OFFSET, as_times, guess_date, integer_dates
 from .._data.clock.zones import on_local_clock
 from . import calendar
+from .cell_table import Cells
 from .cells import CLOCK, TIME, as_text, to_numbers
 from .layout import is_time_name
-from .sources import Cells
 
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S%z")
 

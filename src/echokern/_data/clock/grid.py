@@ -29,10 +29,6 @@ class TimeError(ValueError):
         self.row = row
 
 
-class RepeatedError(TimeError):
-    pass
-
-
 class UnevenError(TimeError):
     """Times that are in order, but not whole steps apart."""
 
@@ -74,6 +70,10 @@ class Clock:
         if ours.dtype.kind == "M":
             return bool(index.dtype.kind == "M" and (index.tz is None) == (ours.tz is None))
         return (index.dtype.kind == "m") == (ours.dtype.kind == "m") and index.dtype.kind != "M"
+
+    def can_place(self, index: Any) -> bool:
+        """Whether a series with this index, wherever it ends, must be on this grid. A count of rows sets none."""
+        return not self.counts_rows and self.understands(index)
 
     def at(self, origin: Any) -> "Clock":
         """The same grid from another origin. One with only an offset keeps the zone that it was written in."""
@@ -130,9 +130,10 @@ class Clock:
             return np.zeros(len(index), bool)
         return ~self.local._nearest_slots(self._local(index))[1]
 
-    def _steps_to(self, index: Any) -> NDArray[Any]:
+    def steps_to(self, index: Any) -> NDArray[Any]:
+        """How far each label of an increasing index is from the origin. One off the grid gets a fraction."""
         if self.zone:
-            return self.local._steps_to(self._local(index))
+            return self.local.steps_to(self._local(index))
         if self.unit in _TIMETABLES:
             positions, near = self._nearest_slots(index)
             return positions + np.where(near, 0, 2 * JITTER)
@@ -146,11 +147,11 @@ class Clock:
 
     def distance(self, index: Any) -> int:
         """The position nearest to an index's first label, however far away."""
-        return round(float(self._steps_to(index)[0]))
+        return round(float(self.steps_to(index)[0]))
 
     def positions(self, index: Any, sparse: bool = False) -> NDArray[Any]:
         """Where the labels of an increasing index lie on the grid. With `sparse`, no two need be neighbours."""
-        gaps = np.diff(self._steps_to(index), prepend=0)
+        gaps = np.diff(self.steps_to(index), prepend=0)
         counts = np.round(gaps)
         wrong = abs(gaps - counts) > JITTER
         wrong[1:] |= counts[1:] < 1
@@ -262,28 +263,3 @@ class Clock:
         code = self.origin.freqstr if self.unit == "period" else ""
         name = {"M": "month", "Q": "quarter", "Y": "year", "D": "day"}.get(code.split("-")[0], code) or self.unit
         return f"{self.step:g} {name.removesuffix(' end')}{'s' * (self.step != 1)}"
-
-
-def in_order(index: Any) -> slice:
-    """The slice that puts the oldest row first. Times must all run one way."""
-    if index.hasnans:
-        row = int(index.isna().argmax())
-        raise TimeError("A time is missing.", row)
-    way = -1 if index[-1] < index[0] else 1
-    values = index.asi8 if index.dtype.kind not in "iuf" else index.to_numpy()
-    wrong = values[1:] <= values[:-1] if way == 1 else values[1:] >= values[:-1]
-    if wrong.any():
-        row = int(wrong.argmax()) + 1
-        if (values[:row] == values[row]).any():
-            raise RepeatedError(f"The time {index[row]} is repeated.", row)
-        raise TimeError(f"The time {index[row]} is out of order, after {index[row - 1]}.", row)
-    return slice(None, None, way)
-
-
-def with_gaps(values: NDArray[Any], positions: NDArray[Any]) -> NDArray[Any]:
-    """Rows at these positions from 0 on, with NaN in between."""
-    if positions[-1] == len(values) - 1:
-        return values
-    full = np.full((positions[-1] + 1, *values.shape[1:]), np.nan, values.dtype)
-    full[positions] = values
-    return full

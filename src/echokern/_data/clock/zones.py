@@ -6,6 +6,7 @@ from datetime import datetime, timedelta, timezone
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 # One zone for each widely used rule of clock changes. Of the zones that fit, these are the likeliest.
 USUAL_ZONES = (
@@ -24,6 +25,12 @@ def is_fixed(zone: Any) -> bool:
 def offsets_of(index: Any) -> Any:
     """How far the local clock is ahead of UTC at each label."""
     return index.tz_localize(None) - index.tz_convert(None)
+
+
+def is_in_repeated_hour(wall: Any) -> NDArray[Any]:
+    """Which of these times without a zone come twice in one of the usual zones, as its clocks go back."""
+    in_zones = [wall.tz_localize(zone, ambiguous="NaT", nonexistent="shift_forward") for zone in USUAL_ZONES]
+    return np.asarray(np.any([times.isna() for times in in_zones], axis=0))
 
 
 def _every_zone() -> Iterator[str]:

@@ -1,0 +1,73 @@
+"""From the options of a fit to the model."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from .data import Data, note
+
+if TYPE_CHECKING:
+    from .._selection.auto import AutoForecaster
+
+
+def _parse_seasons(text: str) -> list[float]:
+    if text == "none":
+        return []
+    try:
+        return [float(length) for length in text.split(",")]
+    except ValueError:
+        raise ValueError(f"--seasons takes lengths such as 24,168, or none, not {text!r}.") from None
+
+
+def _require_rows(data: Data) -> None:
+    from .._selection.holdout import FEWEST_ROWS
+
+    n_rows, n_columns = data.y.shape
+    if n_rows < FEWEST_ROWS:
+        hint = " Time must run down the rows: transpose the file." if n_columns > FEWEST_ROWS else ""
+        raise ValueError(f"{n_rows} rows are too few to learn from; {FEWEST_ROWS} are needed.{hint}")
+
+
+class FitOptions(NamedTuple):
+    """The options of those names. None leaves the model its default."""
+
+    method: str | None
+    effort: str | None
+    seasons: str | None
+    nonnegative: bool | None
+    seed: int
+    device: str
+    scheduler: str | None
+
+    @contextmanager
+    def on_cluster(self) -> Iterator[None]:
+        if not self.scheduler:
+            yield
+            return
+        from ..cluster import connected, using
+
+        with connected(self.scheduler) as client, using(client):
+            yield
+
+    def model(self, data: Data, horizon: int | None) -> "AutoForecaster":
+        """The unfitted model that the options describe."""
+        from .._selection.auto import AutoForecaster
+
+        _require_rows(data)
+        model = AutoForecaster(horizon, effort=str(self.effort or "normal"), random_state=self.seed, device=self.device)
+        model.missing = data.missing
+        if self.nonnegative is not None:
+            model.nonnegative = self.nonnegative
+        if self.method not in (None, "auto"):
+            model.models = [str(self.method)]
+        if self.seasons:
+            model.seasons = _parse_seasons(self.seasons)
+        return model
+
+    def fit(self, data: Data, horizon: int | None) -> "AutoForecaster":
+        with self.on_cluster(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "(Stopped early|No model beat|Chose )")  # the summary says it all
+            model = self.model(data, horizon).fit(data.y, data.known)
+        note(model.summary_)
+        return model

@@ -1,0 +1,63 @@
+"""What the reader of each format takes and gives: options, and a table of cells that remembers their lines."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import limits
+
+YEARS_BY_MONTHS = (
+    "It is laid out as a grid of years by months: one monthly series, not twelve signals. "
+    "Reshape it to one row for each month"
+)
+
+
+@dataclass
+class FormatOptions:
+    """What the options say of how a file is laid out."""
+
+    skip_rows: int
+    skip_footer: int
+    decimal: str | None
+    encoding: str | None
+    has_inputs: bool  # so that the last rows may be the future, with empty cells
+    has_columns: bool  # so that only some columns are wanted
+
+
+@dataclass
+class Cells:
+    """A file's table, before any column is given a meaning."""
+
+    frame: Any  # its columns are 0, 1, ..., and its index is the line of each row
+    names: list[str]  # empty for a column that has none
+    decimal: str = "."
+    unit: str = "row"  # or "line": what the index counts, for messages
+    notes: list[str] = field(default_factory=list)
+    blank: Any = ()  # lines with nothing at all on them
+    one_column: bool = False
+
+    def title(self, column: int) -> str:
+        return self.names[column] or (f"y{column + 1}" if len(self.names) > 1 else "y")
+
+    def fault(self, line: int, column: int, what: str) -> ValueError:
+        return ValueError(f"{self.unit.capitalize()} {line}, column {column + 1} ({self.title(column)!r}): {what}")
+
+
+def clean_name(name: Any) -> str:
+    """Without control characters, or the apostrophe that guards a formula-like name."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]|^'(?=\s*[=+@-])", "", str(name)).strip()
+
+
+def check_shape(n_rows: int, n_columns: int, options: FormatOptions) -> None:
+    limits.check_width(n_columns)
+    if not options.has_columns:
+        limits.check_orientation(n_rows, n_columns)
+
+
+def from_frame(frame: Any, names: list[Any], options: FormatOptions) -> Cells:
+    """The cells of a format that has columns of its own, with no header or footer to find."""
+    frame = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(range(1, len(frame) + 1))
+    categories = list(frame.select_dtypes("category"))
+    if categories:
+        frame = frame.astype(dict.fromkeys(categories, object))
+    return Cells(frame.iloc[options.skip_rows : len(frame) - options.skip_footer], list(map(clean_name, names)))

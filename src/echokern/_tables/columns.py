@@ -1,0 +1,105 @@
+"""Give a table's columns their roles: the time, the signals to forecast, and the known inputs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .cell_table import Cells
+from .cells import to_numbers
+from .layout import is_time_name
+from .times import find_time, is_counter
+from .wording import listed
+
+Names = str | Sequence[str] | None
+
+_EDGE_COLUMNS = 50  # of a wide table, where a time or a counter without a telling name may be
+
+
+class UnknownColumnError(ValueError):
+    """An option names a column that the file lacks, or has twice."""
+
+
+class Roles(NamedTuple):
+    """Columns, by their number from 0."""
+
+    times: list[int]
+    signals: list[int]
+    inputs: list[int]
+    categories: list[int]  # those of the inputs that hold labels
+
+
+def choose(cells: Cells, wanted: Names) -> list[int]:
+    """Columns by name, in any letter case, or by their number from 1. Text may list several with commas."""
+    if wanted is None:
+        return []
+    titles = [cells.title(column) for column in range(len(cells.names))]
+    exact = defaultdict(list)
+    folded = defaultdict(list)
+    for column, title in enumerate(titles):
+        exact[title].append(column)
+        folded[title.casefold()].append(column)
+    numbered = {str(column + 1): [column] for column in range(len(titles))}
+    if isinstance(wanted, str):
+        wanted = [wanted] if wanted in exact else [name.strip() for name in wanted.split(",")]
+    chosen = []
+    for name in map(str, wanted):
+        found = exact.get(name) or folded.get(name.casefold()) or numbered.get(name, [])
+        if len(found) != 1:
+            fault = "Several columns are" if found else "No column is"
+            raise UnknownColumnError(
+                f"{fault} named {name!r}. The columns are {listed(titles)}; numbers from 1 work too."
+            )
+        chosen += found
+    return chosen
+
+
+def _may_keep_time(cells: Cells, column: int) -> bool:
+    """Whether to look for a time or a counter in it, which would take minutes in each column of a wide field."""
+    at_an_edge = min(column, len(cells.names) - 1 - column) < _EDGE_COLUMNS
+    return at_an_edge or is_time_name(cells.names[column]) or cells.frame[column].dtype.kind not in "iuf"
+
+
+def is_numeric(cells: Cells, column: int) -> bool:
+    """Whether it is meant to hold numbers: a few cells may be bad."""
+    values = cells.frame[column]
+    if values.dtype.kind != "O":
+        return values.dtype.kind in "biuf"
+    values = values.dropna()
+    return bool(values.empty or to_numbers(values.iloc[:: 1 + len(values) // 1000], cells.decimal)[1].mean() < 0.5)
+
+
+def time_columns(cells: Cells, wanted: Names, taken: list[int], usual_name: Any = None) -> list[int]:
+    """The columns that make up the time. One of the `usual_name` is taken if no other is recognised."""
+    if wanted is not None:
+        return [] if wanted == "none" else choose(cells, wanted)
+    free = sorted(set(cells.frame) - set(taken))
+    found = find_time(cells, [column for column in free if _may_keep_time(cells, column)])
+    return found or [column for column in free if cells.names[column] == usual_name][:1]
+
+
+def find_signals(cells: Cells, taken: list[int]) -> list[int]:
+    """The columns that hold numbers and are not counters. A note names the others."""
+    signals = []
+    left_out = []
+    for column in cells.frame:
+        if column in taken:
+            continue
+        count = cells.frame[column].count()
+        has_numbers = count >= min(2, len(cells.frame)) and is_numeric(cells, column)
+        if has_numbers and not (taken and _may_keep_time(cells, column) and is_counter(cells, column)):
+            signals.append(column)
+        elif count or cells.names[column]:
+            left_out.append(cells.names[column] or f"column {column + 1}")
+    if left_out:
+        cells.notes.append(f"Left out {listed(left_out)}: not signals.")
+        if not taken:
+            cells.notes.append("If one is the time, give --time and --date-format.")
+    if not signals:
+        raise ValueError("It has no column of numbers to forecast. Choose one with --columns.")
+    return signals
+
+
+def refuse_repeated_titles(cells: Cells, columns: list[int]) -> None:
+    title, count = Counter(map(cells.title, columns)).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"The column name {title!r} is used twice. Choose columns with --columns.")

@@ -1,0 +1,235 @@
+"""Read a text file whose cells are split by a separator or by spaces."""
+
+import io
+import os
+import re
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from . import limits
+from .brackets import unbracket
+from .cell_table import YEARS_BY_MONTHS, Cells, FormatOptions, check_shape, clean_name
+from .cells import MISSING, MONTHS, TIME, decimal_mark
+from .last_line import is_half_written
+from .layout import COMMENT, SPACES, Layout, count_footer, find_layout, split
+from .text import CUT_CHARACTER, read_text
+from .wording import counted
+
+_SAMPLE_BYTES = 1 << 17
+_SAMPLE_LINES = 400
+_MOST_PADDING = 10_000_000  # cells that short rows leave out
+# Before 3.1, pandas' quick parser keeps 17 digits, and counts the zeros after the mark among them.
+_LOSES_DIGITS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+
+
+class _Survey(NamedTuple):
+    """What a file's two ends show."""
+
+    layout: Layout
+    n_footer_lines: int
+    decimal: str | None
+    notes: list[str]  # on what is skipped
+
+
+def read_delimited(path: Path, options: FormatOptions) -> Cells:
+    """Read a text file, plain or gzipped, or "-" for standard input."""
+    is_large = path.is_file() and path.stat().st_size > 8 * _SAMPLE_BYTES
+    if is_large and not (options.skip_rows or options.skip_footer or options.encoding):
+        cells = _read_clean(path, options)
+        if cells is not None:
+            return cells
+    return parse_text(read_text(path, options.encoding), options)
+
+
+def _head(data: bytes) -> list[str]:
+    """The first lines, of which there are several however long they are."""
+    end = _SAMPLE_BYTES
+    for _ in range(8):
+        end = data.find(b"\n", end) + 1 or len(data)
+    lines = data[:end].removesuffix(b"\n").split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+    return [line.decode().rstrip("\r") for line in lines]
+
+
+def _unwrap_names(data: bytes) -> bytes:
+    """Join a first row whose quoted names hold line breaks. Blank lines before it keep the line numbers."""
+    row = re.match(rb'(?:[^"\n]|"[^"]{0,200}")*+\n', data[:_SAMPLE_BYTES])
+    breaks = row[0].count(b"\n") - 1 if row else 0
+    return b"\n" * breaks + data.replace(b"\n", b" ", breaks) if breaks else data
+
+
+def _trim(data: bytes, above: int, below: int) -> bytes:
+    """Without so many lines at the top and at the bottom."""
+    begin = 0
+    end = len(data) - 1 if data.endswith(b"\n") else len(data)
+    for _ in range(min(above, len(data))):
+        begin = data.find(b"\n", begin) + 1 or len(data)
+    for _ in range(min(below, len(data))):
+        end = max(data.rfind(b"\n", 0, end), 0)
+    return data[begin : end + 1 if end else 0]
+
+
+def _read_csv(source: Any, layout: Layout, decimal: str, skipped: int = 0) -> Any:
+    has_tiny_numbers = _LOSES_DIGITS and any(
+        re.search(r"[.,]0{5}\d{12}", cell) for cells in layout.sample for cell in cells
+    )
+    precision = {"float_precision": "round_trip"} if has_tiny_numbers else {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        warnings.simplefilter("error", pd.errors.ParserWarning)
+        return pd.read_csv(
+            source,
+            sep=r"\s+" if layout.separator == SPACES else layout.separator,
+            names=range(layout.width),
+            index_col=False,
+            decimal=decimal,
+            na_values=MISSING,
+            skiprows=skipped,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            compression=None,
+            **precision,
+        )
+
+
+def _find_unparsable(text: str, layout: Layout) -> tuple[int, str]:
+    """The line, from 0, that pandas cannot parse, and what is wrong with it."""
+    separator = r"\s" if layout.separator == SPACES else re.escape(layout.separator)
+    quoted = re.compile(rf'(?<![^\n{separator}]) *"(?:[^"]|"")*+("?)')
+    for cell in quoted.finditer(text):
+        if not cell[1]:
+            return text.count("\n", 0, cell.start()), "opens a quote that never closes"
+    unquoted = quoted.sub(lambda cell: "x" + cell[0].count("\n") * "\n", text)
+    fault = f"has more than {layout.width} fields"
+    padded = []  # pandas allows a separator at the end of some lines, so these are only the second suspects
+    for number, line in enumerate(unquoted.split("\n")):
+        extra = split(line, layout.separator)[layout.width :]
+        if any(extra):
+            return number, fault
+        if extra:
+            padded.append(number)
+    return min(padded, default=0), fault
+
+
+def _parse(body: bytes, layout: Layout, decimal: str, first_line: int) -> Any:
+    """The cells, indexed by line."""
+    n_lines = body.count(b"\n")
+    if n_lines * layout.width > len(body) + _MOST_PADDING:
+        raise limits.TooLargeError(f"Most of its {n_lines:,} lines have far fewer than {layout.width:,} fields.")
+    line_numbers = first_line + np.arange(n_lines + 1)
+    if b"#" in body:  # pandas cannot skip comments itself: it would take a quote in one to go on over the rows below
+        lines = body.split(b"\n")
+        kept = [number for number, line in enumerate(lines) if not re.match(COMMENT.encode(), line)]
+        body = b"\n".join(lines[number] for number in kept)
+        line_numbers = line_numbers[kept]
+    try:
+        frame = _read_csv(io.BytesIO(body), layout, decimal)
+    except (pd.errors.ParserError, pd.errors.ParserWarning):
+        number, fault = _find_unparsable(body.decode(), layout)
+        raise ValueError(f"Line {line_numbers[number]} {fault}.") from None
+    frame.index = line_numbers[: len(frame)]
+    return frame
+
+
+def _check_short_lines(frame: Any, body: bytes, layout: Layout, first_line: int) -> tuple[Any, list[int]]:
+    """The cells without the lines that hold only spaces, and the lines that hold nothing at all."""
+    short = frame.index[frame.iloc[:, -1].isna()]
+    lines = body.split(b"\n") if len(short) else []
+    blank = []
+    spacing = []
+    for line in short:
+        text = lines[line - first_line].decode()
+        if not text:
+            blank.append(line)
+        elif text.isspace():
+            spacing.append(line)
+        elif layout.separator == SPACES and len(split(text, SPACES)) < layout.width:
+            raise ValueError(
+                f"Line {line} has fewer than {layout.width} fields, and spaces cannot show which is missing. "
+                "Write NaN for a gap, or leave the last lines out with --skip-footer."
+            )
+    return frame.drop(spacing) if spacing else frame, blank
+
+
+def _survey(head: list[str], tail: bytes, options: FormatOptions) -> _Survey:
+    layout = find_layout(head, options.decimal)
+    if len({name.lower()[:3] for name in layout.names} & set(MONTHS)) == 12:
+        raise ValueError(f"{YEARS_BY_MONTHS}.")
+    decimal = options.decimal or decimal_mark(layout.sample, layout.separator)
+    last = tail.decode(errors="ignore").removesuffix("\n").split("\n")
+    footer = count_footer(last, layout)
+    notes = []
+    above = [line for number, line in enumerate(head[: layout.first]) if number != layout.header]
+    for lines, side in ((above, "above"), (last[len(last) - footer :], "below")):
+        count = sum(bool(re.search(r"\w", line)) for line in lines)
+        if count:
+            notes.append(f"Skipped {counted(count, 'line')} of text {side} the data.")
+    if footer or tail.endswith((b"\n", b"\r")):
+        return _Survey(layout, footer, decimal, notes)
+    rows = last[layout.first if last[:1] == head[:1] else 1 :]  # the tail of a long file starts within a line
+    if rows and is_half_written(rows, layout.separator, decimal or ".", options.has_inputs):
+        footer = 1
+        shown = rows[-1].removesuffix(CUT_CHARACTER)[-60:]
+        notes.append(f"Left out the last line, {shown!r}: it has no line end, and looks half written.")
+    return _Survey(layout, footer, decimal, notes)
+
+
+def _text_cells(frame: Any, layout: Layout, decimal: str, notes: list[str], blank: Any = ()) -> Cells:
+    return Cells(frame, list(map(clean_name, layout.names)), decimal, "line", notes, blank, layout.width == 1)
+
+
+def parse_text(data: bytes, options: FormatOptions) -> Cells:
+    """Find the table in UTF-8 text."""
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if options.skip_rows or options.skip_footer:
+        data = _trim(data, options.skip_rows, options.skip_footer)
+    data, bracket_notes = unbracket(_unwrap_names(data), options.decimal)
+    head = _head(data)
+    tail = data[-max(_SAMPLE_BYTES, 30 * max(map(len, head), default=0)) :]
+    layout, footer, decimal, notes = _survey(head, tail, options)
+    check_shape(data.count(b"\n") - layout.first, sum(layout.valued), options)
+    first_line = options.skip_rows + layout.first + 1
+    body = _trim(data, layout.first, footer)
+    frame = _parse(body, layout, decimal or ".", first_line)
+    frame, blank = _check_short_lines(frame, body, layout, first_line)
+    if decimal is None:  # the first rows had no marks, but later ones may
+        texts = [column for column, valued in enumerate(layout.valued) if valued and frame[column].dtype.kind == "O"]
+        commas = [frame[column].astype(str) for column in texts]
+        late = [["0", *cells[cells.str.contains(",", regex=False)][:1000]] for cells in commas]
+        decimal = decimal_mark(late, layout.separator) or "."
+    return _text_cells(frame, layout, decimal, notes + bracket_notes, blank)
+
+
+def _read_clean(path: Path, options: FormatOptions) -> Cells | None:
+    """A large ASCII table with nothing to tidy, or None. pandas is several times faster when given the path."""
+    with path.open("rb") as file:
+        start = file.read(_SAMPLE_BYTES).rpartition(b"\n")[0]
+        for place in range(0, path.stat().st_size, limits.LONGEST_LINE // 2):
+            file.seek(place)
+            if len(file.readline(_SAMPLE_BYTES)) == _SAMPLE_BYTES:
+                return None  # pandas would hold a line of any length
+        file.seek(-_SAMPLE_BYTES, os.SEEK_END)
+        end = file.read()
+    if not start.isascii() or b"\0" in start or _unwrap_names(start) != start:
+        return None
+    head = _head(start)
+    if len(head) < 10:
+        return None
+    try:
+        layout, footer, decimal, notes = _survey(head, end, options)
+        ragged = len(split(end.decode().splitlines()[-1], layout.separator)) < layout.width - 1
+        if footer or ragged or any(line.count('"') % 2 for line in head[: layout.first]):
+            return None
+        frame = _read_csv(path.absolute(), layout, decimal or ".", layout.first)
+    except (ValueError, pd.errors.ParserWarning):
+        return None  # the full reader copes, or says what is wrong
+    texts = [column for column in frame if frame[column].dtype.kind == "O"]
+    # A comment or a blank line leaves the last column empty, and a bad cell turns its column to text.
+    if frame.iloc[:, -1].hasnans or not all(TIME.fullmatch(str(frame[column].iloc[0])) for column in texts):
+        return None
+    frame.index += layout.first + 1
+    return _text_cells(frame, layout, decimal or ".", notes)
