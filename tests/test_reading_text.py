@@ -215,3 +215,18 @@ def test_the_note_says_when_a_column_stopped_or_started(weather):
     summary = read(weather.to_csv()).attrs["summary"]
     assert "'x' stops at 2024-01-03. 'late' starts at 2024-01-02 06:00:00." in summary
     assert "'weekly' st" not in summary
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize(
+    ("bad", "fault"), [("9|1|ok|4", "has more than 3 fields"), ('9|1|"open', "opens a quote that never closes")]
+)
+def test_a_line_that_cannot_be_parsed_is_named(separator, bad, fault, tmp_path):
+    lines = ["t|u|note", *(f"{row}|{row % 7}|ok" for row in range(30))]
+    lines[3] = '2|2|"a|b""c"'
+    lines[4] = '3|3|5"'
+    lines[5] = '# a comment with " and | | | |'
+    lines[10] = bad
+    (tmp_path / "in.csv").write_text("\n".join(lines).replace("|", separator) + "\n")
+    with pytest.raises(ValueError, match=f"Line 11 {fault}"):
+        ek.read_table(tmp_path / "in.csv")

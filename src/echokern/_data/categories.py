@@ -9,7 +9,7 @@ import pandas as pd
 from .batch import Categories
 from .series import is_labelled, numbers
 
-_MOST = 100
+_MOST_CATEGORIES = 100
 
 
 def _keys(values: Any) -> Any:
@@ -28,14 +28,16 @@ def _values_of(column: Any) -> list[Any] | None:
             return None  # numbers, perhaps with a bad one among them
     else:
         return None
-    if keys.nunique() > _MOST:
-        raise ValueError(f"The input {column.name!r} has {keys.nunique():,} categories, and the limit is {_MOST}.")
+    if keys.nunique() > _MOST_CATEGORIES:
+        raise ValueError(
+            f"The input {column.name!r} has {keys.nunique():,} categories, and the limit is {_MOST_CATEGORIES}."
+        )
     return sorted(set(keys), key=str)
 
 
 def categories_of(tables: list[Any]) -> Categories | None:
     """Columns of text or of pandas' category type are categories. None if there are no such columns."""
-    if not all(map(is_labelled, tables)) or all(kind.kind in "biuf" for kind in pd.DataFrame(tables[0]).dtypes):
+    if not all(map(is_labelled, tables)) or all(dtype.kind in "biuf" for dtype in pd.DataFrame(tables[0]).dtypes):
         return None
     frame = pd.DataFrame(pd.concat(tables, ignore_index=True))
     frame = frame.astype(dict.fromkeys(pd.DataFrame(tables[0]).select_dtypes("category"), "category"))
@@ -44,6 +46,7 @@ def categories_of(tables: list[Any]) -> Categories | None:
 
 
 def encoded(X: Any, categories: Categories | None, what: str) -> Any:
+    """The known inputs as numbers, with a column of 0 or 1 for each value of each category."""
     if X is None or categories is None:
         return X
     cells = np.asarray(X, object)
@@ -57,9 +60,13 @@ def encoded(X: Any, categories: Categories | None, what: str) -> Any:
             parts.append(numbers(pd.Series(column), what)[:, None])
             continue
         keys = _keys(column)
-        codes, missing = pd.Index(values, object).get_indexer(keys), keys.isna().to_numpy()
-        for key in keys[(codes < 0) & ~missing][:1]:
-            warnings.warn(f"{what} has the category {key!r}, which is none of the fitted {values}.", stacklevel=2)
+        codes = pd.Index(values, object).get_indexer(keys)
+        missing = keys.isna().to_numpy()
+        unknown = keys[(codes < 0) & ~missing].tolist()
+        if unknown:
+            warnings.warn(
+                f"{what} has the category {unknown[0]!r}, which is none of the fitted {values}.", stacklevel=2
+            )
         parts.append(np.where(missing[:, None], np.nan, codes[:, None] == np.arange(len(values))))
     table = np.concatenate(parts, axis=1).reshape(*cells.shape[:-1], -1)
     return pd.DataFrame(table, X.index) if is_labelled(X) else table

@@ -1,5 +1,6 @@
 """Find a series' seasons, from its dates and from peaks in the spectrum of its changes."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,20 @@ from .._maths.logarithm import Logarithm
 from .batch import LabelledBatch
 from .clock import Clock, weekly, with_gaps
 
-_MOST_ROWS, _MOST_COLUMNS, _MOST_SEASONS, _PADDING = 60_000, 16, 3, 8
-_USUAL, _SHORT = (4, 7, 12, 24), 250  # a short series cannot place a peak well, so these lengths are tried first
+_MOST_ROWS = 60_000
+_MOST_COLUMNS = 16
+_MOST_SEASONS = 3
+_PADDING = 8  # the spectrum has so many points to a bin
+_SHORT_SERIES = 250  # rows, too few to place a peak well
+_USUAL_LENGTHS = (4, 7, 12, 24)  # which are tried first in a short series
 # Evidence is the logarithm of the odds against noise alone. A length that is expected needs less.
-_FOR_DATES, _FOR_USUAL, _FOR_ANY = 2.0, 2.5, 5.0
-_CLEAR = 25.0  # a peak this far above its surroundings counts no more for being higher
-_MEDIAN_OVER_MEAN, _STEADINESS = 0.78, 14.0  # of the power of noise, in a window of 21 bins
+_EVIDENCE_FOR_CALENDAR = 2.0
+_EVIDENCE_FOR_USUAL = 2.5
+_EVIDENCE_FOR_ANY = 5.0
+_MOST_SURPRISE = 25.0  # a peak this far above its surroundings counts no more for being higher
+# Of the power of noise, in a window of 21 bins:
+_MEDIAN_OVER_MEAN = 0.78
+_STEADINESS = 14.0
 _YEAR = 365.25
 
 
@@ -31,8 +40,10 @@ def _sample(clock: Clock) -> Any:
 
 def calendar_seasons(clock: Clock | None) -> list[float]:
     """A day, a week and a year, in steps of this clock."""
-    clock = clock and clock.local
-    if clock is None or clock.origin.dtype.kind in "iuf":
+    if clock is None:
+        return []
+    clock = clock.local
+    if clock.origin.dtype.kind in "iuf":
         return []
     if clock.unit == "times of the week":
         lengths = [*weekly.seasons(clock.slots), len(clock.slots) * _YEAR / 7]
@@ -42,8 +53,10 @@ def calendar_seasons(clock: Clock | None) -> list[float]:
         return [float(length) for length in lengths if length >= 2]
     if clock.unit == "weekday":
         return [5 / clock.step, _YEAR * 5 / 7 / clock.step]
-    if clock.unit == "rule" and (regular := Clock.ending(_sample(clock))).unit not in ("time", "day"):
-        return calendar_seasons(regular)
+    if clock.unit == "rule":
+        regular = Clock.ending(_sample(clock))
+        if regular.unit not in ("time", "day"):
+            return calendar_seasons(regular)
     labels = clock.labels(0, 9)
     labels = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
     days = (labels[-1] - labels[0]) / pd.Timedelta(days=8)
@@ -73,12 +86,14 @@ class _Spectrum:
 
         changes = np.diff(values, axis=0)
         changes = (changes - changes.mean(0)) / np.maximum(abs(changes).max(0), np.finfo(float).tiny)
-        self.n, self._changes = len(changes), changes
+        self.n = len(changes)
+        self._changes = changes
         power = abs(np.fft.rfft(changes, _PADDING * self.n, axis=0)) ** 2
         bins = np.add.reduceat(power, np.arange(0, len(power), _PADDING)) / _PADDING
         around = np.stack([median_filter(each, 21, mode="mirror") for each in bins.T], 1) / _MEDIAN_OVER_MEAN
         around = np.repeat(around, _PADDING, axis=0)[: len(power)]
-        self.ratio, self._power = (power / (around + 1e-12 * self.n)).mean(1), power.mean(1)
+        self.ratio = (power / (around + 1e-12 * self.n)).mean(axis=1)
+        self._power = power.mean(axis=1)
         # The power around is itself an estimate. This makes the ratios of pure noise exponential again.
         self.surprise = _STEADINESS * np.log1p(self.ratio / _STEADINESS)
         self.open = np.arange(len(power)) >= 3 * _PADDING  # where a new peak may lie
@@ -92,11 +107,12 @@ class _Spectrum:
         """For the first few harmonics that no season has taken, and whose numbers are no multiple of `without`."""
         bins = self._bins(period, 24)
         fresh = ~self.taken[bins] & (np.arange(1, len(bins) + 1) % (without or len(bins) + 1) > 0)
-        sums = np.minimum(self.surprise[bins[fresh]], _CLEAR).cumsum()
+        sums = np.minimum(self.surprise[bins[fresh]], _MOST_SURPRISE).cumsum()
         counts = np.arange(1, len(sums) + 1)
         return float((-np.log(special.gammaincc(counts, sums) + 1e-300) - np.log(counts) - counts / 4).max(initial=0))
 
     def take(self, period: float) -> None:
+        """Count this season's harmonics as explained."""
         near = self._bins(period, 1000)[:, None] + np.arange(-_PADDING, _PADDING + 1)
         self.taken[np.clip(near, 0, len(self.taken) - 1)] = True
         # The skirts of a peak are no peaks of their own.
@@ -106,23 +122,25 @@ class _Spectrum:
         """The period of the strongest open peak that noise cannot explain, to a small part of a bin, and its height."""
         from scipy.optimize import minimize_scalar
 
-        clear = self.open & ~self.taken & (self.surprise > _FOR_ANY + np.log(self.n))
+        clear = self.open & ~self.taken & (self.surprise > _EVIDENCE_FOR_ANY + np.log(self.n))
         if not clear.any():
             return None
-        top, tapered = int(np.where(clear, self._power, 0).argmax()), self._changes * np.hanning(self.n)[:, None]
+        top = int(np.where(clear, self._power, 0).argmax())
+        tapered = self._changes * np.hanning(self.n)[:, None]
 
-        def dip(cycles: float) -> float:
+        def negative_power(cycles: float) -> float:
             return -float((abs(np.exp(2j * np.pi * cycles * np.arange(self.n) / self.n) @ tapered) ** 2).sum())
 
         bounds = max(top / _PADDING - 0.3, 1), max(top / _PADDING + 0.3, 1.1)
-        best = minimize_scalar(dip, bounds=bounds, method="bounded")
-        around = np.median([-dip(best.x + side * bins) for side in (-1, 1) for bins in range(4, 12, 2)])
+        best = minimize_scalar(negative_power, bounds=bounds, method="bounded")
+        around = np.median([-negative_power(best.x + side * bins) for side in (-1, 1) for bins in range(4, 12, 2)])
         return max(2.0, float(self.n / best.x)), float(-best.fun / (around + 1e-12 * self.n))
 
 
 def _from_peaks(spectrum: _Spectrum) -> list[float]:
     """The season that the highest peak is a harmonic of. And a week of such days, if there is one."""
-    if not (peak := spectrum.peak()):
+    peak = spectrum.peak()
+    if peak is None:
         return []
     period, height = peak
 
@@ -134,14 +152,39 @@ def _from_peaks(spectrum: _Spectrum) -> list[float]:
         return round(length, 4)
 
     odds = {k: spectrum.evidence(rounded(k * period), k) for k in range(2, 40) if 2 * k * period <= spectrum.n}
-    enough = max(2 * _FOR_ANY, 0.9 * max(odds.values(), default=0))
+    enough = max(2 * _EVIDENCE_FOR_ANY, 0.9 * max(odds.values(), default=0))
     multiple = min((k for k in odds if odds[k] >= enough), default=1)
     season = rounded(period if multiple == 7 and not rounded(period) % 1 else multiple * period)
-    return [season] + [7 * season] * (14 * season <= spectrum.n and spectrum.evidence(7 * season, 7) > 2 * _FOR_ANY)
+    has_week = 14 * season <= spectrum.n and spectrum.evidence(7 * season, without=7) > 2 * _EVIDENCE_FOR_ANY
+    return [season, 7 * season] if has_week else [season]
 
 
 def _has_times_of_day(clock: Clock) -> bool:
     return clock.unit == "time" or (clock.unit == "times of the week" and len(clock.slots) > 7)
+
+
+def _from_calendar(spectrum: _Spectrum, clock: Clock | None, n_rows: int) -> list[float]:
+    """Which of a day, a week and a year are seasons. The spectrum takes them."""
+    expected = [period for period in calendar_seasons(clock) if 1.5 * period <= n_rows]
+    found = []
+    for period in expected:
+        # A profile shrinks by itself where there is no season, so the likeliest ones need no evidence.
+        within_days = clock is not None and _has_times_of_day(clock) and 20 * period < n_rows
+        first_of_short_series = n_rows <= _SHORT_SERIES and period == expected[0]
+        if within_days or first_of_short_series or spectrum.evidence(period) > _EVIDENCE_FOR_CALENDAR:
+            found.append(period)
+            spectrum.take(period)
+    return found
+
+
+def _from_usual_lengths(spectrum: _Spectrum, n_rows: int) -> list[float]:
+    """The likeliest of the usual lengths, if it is likely enough. The spectrum takes it."""
+    odds = {period: spectrum.evidence(period) - period / 24 for period in _USUAL_LENGTHS if 2 * period <= n_rows}
+    best = max(odds, key=lambda period: odds[period])
+    if odds[best] <= _EVIDENCE_FOR_USUAL:
+        return []
+    spectrum.take(float(best))
+    return [float(best)]
 
 
 def _by_local_clock(values: NDArray[Any], clock: Clock) -> NDArray[Any]:
@@ -156,29 +199,24 @@ def _by_local_clock(values: NDArray[Any], clock: Clock) -> NDArray[Any]:
 def find_seasons(batch: LabelledBatch) -> list[float]:
     """The lengths in rows, shortest first, found in the longest series."""
     longest = int(batch.lengths.argmax())
-    values = batch.split(batch.values)[longest][-_MOST_ROWS:, :: -(-batch.width // _MOST_COLUMNS)]
-    if clock := batch.clocks[min(longest, len(batch.clocks) - 1)]:
+    column_step = math.ceil(batch.width / _MOST_COLUMNS)
+    values = batch.split(batch.values)[longest][-_MOST_ROWS:, ::column_step]
+    clock = batch.clocks[min(longest, len(batch.clocks) - 1)]
+    if clock:
         values = _by_local_clock(values, clock)
     values = bridged(get_device("cpu"), values.astype(float), np.array([len(values)]))
     values = values[:, np.ptp(values, 0) > 0]
     if len(values) < 8 or not values.size:
         return []
-    spectra = _Spectrum(values), _Spectrum(Logarithm.of(values).apply(values))
-    spectrum, found = max(spectra, key=lambda each: each.ratio.max()), []
-    expected = [period for period in calendar_seasons(batch.clock) if 1.5 * period <= len(values)]
-    short = len(values) <= _SHORT
-    for period in expected:
-        # A profile shrinks by itself where there is no season, so the likeliest ones need no evidence.
-        within_days = batch.clock and _has_times_of_day(batch.clock) and 20 * period < len(values)
-        if within_days or (short and period == expected[0]) or spectrum.evidence(period) > _FOR_DATES:
-            found.append(period)
-            spectrum.take(period)
-    if short and not found:
-        odds = {period: spectrum.evidence(period) - period / 24 for period in _USUAL if 2 * period <= len(values)}
-        if max(odds.values()) > _FOR_USUAL:
-            found.append(float(max(odds, key=odds.__getitem__)))
-            spectrum.take(found[0])
-    while len(found) < _MOST_SEASONS and (periods := _from_peaks(spectrum)):
+    spectra = [_Spectrum(values), _Spectrum(Logarithm.of(values).apply(values))]
+    spectrum = max(spectra, key=lambda each: each.ratio.max())
+    found = _from_calendar(spectrum, batch.clock, len(values))
+    if not found and len(values) <= _SHORT_SERIES:
+        found = _from_usual_lengths(spectrum, len(values))
+    while len(found) < _MOST_SEASONS:
+        periods = _from_peaks(spectrum)
+        if not periods:
+            break
         if any(abs(periods[-1] / other - 1) < 0.05 for other in found):
             break  # the sidebands of a season whose shape changes
         for period in periods:

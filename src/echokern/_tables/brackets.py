@@ -87,7 +87,7 @@ def _spaced_or_listed(vectors: list[str]) -> bool:
     return all(re.search(r"[\s;]", vector) for vector in vectors)
 
 
-def _survey(cells: list[str], place: int, layout: Layout, decimal: str | None) -> _Column | None:
+def _how_to_read(cells: list[str], place: int, layout: Layout, decimal: str | None) -> _Column | None:
     cells = [cell for cell in cells if cell not in MISSING]
     marked = [cell for cell in cells if _BRACKET.search(cell)]
     bracketed = [cell for cell in marked[:: 1 + len(marked) // _SAMPLE_LINES] if _is_bracketed(cell)]
@@ -169,8 +169,8 @@ def _spread_header(line: str, separator: str, columns: list[_Column | None]) -> 
     names = _fields(line.lstrip(" \t#") if mark else line, separator)
     if len(names) != len(columns) or not any(names):
         return line
-    with_gaps = [each for name, column in zip(names, columns, strict=True) for each in _names(name, column)]
-    return mark + _joined(with_gaps, separator)
+    spread = [each for name, column in zip(names, columns, strict=True) for each in _names(name, column)]
+    return mark + _joined(spread, separator)
 
 
 def _spread_columns(lines: list[str], layout: Layout, decimal: str | None) -> list[_Column | None]:
@@ -184,7 +184,7 @@ def _spread_columns(lines: list[str], layout: Layout, decimal: str | None) -> li
     if rows and layout.valued[0] and not is_value(_masked(rows[min(rows)][0])):
         del rows[min(rows)]  # units, some of which look like numbers: [s],[1]
     columns = [
-        _survey([row[place] for row in rows.values() if place < len(row)], place, layout, decimal)
+        _how_to_read([row[place] for row in rows.values() if place < len(row)], place, layout, decimal)
         for place in range(len(layout.valued))
     ]
     if not any(columns):
@@ -192,8 +192,8 @@ def _spread_columns(lines: list[str], layout: Layout, decimal: str | None) -> li
     for number, row in rows.items():
         is_cut = lines[number].count('"') % 2 or lines[number].endswith(CUT_CHARACTER)
         if not is_cut and (len(row) == len(columns) or any(map(_is_bracketed, row))):
-            with_gaps = [item for cell, column in zip(row, columns, strict=False) for item in _spread(cell, column)]
-            lines[number] = _joined(with_gaps + row[len(columns) :], separator)
+            spread = [item for cell, column in zip(row, columns, strict=False) for item in _spread(cell, column)]
+            lines[number] = _joined(spread + row[len(columns) :], separator)
     for number in range(max(min(rows) - 3, 0), min(rows)):
         lines[number] = _spread_header(lines[number], separator, columns)
     return columns

@@ -48,11 +48,17 @@ def _values(cells: Cells, column: int) -> NDArray[Any]:
     return np.asarray(to_numbers(cells.frame[column].iloc[:_SAMPLE], cells.decimal)[0].to_numpy())
 
 
-def _holds(cells: Cells, column: int, part: str) -> bool:
+def _out_of_range(values: NDArray[Any], part: str) -> NDArray[Any]:
+    """Which values this part cannot have. Only seconds have fractions."""
+    is_outside = (values < _PARTS[part].least) | (values > _PARTS[part].most)
+    return is_outside if part == "second" else is_outside | (values % 1 > 0)
+
+
+def _could_hold(cells: Cells, column: int, part: str) -> bool:
     """Whether nearly all its values could be that part. The rest are errors, to be named when it is read."""
     values = _values(cells, column)
     values = values[~np.isnan(values)]
-    fits = (values >= _PARTS[part].least) & (values <= _PARTS[part].most) & ((values % 1 == 0) | (part == "second"))
+    fits = ~_out_of_range(values, part)
     if part == "hour and minute":
         fits &= values % 100 < 60
     if part == "year":
@@ -61,7 +67,7 @@ def _holds(cells: Cells, column: int, part: str) -> bool:
 
 
 def _is_named(cells: Cells, column: int, part: str) -> bool:
-    return bool(re.fullmatch(_PARTS[part].names, _name(cells, column))) and _holds(cells, column, part)
+    return bool(re.fullmatch(_PARTS[part].names, _name(cells, column))) and _could_hold(cells, column, part)
 
 
 def _repeats(cells: Cells, parts: Parts) -> NDArray[Any]:
@@ -74,7 +80,7 @@ def has_repeats(cells: Cells, parts: Parts) -> bool:
     return bool(_repeats(cells, parts).any())
 
 
-def _counts_on(cells: Cells, column: int, coarser: Parts) -> bool:
+def _runs_one_way(cells: Cells, column: int, coarser: Parts) -> bool:
     """Whether it runs one way wherever the coarser parts stand still, as a measurement would not."""
     steps = np.diff(_values(cells, column))[_repeats(cells, coarser)]
     return bool(steps.any() and min((steps > 0).sum(), (steps < 0).sum()) <= 0.02 * (steps != 0).sum())
@@ -85,12 +91,12 @@ def _leads_day(cells: Cells, column: int, part: str) -> bool:
     return part == "month" and column + 1 in cells.frame and _is_named(cells, column + 1, "day")
 
 
-def _is_next(cells: Cells, column: int, part: str, coarser: Parts) -> bool:
+def _is_finer_part(cells: Cells, column: int, part: str, coarser: Parts) -> bool:
     name = _name(cells, column)
     if name and not re.fullmatch(f"{_PARTS[part].names}|{_PARTS[part].doubtful}", name):
         return False
     beside = column == max(coarser.values(), default=-1) + 1
-    if not (name or beside) or not _holds(cells, column, part):
+    if not (name or beside) or not _could_hold(cells, column, part):
         return False
     steady = (np.diff(_values(cells, column)) != 0).mean() < 0.02 if len(cells.frame) > 3 else True
     if _is_named(cells, column, part):
@@ -101,19 +107,19 @@ def _is_next(cells: Cells, column: int, part: str, coarser: Parts) -> bool:
         return True
     return (
         (steady and customary and bool(coarser))
-        or _counts_on(cells, column, coarser)
+        or _runs_one_way(cells, column, coarser)
         or _leads_day(cells, column, part)
     )
 
 
-def _extended(cells: Cells, candidates: list[int], parts: Parts, options: tuple[tuple[str, ...], ...]) -> Parts:
+def _with_finer_parts(cells: Cells, candidates: list[int], parts: Parts, options: tuple[tuple[str, ...], ...]) -> Parts:
     """With whichever sequence of finer parts tells the most rows apart."""
     found = []
     for option in options:
         more = dict(parts)
         for part in option:
             free = (column for column in candidates if column not in more.values())
-            column = next((column for column in free if _is_next(cells, column, part, more)), None)
+            column = next((column for column in free if _is_finer_part(cells, column, part, more)), None)
             if column is None:
                 break
             more[part] = column
@@ -124,7 +130,7 @@ def _extended(cells: Cells, candidates: list[int], parts: Parts, options: tuple[
 
 def time_of_day(cells: Cells, candidates: list[int], parts: Parts) -> Parts:
     """These parts, with any columns of the hour, minute and second."""
-    return _extended(cells, candidates, parts, _TIMES_OF_DAY)
+    return _with_finer_parts(cells, candidates, parts, _TIMES_OF_DAY)
 
 
 def has_day(parts: Collection[str]) -> bool:
@@ -133,12 +139,14 @@ def has_day(parts: Collection[str]) -> bool:
 
 def find_parts(cells: Cells, candidates: list[int]) -> Parts:
     """The columns that make up a time, as far as their names and values show."""
-    parts = _extended(cells, candidates, {}, (("year",),))
-    parts = _extended(cells, candidates, parts, _DAYS if parts else _DAYS[:2])
+    parts = _with_finer_parts(cells, candidates, {}, (("year",),))
+    parts = _with_finer_parts(cells, candidates, parts, _DAYS if parts else _DAYS[:2])
     if has_day(parts) or not parts:
         parts = time_of_day(cells, candidates, parts)
     named = any(_is_named(cells, column, part) for part, column in parts.items())
-    return parts if named or (len(parts) > 2 and "year" in parts and not has_repeats(cells, parts)) else {}
+    if named or (len(parts) > 2 and "year" in parts and not has_repeats(cells, parts)):
+        return parts
+    return {}
 
 
 def is_decimal_year(cells: Cells, column: int) -> bool:
@@ -162,8 +170,8 @@ def is_part(cells: Cells, column: int) -> bool:
         # A calendar moves on by a few amounts, unlike the `day` beside a `night` or the `second` beside a `first`.
         counts = np.sort(np.unique(np.diff(_values(cells, column)), return_counts=True)[1])
         return bool(counts[-4:].sum() >= 0.7 * counts.sum())
-    doubtful = name and any(re.fullmatch(part.doubtful, name) for part in _PARTS.values())
-    return bool(doubtful) and column in find_parts(cells, list(cells.frame)).values()
+    is_doubtful = name != "" and any(re.fullmatch(part.doubtful, name) for part in _PARTS.values())
+    return is_doubtful and column in find_parts(cells, list(cells.frame)).values()
 
 
 def past_century(years: Any) -> Any:
@@ -171,7 +179,7 @@ def past_century(years: Any) -> Any:
     return np.where(years > pd.Timestamp.now().year + 10, years - 100, years)
 
 
-def _passes(values: NDArray[Any], length: float) -> NDArray[Any]:
+def _count_turns(values: NDArray[Any], length: float) -> NDArray[Any]:
     """How often values that go round in this length have started again, at each row."""
     steps = np.diff(values, prepend=values[:1])
     return np.asarray(-np.cumsum(np.where(abs(steps) > length / 2, np.sign(steps), 0)))
@@ -183,10 +191,10 @@ def _years(values: dict[str, NDArray[Any]]) -> NDArray[Any]:
         return np.where(years < 100, past_century(years + 2000), years)
     # Any years will do, so long as a leap day falls in a leap year.
     if "month" in values:
-        turns = _passes(values["month"], 12)
+        turns = _count_turns(values["month"], 12)
         leap = (values["month"] == 2) & (values.get("day", 1) == 29)
     else:
-        turns = _passes(values["day of year"], 366)
+        turns = _count_turns(values["day of year"], 366)
         leap = values["day of year"] == 366
     return np.asarray(turns + (2000 - turns[leap][0] if leap.any() else 2001))
 
@@ -200,7 +208,7 @@ def since_midnight(values: dict[str, NDArray[Any]]) -> Any:
 
 def across_midnights(clock: Any) -> Any:
     """Times of day, as durations that go on from one day to the next."""
-    return clock + pd.to_timedelta(_passes(clock.total_seconds().to_numpy(), 86400), "D")
+    return clock + pd.to_timedelta(_count_turns(clock.total_seconds().to_numpy(), 86400), "D")
 
 
 def assembled(values: dict[str, NDArray[Any]]) -> Any:
@@ -215,9 +223,7 @@ def assembled(values: dict[str, NDArray[Any]]) -> Any:
     )
     wrong = np.zeros(len(years), bool)
     for part, numbers in values.items():
-        wrong |= (
-            (numbers < _PARTS[part].least) | (numbers > _PARTS[part].most) | ((numbers % 1 > 0) & (part != "second"))
-        )
+        wrong |= _out_of_range(numbers, part)
     dates = dates.where(~wrong)
     if "week" in values:
         return dates + pd.to_timedelta(7 * (values["week"] - 1) - dates.day_of_week, "D")

@@ -46,31 +46,37 @@ def to_number(cell: str, decimal: str) -> float:
 
 
 def is_value(cell: str) -> bool:
+    """A number, with either decimal mark, or a time."""
     return is_number(cell, ".") or is_number(cell, ",") or TIME.fullmatch(cell) is not None
 
 
-def is_numeric_in_look(cell: str) -> bool:
-    """A value, or what is more likely a spoilt value than a word."""
-    spoilt = re.fullmatch(rf"[-+]?inf(inity)?|#{SHEET_ERROR}", cell, re.IGNORECASE) is not None
-    return spoilt or is_value(cell) or sum(map(str.isdigit, cell)) > sum(map(str.isalpha, cell))
+def looks_numeric(cell: str) -> bool:
+    """A value, or what is more likely a damaged value than a word."""
+    is_fault = re.fullmatch(rf"[-+]?inf(inity)?|#{SHEET_ERROR}", cell, re.IGNORECASE) is not None
+    return is_fault or is_value(cell) or sum(map(str.isdigit, cell)) > sum(map(str.isalpha, cell))
 
 
 def decimal_mark(columns: list[list[str]], separator: str) -> str | None:
     """The mark that more cells need, or None if no cell has one."""
     marked = [[cell for cell in cells if "." in cell or "," in cell] for cells in columns]
     styles = [(is_number(cell, "."), is_number(cell, ",")) for cells in marked for cell in cells]
-    points, commas = styles.count((True, False)), styles.count((False, True))
-    if points or commas:
-        return "." if points >= commas else ","
+    n_points = styles.count((True, False))
+    n_commas = styles.count((False, True))
+    if n_points or n_commas:
+        return "." if n_points >= n_commas else ","
     # All that is left is like 1.234 or 1,234. Fixed decimals would give every number in a column its mark.
     mark = None
-    for cells, some in zip(columns, marked, strict=True):
-        for example in [cell for cell in some if is_number(cell, ".")][:1]:
-            mark, fixed = "," if "," in example else ".", len(some) == len(cells)
-            if not ((fixed or separator == ",") if mark == "." else (fixed and separator == ";")):
-                raise ValueError(
-                    f"The mark in {example!r} may be for decimals or thousands. Give --decimal , or --decimal ."
-                )
+    for cells, with_marks in zip(columns, marked, strict=True):
+        example = next((cell for cell in with_marks if is_number(cell, ".")), None)
+        if example is None:
+            continue
+        mark = "," if "," in example else "."
+        is_fixed = len(with_marks) == len(cells)
+        is_decimal = (is_fixed or separator == ",") if mark == "." else (is_fixed and separator == ";")
+        if not is_decimal:
+            raise ValueError(
+                f"The mark in {example!r} may be for decimals or thousands. Give --decimal , or --decimal ."
+            )
     return mark
 
 
@@ -89,12 +95,10 @@ def to_numbers(column: Any, decimal: str) -> tuple[Any, Any]:
     parsed = column.map(lambda cell: isinstance(cell, int | float))
     text = as_text(column.mask(parsed))
     plain = text.where(text.str.fullmatch(_NUMBERS[decimal].pattern.replace(r"\u2212", "\u2212")).fillna(False))
-    plain = (
-        plain.str.replace(f"[{_GROUPS[decimal]}]", "", regex=True).str.replace(decimal, ".").str.replace("\u2212", "-")
-    )
+    plain = plain.str.replace(f"[{_GROUPS[decimal]}]", "", regex=True)
+    plain = plain.str.replace(decimal, ".").str.replace("\u2212", "-")
     if plain.str.endswith("-").any():
         plain = plain.str.replace(*_SIGN_TO_FRONT, regex=True)
-    numbers = pd.Series(plain.to_numpy(object, na_value=np.nan), column.index, float).mask(
-        parsed, column.where(parsed).astype(float)
-    )
+    numbers = pd.Series(plain.to_numpy(object, na_value=np.nan), column.index, float)
+    numbers = numbers.mask(parsed, column.where(parsed).astype(float))
     return numbers, np.isinf(numbers) | (text.notna() & plain.isna())

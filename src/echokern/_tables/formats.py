@@ -24,8 +24,8 @@ def _require_package(package: str, kind: str) -> None:
 
 @contextmanager
 def _reporting_damage(path: Path, suffix: str) -> Iterator[None]:
-    if not path.is_dir():
-        path.open("rb").close()  # an absent file gets the system's own message
+    if not (path.is_dir() and find_parts(path)):
+        path.open("rb").close()  # an absent file, or a folder with no table, gets the system's own message
     try:
         yield
     except (limits.TooLargeError, MemoryError):
@@ -80,8 +80,7 @@ READERS: dict[str, Callable[[Path, FormatOptions], Cells]] = {
 
 def read_cells(path: Path, options: FormatOptions) -> Cells:
     """Read a file by its suffix. A folder is read if it holds the parts of a Parquet table."""
-    if path.is_dir():
-        reader = _read_parquet if find_parts(path) else read_delimited  # which gives the system's own message
-    else:
-        reader = READERS.get(path.suffix.lower(), read_delimited)
+    if path.is_dir() and find_parts(path):
+        return _read_parquet(path, options)
+    reader = READERS.get(path.suffix.lower(), read_delimited)
     return reader(path, options)

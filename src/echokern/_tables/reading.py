@@ -31,6 +31,8 @@ from .summary import summarize
 from .times import numbers_in, read_time
 from .wording import listed
 
+_UNTIMED = "step"  # the name of the index where the file has no time
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -196,7 +198,7 @@ def _understand(
         if options.columns is None:
             roles = roles._replace(signals=_without_dead_signals(cells, roles.signals, values))
 
-    frame = pd.DataFrame(values, copy=False).rename_axis("step")
+    frame = pd.DataFrame(values, copy=False).rename_axis(_UNTIMED)
     if roles.times:
         frame.index = read_time(cells, roles.times, options.date_format, options.time_zone)
     # A code is a measurement that failed, and the past goes on to it. With inputs, such rows are the future.
@@ -229,7 +231,7 @@ def _assign_roles(cells: Cells, options: ReadOptions, model_clock: Clock | None)
     stated_categories = choose(cells, options.categories)
     inputs += [column for column in stated_categories if column not in inputs]
     # Numbers that do not run one way are not recognised as times, but the model knows the name of its own.
-    usual_name = model_clock.origin.name if model_clock else None
+    usual_name = model_clock.origin.name if model_clock and model_clock.origin.name != _UNTIMED else None
     times = time_columns(cells, options.time, signals + inputs, usual_name)
     _drop_empty_rows(cells, bool(times), options.empty_rows)
     signals = signals or find_signals(cells, times + inputs)

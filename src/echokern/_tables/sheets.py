@@ -93,7 +93,10 @@ def read_sheet(path: Path, decimal: str) -> Sheet:
     packed = path.stat().st_size
     with zipfile.ZipFile(path) as archive:  # which never unpacks more than the size that a member states
         limits.check_expansion(packed, sum(member.file_size for member in archive.infolist()), remedy)
-    with path.open("rb") as file, closing(load_workbook(file, True, data_only=True, keep_links=False)) as book:
+    with (
+        path.open("rb") as file,
+        closing(load_workbook(file, read_only=True, data_only=True, keep_links=False)) as book,
+    ):
         visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         sheet = (visible or book.worksheets)[0]
         notes = [f"Read the sheet {sheet.title!r}."] if len(book.worksheets) > 1 else []

@@ -20,7 +20,10 @@ _NOT_TEXT = "It is not text in UTF-8, UTF-16 or Windows-1252. Give --encoding, o
 def _read_up_to(stream: IO[bytes] | gzip.GzipFile, limit: float) -> bytes:
     """All of a stream, or a little more than `limit` bytes of it."""
     contents = io.BytesIO()
-    while contents.tell() <= limit and (block := stream.read(limits.LONGEST_LINE)):
+    while contents.tell() <= limit:
+        block = stream.read(limits.LONGEST_LINE)
+        if not block:
+            break
         if len(block) == limits.LONGEST_LINE and b"\n" not in block and b"\r" not in block:
             raise limits.TooLargeError(
                 f"It has a line of more than {limits.LONGEST_LINE // limits.MEGABYTE} MB. "

@@ -22,40 +22,43 @@ def _sample(column: Any) -> Any:
     return head if len(head) > 100 else column.dropna().iloc[:200]
 
 
-def _mostly(column: Any, pattern: re.Pattern[str]) -> bool:
+def _mostly_match(column: Any, pattern: re.Pattern[str]) -> bool:
     if column.dtype.kind in "biuf":
         return False
     cells = [str(cell).strip() for cell in _sample(column)]
     return 2 * sum(pattern.fullmatch(cell) is not None for cell in cells) > len(cells)
 
 
-def _recent(dates: Any) -> Any:
+def _in_the_past(dates: Any) -> Any:
     return dates.where(calendar.past_century(dates.year) == dates.year, dates - pd.DateOffset(years=100))
 
 
 def _as_dates(values: Any, name: str) -> Any:
     """Whole numbers as dates, or None. Short ones, such as 580329, must also run one way across months."""
     dates = integer_dates(values, months_too=len(values) > 12 or bool(re.search("date|month", name, re.IGNORECASE)))
-    if dates is None and 100 < values.min() < values.max() - 1000 < 990_232 and not (values % 1).any():
+    may_be_short_dates = 100 < values.min() < values.max() - 1000 < 990_232  # from 000101 to 991231
+    if dates is None and may_be_short_dates and not (values % 1).any():
         with suppress(ValueError):
-            short = _recent(pd.to_datetime(np.char.zfill(values.astype(np.int64).astype(str), 6), format="%y%m%d"))
+            short = _in_the_past(pd.to_datetime(np.char.zfill(values.astype(np.int64).astype(str), 6), format="%y%m%d"))
             ordered = short.is_monotonic_increasing or short.is_monotonic_decreasing
             return short if ordered and len(values) > 40 and short.day.nunique() > 1 else None
     return dates
 
 
-def _counting(cells: Cells, column: int) -> str | None:
+def _kind_of_counter(cells: Cells, column: int) -> str | None:
     """Whether a numeric column that runs one way holds "times", counts "rows", or only rises in "even" steps."""
-    name, named, whole = cells.names[column], is_time_name(cells.names[column]), cells.frame[column]
+    name = cells.names[column]
+    named = is_time_name(name)
+    whole = cells.frame[column]
     if not named and whole.dtype.kind == "f":
         turns = np.diff(whole.iloc[:1000].to_numpy(float, na_value=np.nan))
         if min((turns < 0).sum(), (turns > 0).sum()) > 10:  # most signals are told apart at a glance
             return None
-    if (
-        len(cells.names) == 1
-        or 2 * whole.count() <= len(whole)
-        or to_numbers(_sample(whole), cells.decimal)[1].mean() > 0.5
-    ):
+    is_mostly_empty = 2 * whole.count() <= len(whole)
+    if len(cells.names) == 1 or is_mostly_empty:
+        return None
+    _, is_text = to_numbers(_sample(whole), cells.decimal)
+    if is_text.mean() > 0.5:
         return None
     if re.fullmatch("time|date|timestamp|datetime", name, re.IGNORECASE) or (named and len(whole) == 1):
         return "times"
@@ -76,7 +79,12 @@ def _counting(cells: Cells, column: int) -> str | None:
 
 
 def is_counter(cells: Cells, column: int) -> bool:
-    return calendar.is_part(cells, column) or _counting(cells, column) in ("times", "rows")
+    """Whether it only restates the time or numbers the rows."""
+    return calendar.is_part(cells, column) or _kind_of_counter(cells, column) in ("times", "rows")
+
+
+def _holds_times(values: Any) -> bool:
+    return values.dtype.kind in "mM" or _mostly_match(values, TIME)
 
 
 def _has_time_of_day(dates: Any) -> bool:
@@ -92,43 +100,52 @@ def _with_time_of_day(cells: Cells, candidates: list[int], date: int, clocks: li
 
 def find_time(cells: Cells, candidates: list[int]) -> list[int]:
     """Dates, with any time of day beside them; or else the columns of a calendar; or a counter; or nothing."""
-    timed = [c for c in candidates if cells.frame[c].dtype.kind in "mM" or _mostly(cells.frame[c], TIME)]
-    clocks = [column for column in timed if _mostly(cells.frame[column], CLOCK)]
-    if dates := [column for column in timed if column not in clocks]:
+    timed = [column for column in candidates if _holds_times(cells.frame[column])]
+    clocks = [column for column in timed if _mostly_match(cells.frame[column], CLOCK)]
+    dates = [column for column in timed if column not in clocks]
+    if dates:
         if _has_time_of_day(cells.frame[dates[0]]):
             return dates[:1]
         return _with_time_of_day(cells, candidates, dates[0], clocks)
     parts = calendar.find_parts(cells, candidates)
     decimal = [column for column in candidates if len(cells.names) > 1 and calendar.is_decimal_year(cells, column)]
-    kinds = {column: kind for column in candidates if (kind := _counting(cells, column))}
+    kinds = {}
+    for column in candidates:
+        kind = _kind_of_counter(cells, column)
+        if kind:
+            kinds[column] = kind
     named = [column for column in kinds if re.match("t$|.*time|date", cells.names[column], re.IGNORECASE)]
-    if len(parts) > 1 and not any(kinds[c] == "times" for c in named if c not in [*parts.values(), *decimal]):
+    of_calendar = [*parts.values(), *decimal]
+    has_own_time = any(kinds[column] == "times" for column in named if column not in of_calendar)
+    if len(parts) > 1 and not has_own_time:
         if calendar.has_day(parts) and not {"hour", "hour and minute"} & set(parts):
             return [*parts.values(), *clocks[:1]]
         if not (decimal and calendar.has_repeats(cells, parts)):
             return list(parts.values())
     order = ("times", "rows", "even")
     # A column named for time comes first. A row number is second best, because it hides gaps.
-    counters = sorted(kinds, key=lambda c: (c not in named, order.index(kinds[c])))
+    counters = sorted(kinds, key=lambda column: (column not in named, order.index(kinds[column])))
     if counters:
         numbers = to_numbers(_sample(cells.frame[counters[0]]), cells.decimal)[0].to_numpy()
         if integer_dates(numbers) is not None and numbers.max() < 10**8:
             return _with_time_of_day(cells, candidates, counters[0], clocks)
-    return (clocks or [c for c in counters if c in named] or decimal or counters)[:1]
+    by_preference = clocks + [column for column in counters if column in named] + decimal + counters
+    return by_preference[:1]
 
 
 def _formats(example: str) -> list[str]:
     """The formats that a date might be in. Day and month may swap; dots put the day first by custom."""
     if re.match(r"\d{4}-\d\d-\d\d|\d{8}", example):
         return ["ISO8601"]
-    if found := re.fullmatch(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(,? +)?(.*)", example):
-        year = "%Y" if len(found[2]) == 4 else "%y"
-        orders = [("%d", "%m", year), *[("%m", "%d", year), (year, "%m", "%d")][: 2 * (found[1] != ".")]]
-        return [
-            found[1].join(order) + (found[3] or "") + clock
-            for order in orders
-            for clock in (_CLOCKS if found[4] else [""])
-        ]
+    found = re.fullmatch(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(,? +)?(.*)", example)
+    if found:
+        mark, year_digits, space, time_of_day = found.groups("")
+        year = "%Y" if len(year_digits) == 4 else "%y"
+        orders = [("%d", "%m", year)]
+        if mark != ".":
+            orders += [("%m", "%d", year), (year, "%m", "%d")]
+        clocks = _CLOCKS if time_of_day else ("",)
+        return [mark.join(order) + space + clock for order in orders for clock in clocks]
     guess = guess_date(example)
     forms = [guess, guess.replace("%B", "%b"), guess.replace("%b", "%B")] if guess else []
     return [*forms, "%d-%b-%y", "%b-%y", "%b %Y", "%b-%Y", "%m/%Y", "%Y/%m", "%Y %b", "%Y-%b", "%Y %B", "%b-%d-%Y"]
@@ -141,6 +158,38 @@ def _in_format(text: Any, form: str, aware: bool) -> Any:
     return pd.DatetimeIndex(pd.to_datetime(text, format=form, utc=aware))
 
 
+def _only_reading(cells: Cells, column: int, text: Any, example: str, forms: list[str], aware: bool) -> tuple[str, Any]:
+    """The format that reads every cell, and the dates. It is an error if there is none, or if two disagree."""
+    readings = {}
+    for form in dict.fromkeys(forms):
+        with suppress(ValueError):
+            readings[form] = _in_format(text, form, aware)
+    if not readings:
+        failures = [pd.to_datetime(text, format=form, utc=True, errors="coerce").isna() for form in forms]
+        line = min(failures, key=sum).idxmax()
+        raise cells.fault(line, column, f"{text[line]!r} is not a date like the others. Fix it, or give --date-format.")
+    form, *other_forms = readings
+    if not all(readings[other].equals(readings[form]) for other in other_forms):
+        options = " or ".join(f"--date-format {each!r}" for each in readings)
+        raise cells.fault(
+            text.index[0], column, f"in dates such as {example!r}, the day or the month may be first. Give {options}."
+        )
+    return form, readings[form]
+
+
+def _with_offsets(instants: Any, text: Any, form: str, example: str, example_offset: str) -> Any:
+    """Dates that were read into UTC, back on the local clock that their text has."""
+    if text.str.endswith(example_offset).all():  # one offset spares a second reading
+        wall = instants.tz_convert(pd.to_datetime(example, format=form).tzinfo).tz_localize(None)
+    else:
+        local = text.str.replace(OFFSET, "", regex=True)
+        wall = _in_format(local, form.removesuffix("%z").rstrip(), aware=False)
+    steps = abs(np.diff(instants.tz_localize(None).unique()))
+    if len(steps) and steps.min() > np.timedelta64(22, "h"):
+        return wall  # daily rows keep to the local clock, whatever its offset
+    return on_local_clock(instants, wall)
+
+
 def _parse_dates(cells: Cells, column: int, text: Any, date_format: str | None) -> Any:
     example = next((cell for cell in text.iloc[:200] if TIME.fullmatch(cell)), text.iloc[0])
     if not date_format and re.search(r":\d\d,\d|\d [A-Z]{3,4}$", example):
@@ -149,32 +198,12 @@ def _parse_dates(cells: Cells, column: int, text: Any, date_format: str | None) 
         return _parse_dates(cells, column, text.str.replace(r" [A-Z]{3,4}$", "", regex=True), None)
     if not date_format and re.fullmatch(r"\d{4}[- ]?[qQ]\d", example):
         return pd.PeriodIndex(text.str.replace(" ", ""), freq="Q")
-    forms, readings = [date_format] if date_format else _formats(example), {}
+    forms = [date_format] if date_format else _formats(example)
     offset = re.search(OFFSET, example) if re.search(r"\d:\d", example) else None
-    for form in dict.fromkeys(forms):
-        with suppress(ValueError):
-            readings[form] = _in_format(text, form, bool(offset))
-    if not readings:
-        failed = min((pd.to_datetime(text, format=form, utc=True, errors="coerce").isna() for form in forms), key=sum)
-        line = failed.idxmax()
-        raise cells.fault(line, column, f"{text[line]!r} is not a date like the others. Fix it, or give --date-format.")
-    (form, dates), *others = readings.items()
-    if any(not other.equals(dates) for _, other in others):
-        options = " or ".join(f"--date-format {each!r}" for each in readings)
-        raise cells.fault(
-            text.index[0], column, f"in dates such as {example!r}, the day or the month may be first. Give {options}."
-        )
+    form, dates = _only_reading(cells, column, text, example, forms, aware=offset is not None)
     if offset:
-        if text.str.endswith(offset[0]).all():  # one offset spares a second reading
-            wall = dates.tz_convert(pd.to_datetime(example, format=form).tzinfo).tz_localize(None)
-        else:
-            local = text.str.replace(OFFSET, "", regex=True)
-            wall = _in_format(local, form.removesuffix("%z").rstrip(), aware=False)
-        if len(dates) > 1 and abs(np.diff(dates.tz_localize(None))).min() > np.timedelta64(22, "h"):
-            dates = wall  # daily rows keep to the local clock, whatever its offset
-        else:
-            dates = on_local_clock(dates, wall)
-    dates = _recent(dates) if "%y" in form else dates
+        dates = _with_offsets(dates, text, form, example, offset[0])
+    dates = _in_the_past(dates) if "%y" in form else dates
     if form != "ISO8601" and not re.search("%[djHUWV]", form):
         return dates.to_period("M" if re.search("%[mbB]", form) else "Y")
     return dates
@@ -184,41 +213,39 @@ def numbers_in(cells: Cells, column: int) -> Any:
     """A column as floats, or an error at its first bad cell."""
     numbers, bad = to_numbers(cells.frame[column], cells.decimal)
     if bad.any():
-        line, more = bad.idxmax(), f" Nor are {bad.sum() - 1} more in this column." * int(bad.sum() > 1)
+        line = bad.idxmax()
+        more = f" Nor are {bad.sum() - 1} more in this column." if bad.sum() > 1 else ""
         raise cells.fault(line, column, f"{str(cells.frame[column][line])!r} is not a finite number.{more}")
     return numbers
 
 
-def _one_column(cells: Cells, column: int, date_format: str | None, dated: bool = False) -> Any:
+def _times_in_column(cells: Cells, column: int, date_format: str | None, dated: bool = False) -> Any:
     values = cells.frame[column]
     if values.dtype.kind in "mM" or isinstance(values.dtype, pd.PeriodDtype):
         return as_times(pd.Index(values))
-    if _mostly(values, CLOCK) and not date_format:
+    if _mostly_match(values, CLOCK) and not date_format:
         clocks = pd.to_datetime("2000-01-01 " + as_text(values), format="mixed", errors="coerce")
         if clocks.isna().any():
-            raise cells.fault(line := clocks.isna().idxmax(), column, f"{values[line]!r} is not a time of day.")
+            line = clocks.isna().idxmax()
+            raise cells.fault(line, column, f"{values[line]!r} is not a time of day.")
         clock = pd.Index(clocks - pd.Timestamp("2000-01-01"))
         return clock if dated else calendar.across_midnights(clock)
     if values.dtype.kind in "iuf" and date_format:  # its leading zeros were lost
         digits = len(pd.Timestamp("2000-11-11 11:11:11").strftime(date_format))
-        return _parse_dates(
-            cells,
-            column,
-            values.map(lambda value: format(value, ".2f" if "." in date_format else ".14g").zfill(digits)),
-            date_format,
-        )
-    if date_format or _mostly(values, TIME):
+        spelling = ".2f" if "." in date_format else ".14g"
+        text = values.map(lambda value: format(value, spelling).zfill(digits))
+        return _parse_dates(cells, column, text, date_format)
+    if date_format or _mostly_match(values, TIME):
         padded = any(not isinstance(cell, str) or cell != cell.strip() for cell in _sample(values))
         return _parse_dates(cells, column, as_text(values) if padded else values, date_format)
     numbers = values.to_numpy() if values.dtype.kind == "i" else numbers_in(cells, column).to_numpy()
     dates = _as_dates(numbers, cells.names[column])
     if dates is not None:
         return dates
-    return pd.Index(
-        numbers
-        if (numbers[:100] % 1).any() or (numbers % 1).any() or abs(numbers).max() > 2**62
-        else numbers.astype(np.int64)
-    )
+    has_fractions = (numbers[:100] % 1).any() or (numbers % 1).any()  # the first few settle most columns
+    if has_fractions or abs(numbers).max() > 2**62:
+        return pd.Index(numbers)
+    return pd.Index(numbers.astype(np.int64))
 
 
 def _parts_of(cells: Cells, columns: list[int]) -> calendar.Parts:
@@ -237,11 +264,11 @@ def _parts_of(cells: Cells, columns: list[int]) -> calendar.Parts:
 def _joined(cells: Cells, first: Any, columns: list[int]) -> Any:
     """The times that several columns make up, of which `first` is the first as read by itself."""
     *others, last = columns
-    if cells.frame[last].dtype.kind == "m" or _mostly(cells.frame[last], CLOCK):
+    if cells.frame[last].dtype.kind == "m" or _mostly_match(cells.frame[last], CLOCK):
         dates = first if len(others) == 1 else _joined(cells, first, others)
         if not isinstance(dates, pd.DatetimeIndex):
             raise ValueError(f"The times of day in {cells.title(last)!r} need a whole date before them.")
-        return dates + _one_column(cells, last, None, dated=True)
+        return dates + _times_in_column(cells, last, None, dated=True)
     if isinstance(first, pd.DatetimeIndex):
         hours, *finer = (numbers_in(cells, column).to_numpy() for column in columns[1:])
         units = ("hour and minute", "second") if hours.max() >= 100 else ("hour", "minute", "second")
@@ -259,11 +286,12 @@ def _joined(cells: Cells, first: Any, columns: list[int]) -> Any:
 def read_time(cells: Cells, columns: list[int], date_format: str | None, time_zone: str | None) -> Any:
     """From one column, or from a date and its time of day, either of which may be spread over several."""
     for column in columns:
-        if (empty := cells.frame[column].isna()).any():
+        empty = cells.frame[column].isna()
+        if empty.any():
             raise cells.fault(
                 empty.idxmax(), column, "the time is missing. If this is a totals row, give --skip-footer."
             )
-    index = _one_column(cells, columns[0], date_format)
+    index = _times_in_column(cells, columns[0], date_format)
     if len(columns) > 1:
         index = _joined(cells, index, columns)
     if time_zone:
@@ -274,10 +302,10 @@ def read_time(cells: Cells, columns: list[int], date_format: str | None, time_zo
 def _in_zone(index: Any, time_zone: str) -> Any:
     if not isinstance(index, pd.DatetimeIndex):
         raise ValueError("--time-zone needs a time column of dates.")
-    way = -1 if index[-1] < index[0] else 1
+    direction = -1 if index[-1] < index[0] else 1
     try:
-        return (
-            index.tz_convert(time_zone) if index.tz else index[::way].tz_localize(time_zone, ambiguous="infer")[::way]
-        )
+        if index.tz:
+            return index.tz_convert(time_zone)
+        return index[::direction].tz_localize(time_zone, ambiguous="infer")[::direction]
     except Exception as error:  # which class it is depends on pandas' time zone library
         raise ValueError(f"The times do not fit --time-zone {time_zone}: {error}") from None

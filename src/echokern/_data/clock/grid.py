@@ -33,6 +33,14 @@ class UnevenError(TimeError):
     """Times that are in order, but not whole steps apart."""
 
 
+def _seconds_in_words(seconds: float) -> str:
+    if seconds % 3600 == 0:
+        return f"{seconds / 3600:g} h"
+    if seconds % 60 == 0:
+        return f"{seconds / 60:g} min"
+    return f"{seconds:g} s"
+
+
 @dataclass(frozen=True, eq=False)
 class Clock:
     """A grid of times: `step` of `unit` apart, with position 0 at `origin`, an index of one label.
@@ -64,6 +72,7 @@ class Clock:
         return self.unit == "number" and self.step == 1 and self.origin.dtype.kind == "i"
 
     def understands(self, index: Any) -> bool:
+        """Whether its labels are of the same kind as the origin, so that they can be compared."""
         ours = self.origin
         if self.unit == "period" or isinstance(index, pd.PeriodIndex):
             return bool(index.dtype == ours.dtype)
@@ -94,20 +103,21 @@ class Clock:
 
     def local_shifts(self, other: "Clock", first: int, count: int) -> NDArray[np.int64]:
         """By how many steps the local clock is ahead at each of `other.labels(first, count)`, since our origin."""
-        none = np.zeros(count, np.int64)
+        no_shifts = np.zeros(count, np.int64)
         if not count or any(each.unit != "time" or getattr(each.origin, "tz", None) is None for each in (self, other)):
-            return none
-        ours, theirs = self.origin[0], other.origin[0]
+            return no_shifts
+        ours = self.origin[0]
+        theirs = other.origin[0]
         zone = local_zone(ours, theirs)
         if is_fixed(zone) and zone == ours.tz:
-            return none
+            return no_shifts
         start = theirs.to_pydatetime(warn=False).astimezone(UTC)
         ends = (start + timedelta(microseconds=place * other.step) for place in (first, first + count - 1))
         offsets = np.array(list({end.astimezone(zone).utcoffset() for end in ends}), "m8[us]")
         if len(offsets) > 1 or count * other.step > _STEADY:
             offsets = offsets_of(other.labels(first, count).tz_convert(zone)).to_numpy()
         shifts = (offsets - np.timedelta64(ours.utcoffset())) / np.timedelta64(1, "us") / self.step
-        return none if (shifts % 1).any() else none + shifts.astype(np.int64)
+        return no_shifts if (shifts % 1).any() else no_shifts + shifts.astype(np.int64)
 
     def _nearest_slots(self, index: Any) -> tuple[NDArray[Any], NDArray[Any]]:
         """The position in a timetable that is nearest to each label, and whether it is near enough to be meant."""
@@ -156,8 +166,9 @@ class Clock:
         wrong = abs(gaps - counts) > JITTER
         wrong[1:] |= counts[1:] < 1
         # Jitter adds up along a long index, so one that holds the origin is counted from there.
-        at_origin = np.flatnonzero(index == self.origin[0] if counts[0] < 0 else False)
-        wrong[0] &= not len(at_origin)
+        at_origin = np.flatnonzero(index == self.origin[0]) if counts[0] < 0 else np.empty(0, int)
+        if len(at_origin):
+            wrong[0] = False
         if wrong.any():
             row = int(wrong.argmax())
             before = index[row - 1] if row else self.origin[0]
@@ -173,7 +184,8 @@ class Clock:
             row = int(counts.argmax())
             # A closed weekend is many steps of a minute. A mistyped date is further off.
             over_weekend = self.unit == "time" and counts[row] * self.step < weekly.WEEK
-            raise (UnevenError if over_weekend else TimeError)(
+            kind = UnevenError if over_weekend else TimeError
+            raise kind(
                 f"With a step of {self}, over {_MOST_ABSENT:.0%} of the rows are absent, "
                 f"most of them before {index[row]}.",
                 row,
@@ -182,7 +194,8 @@ class Clock:
 
     def labels(self, first: int, count: int) -> Any:
         """The labels of `count` positions from `first` on. Dates past the reach of nanoseconds get microseconds."""
-        origin, positions = self.origin, np.arange(first, first + count)
+        origin = self.origin
+        positions = np.arange(first, first + count)
         if self.ticks:
             numbers = unix_times(self.local.labels(first, count), self.ticks)
             return pd.Index(numbers, origin.dtype, name=origin.name)
@@ -228,15 +241,17 @@ class Clock:
             late = start - weekly.times_at(self.slots, number)
             shift = late if abs(late[0]) == DAY // 24 else 0  # a clock change that the zone did not foresee
             return np.asarray(weekly.times_at(self.slots, number + positions) + shift).astype("M8[us]")
-        day, time_of_day = (start[0] // DAY).astype("M8[D]"), (start[0] % DAY).astype("m8[us]")
+        day = (start[0] // DAY).astype("M8[D]")
+        time_of_day = (start[0] % DAY).astype("m8[us]")
         offsets = positions * self.step
         if self.unit == "day":
             days = day + np.round(offsets * 86400).astype("m8[s]")
         elif self.unit == "weekday":
             days = np.busday_offset(day, offsets, roll="backward")
         elif self.unit == "days of the month":
-            table = self.slots, self._month(day), int(self.step)
-            days = monthly.days_at(*table, monthly.nearest(*table, day[None])[0] + positions)
+            month = self._month(day)
+            number, _ = monthly.nearest(self.slots, month, int(self.step), day[None])
+            days = monthly.days_at(self.slots, month, int(self.step), number + positions)
         else:
             months = day.astype("M8[M]") + offsets
             ends = (months + 1).astype("M8[D]") - 1
@@ -245,15 +260,13 @@ class Clock:
 
     def __str__(self) -> str:
         if self.unit == "time":
-            length = self.step / 1e6
-            size, name = (3600, "h") if not length % 3600 else (60, "min") if not length % 60 else (1, "s")
-            return f"{length / size:g} {name}"
+            return _seconds_in_words(self.step / 1e6)
         if self.unit == "times of the week":
-            short = int(np.diff(self.slots).min())
-            even = (
-                replace(self, unit="time", step=short) if short % DAY else replace(self, unit="day", step=short // DAY)
+            shortest = int(np.diff(self.slots).min())
+            step = (
+                _seconds_in_words(shortest / 1e6) if shortest % DAY else replace(self, unit="day", step=shortest // DAY)
             )
-            return f"{even} ({len(self.slots):,} rows a week)"
+            return f"{step} ({len(self.slots):,} rows a week)"
         if self.unit == "days of the month":
             return f"{replace(self, unit='month')} ({monthly.in_words(self.slots)})"
         if self.unit == "rule":
@@ -262,4 +275,5 @@ class Clock:
             return f"{self.step:g}"
         code = self.origin.freqstr if self.unit == "period" else ""
         name = {"M": "month", "Q": "quarter", "Y": "year", "D": "day"}.get(code.split("-")[0], code) or self.unit
-        return f"{self.step:g} {name.removesuffix(' end')}{'s' * (self.step != 1)}"
+        name = name.removesuffix(" end")
+        return f"1 {name}" if self.step == 1 else f"{self.step:g} {name}s"

@@ -14,8 +14,10 @@ _MOST_ROWS = 20_000  # that a hidden zone is looked for in
 
 
 def _unit(index: Any) -> str:
+    if isinstance(index, pd.PeriodIndex):
+        return "period"
     if not isinstance(index, pd.DatetimeIndex):
-        return "period" if isinstance(index, pd.PeriodIndex) else "time" if index.dtype.kind == "m" else "number"
+        return "time" if index.dtype.kind == "m" else "number"
     if isinstance(index.freq, pd.offsets.Hour | pd.offsets.Minute | pd.offsets.Second):
         return "time"
     days = np.diff(microseconds(index)) / DAY
@@ -57,7 +59,8 @@ def _timetable(index: Any, unit: str) -> dict[str, Any] | None:
     wall = microseconds(index.tz_localize(None))
     if np.diff(wall).min() <= 0:
         return None
-    if unit != "time" and (found := monthly.find_slots((wall // DAY).astype("M8[D]"))):
+    found = monthly.find_slots((wall // DAY).astype("M8[D]")) if unit != "time" else None
+    if found:
         days, step = found
         kind, number = days[0]
         if len(days) > 1 or kind != "day" or number < -1:  # one date in each month is an even grid of months

@@ -43,6 +43,11 @@ def on_wall(index: Any, origin: Any) -> NDArray[Any]:
     return microseconds(local.tz_localize(None))
 
 
+def _spare_nanoseconds(index: Any) -> Any:
+    """What `microseconds` leaves off."""
+    return index.asi8 % 1000 if index.unit == "ns" else 0
+
+
 def measure(index: Any, unit: str, origin: Any) -> NDArray[Any]:
     """How many of `unit` lie between `origin` and each label."""
     if unit == "number":
@@ -50,12 +55,14 @@ def measure(index: Any, unit: str, origin: Any) -> NDArray[Any]:
     if unit == "period":
         return np.asarray(index.asi8 - origin.asi8)
     if unit == "time":
-        finer, start = (each.asi8 % 1000 if each.unit == "ns" else 0 for each in (index, origin))
-        return np.asarray(microseconds(index) - microseconds(origin) + (finer - start) / 1000)
-    wall, start = on_wall(index, origin), on_wall(origin, origin)  # where a day is not always 24 hours
+        nanoseconds = _spare_nanoseconds(index) - _spare_nanoseconds(origin)
+        return np.asarray(microseconds(index) - microseconds(origin) + nanoseconds / 1000)
+    wall = on_wall(index, origin)  # where a day is not always 24 hours
+    start = on_wall(origin, origin)
     if unit == "day":
         return np.asarray((wall - start) / DAY)
-    days, first = (wall // DAY).astype("M8[D]"), (start // DAY).astype("M8[D]")
+    days = (wall // DAY).astype("M8[D]")
+    first = (start // DAY).astype("M8[D]")
     if unit == "weekday":
         return np.asarray(np.busday_count(first, days) + np.where(np.is_busday(days), 0, 0.5))
     return np.asarray((days.astype("M8[M]") - first.astype("M8[M]")).astype(np.int64))

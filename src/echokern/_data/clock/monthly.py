@@ -23,15 +23,17 @@ _SLOTS: list[Slot] = [
     *(("working day", sign * number) for number in range(2, 11) for sign in (1, -1)),
     *(("day", -number) for number in range(2, 6)),
 ]
-_MOST_SLOTS, _FEWEST_ROWS = 4, 4
+_MOST_SLOTS = 4
+_FEWEST_ROWS = 4
 _EXACT = 0.7  # the share of rows on the very day; holidays move the others
 _HOLIDAY = 5  # by up to this many days
 
 
 def _days(slot: Slot, months: NDArray[Any]) -> NDArray[Any]:
     kind, number = slot
-    first, following = months.astype("M8[D]"), (months + 1).astype("M8[D]")
-    start, later = (first, number - 1) if number > 0 else (following, number)
+    following = (months + 1).astype("M8[D]")
+    start = months.astype("M8[D]") if number > 0 else following
+    later = number - 1 if number > 0 else number
     if kind in _MASKS:
         return np.busday_offset(start, later, roll="forward", weekmask=_MASKS[kind])
     days = np.minimum(start + later, following - 1)
@@ -54,17 +56,20 @@ def nearest(slots: Sequence[Slot], month: Any, step: int, days: NDArray[Any]) ->
     first = cycles.min() - 1
     table = _table(slots, month + step * np.arange(first, cycles.max() + 2)).ravel()
     after = np.searchsorted(table, days)
-    early, late = (table[after] - days).astype(int), (days - table[after - 1]).astype(int)
+    early = (table[after] - days).astype(int)
+    late = (days - table[after - 1]).astype(int)
     return first * len(slots) + after - (late <= early), np.minimum(early, late) <= _HOLIDAY
 
 
 def in_words(slots: Sequence[Slot]) -> str:
-    def one(kind: str, number: int) -> str:
+    def spell(kind: str, number: int) -> str:
         if kind in _ROLLS:
             return f"day {number} or the working day {kind.split()[-1]}"
-        return f"the last {kind}" if number == -1 else f"{kind} {abs(number)}{' from the end' if number < 0 else ''}"
+        if number == -1:
+            return f"the last {kind}"
+        return f"{kind} {-number} from the end" if number < 0 else f"{kind} {number}"
 
-    return " and ".join(one(*slot) for slot in slots)
+    return " and ".join(spell(*slot) for slot in slots)
 
 
 def find_slots(days: NDArray[Any]) -> tuple[list[Slot], int] | None:
@@ -78,7 +83,10 @@ def find_slots(days: NDArray[Any]) -> tuple[list[Slot], int] | None:
     hits = np.array([_days(slot, days.astype("M8[M]")) == days for slot in _SLOTS])
     slots: list[Slot] = []
     left = np.ones(len(days), bool)
-    while (counts := hits[:, left].sum(1)).max() >= max(_FEWEST_ROWS, len(months) / 2):
+    while True:
+        counts = hits[:, left].sum(axis=1)
+        if counts.max() < max(_FEWEST_ROWS, len(months) / 2):
+            break
         slots.append(_SLOTS[counts.argmax()])
         left &= ~hits[counts.argmax()]
     if left.mean() > 1 - _EXACT:

@@ -35,7 +35,8 @@ def guess_date(label: Any) -> str | None:
 
 
 def _parsed(labels: Any) -> Any:
-    if not (zone := pd.to_datetime(labels[-1:], format="ISO8601").tz):
+    zone = pd.to_datetime(labels[-1:], format="ISO8601").tz
+    if zone is None:
         return pd.to_datetime(labels, format="ISO8601")
     instants = pd.to_datetime(labels, format="ISO8601", utc=True)
     if not is_fixed(zone):

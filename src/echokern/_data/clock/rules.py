@@ -68,7 +68,9 @@ def labels(rule: Any, start: Any, first: int, count: int) -> Any:
 
 def steps_to(rule: Any, start: Any, index: Any) -> NDArray[Any]:
     """How many steps from `start` each label is. One that is off the grid gets a half."""
-    offset, back, begin = offset_of(rule), 0, start
+    offset = offset_of(rule)
+    back = 0
+    begin = start
     index = index.tz_convert(start.tz) if start.tz else index
     while begin > index[0]:
         back = 2 * back + 1

@@ -42,7 +42,8 @@ def seasons(slots: NDArray[Any]) -> list[int]:
 
 def _closed(present: NDArray[Any], possible: NDArray[Any], days: int) -> NDArray[Any]:
     """Which slots are empty too regularly for chance, from tables of (cycles, slots). A cycle is 1 or 7 days."""
-    seen, chances = present.sum(0), possible.sum(0)
+    seen = present.sum(axis=0)
+    chances = possible.sum(axis=0)
     empty = (seen <= _RARELY * days / 7 * chances) & (present[-3:].sum(0) < 2)  # unless it has lately opened
     closed = np.zeros(len(seen), bool)
     if empty.all():
@@ -51,7 +52,8 @@ def _closed(present: NDArray[Any], possible: NDArray[Any], days: int) -> NDArray
     n_absent = n_open - seen[~empty].sum()
     order = np.roll(np.arange(len(seen)), -int(empty.argmin()))
     for begin, end in np.flatnonzero(np.diff(empty[order], append=False)).reshape(-1, 2) + 1:
-        run, beside = order[begin:end], order[[begin - 1, end % len(order)]]
+        run = order[begin:end]
+        beside = order[[begin - 1, end % len(order)]]
         cycles = chances[run].min()
         if cycles < 2:
             continue
@@ -75,7 +77,7 @@ def _snapped(times: NDArray[Any], short: int) -> NDArray[Any]:
     return np.asarray(start + np.round((times - start) / step).astype(np.int64) * step)
 
 
-def _find(times: NDArray[Any], short: int, always: bool) -> NDArray[Any] | None:
+def _open_slots(times: NDArray[Any], short: int, always: bool) -> NDArray[Any] | None:
     days, clock = np.divmod(times - _MONDAY, DAY)
     first_day = days[0] // 7 * 7
     days = days - first_day
@@ -97,7 +99,8 @@ def _find(times: NDArray[Any], short: int, always: bool) -> NDArray[Any] | None:
     # The days give evidence for the hours long before the weeks could.
     used = present.any(1)
     daily = ~_closed(present[used], possible[used], days=1)
-    present, possible = (each[:, daily].reshape(n_days // 7, -1) for each in (present, possible))
+    present = present[:, daily].reshape(n_days // 7, -1)
+    possible = possible[:, daily].reshape(n_days // 7, -1)
     is_open = ~_closed(present, possible, days=7)
     weekend = np.arange(len(is_open)) >= 5 * daily.sum()
     if not daily.all() and possible[:, weekend].any() and not present[:, weekend].any():
@@ -118,8 +121,10 @@ def find_slots(times: NDArray[Any], always: bool) -> NDArray[Any] | None:
     short = int(np.quantile(np.diff(times), 0.25, method="lower"))
     if short < 500_000 or times[-1] - times[0] < DAY:
         return None
-    slots = _find(times, short, always)
-    if slots is None and (moved := abs((snapped := _snapped(times, min(short, DAY))) - times)).any():
-        near = np.quantile(moved, 0.99) <= JITTER * min(short, DAY)
-        return _find(snapped, short, always=False) if near else None
-    return slots
+    slots = _open_slots(times, short, always)
+    if slots is not None:
+        return slots
+    snapped = _snapped(times, min(short, DAY))
+    moved = abs(snapped - times)
+    is_jitter = moved.any() and np.quantile(moved, 0.99) <= JITTER * min(short, DAY)
+    return _open_slots(snapped, short, always=False) if is_jitter else None

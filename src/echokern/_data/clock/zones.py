@@ -66,7 +66,8 @@ def on_local_clock(instants: Any, wall: Any) -> Any:
     last = timezone(offsets[instants[known].argmax()].to_pytimedelta())
     if offsets.min() == offsets.max():
         return instants.tz_convert(last)
-    if zone := zone_with(instants[known], offsets):
+    zone = zone_with(instants[known], offsets)
+    if zone:
         return instants.tz_convert(zone)
     return wall.tz_localize(last) if (wall - wall.normalize()).nunique() == 1 else instants.tz_convert(last)
 
@@ -83,7 +84,8 @@ def local_zone(ours: Any, theirs: Any) -> Any:
     if not timedelta(0) < abs(ours.utcoffset() - theirs.utcoffset()) <= timedelta(hours=1):
         return ours.tz
     readings = [(each.to_pydatetime(warn=False), each.utcoffset()) for each in (ours, theirs)]
-    if name := next(_fitting(USUAL_ZONES, readings), None):
+    name = next(_fitting(USUAL_ZONES, readings), None)
+    if name:
         return ours.tz_convert(name).tz
     return ours.tz if timedelta(0) in (ours.utcoffset(), theirs.utcoffset()) else theirs.tz
 
@@ -101,6 +103,7 @@ def hidden_zone(instants: Any) -> str:
         return "UTC"
     if count == 2 and (instants[1:] - instants[:-1]).min() > timedelta(hours=22):
         half = timedelta(hours=12)
-        if zone := zone_with(instants, (half - clock) % (2 * half) - half):
+        zone = zone_with(instants, (half - clock) % (2 * half) - half)
+        if zone:
             return zone
     return min(("UTC", *USUAL_ZONES), key=lambda zone: times_of_day(zone).nunique())
