@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from test_reading import in_a_folder, read  # noqa: F401
 
+import echokern as ek
 from echokern._persistence.atomic import replacing
 from echokern._tables.writing import write_table
 
