@@ -6,6 +6,7 @@ from datetime import datetime, timedelta, timezone
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 # One zone for each widely used rule of clock changes. Of the zones that fit, these are the likeliest.
 USUAL_ZONES = (
@@ -24,6 +25,12 @@ def is_fixed(zone: Any) -> bool:
 def offsets_of(index: Any) -> Any:
     """How far the local clock is ahead of UTC at each label."""
     return index.tz_localize(None) - index.tz_convert(None)
+
+
+def is_in_repeated_hour(wall: Any) -> NDArray[Any]:
+    """Which of these times without a zone come twice in one of the usual zones, as its clocks go back."""
+    in_zones = [wall.tz_localize(zone, ambiguous="NaT", nonexistent="shift_forward") for zone in USUAL_ZONES]
+    return np.asarray(np.any([times.isna() for times in in_zones], axis=0))
 
 
 def _every_zone() -> Iterator[str]:
@@ -59,7 +66,8 @@ def on_local_clock(instants: Any, wall: Any) -> Any:
     last = timezone(offsets[instants[known].argmax()].to_pytimedelta())
     if offsets.min() == offsets.max():
         return instants.tz_convert(last)
-    if zone := zone_with(instants[known], offsets):
+    zone = zone_with(instants[known], offsets)
+    if zone:
         return instants.tz_convert(zone)
     return wall.tz_localize(last) if (wall - wall.normalize()).nunique() == 1 else instants.tz_convert(last)
 
@@ -76,7 +84,8 @@ def local_zone(ours: Any, theirs: Any) -> Any:
     if not timedelta(0) < abs(ours.utcoffset() - theirs.utcoffset()) <= timedelta(hours=1):
         return ours.tz
     readings = [(each.to_pydatetime(warn=False), each.utcoffset()) for each in (ours, theirs)]
-    if name := next(_fitting(USUAL_ZONES, readings), None):
+    name = next(_fitting(USUAL_ZONES, readings), None)
+    if name:
         return ours.tz_convert(name).tz
     return ours.tz if timedelta(0) in (ours.utcoffset(), theirs.utcoffset()) else theirs.tz
 
@@ -94,6 +103,7 @@ def hidden_zone(instants: Any) -> str:
         return "UTC"
     if count == 2 and (instants[1:] - instants[:-1]).min() > timedelta(hours=22):
         half = timedelta(hours=12)
-        if zone := zone_with(instants, (half - clock) % (2 * half) - half):
+        zone = zone_with(instants, (half - clock) % (2 * half) - half)
+        if zone:
             return zone
     return min(("UTC", *USUAL_ZONES), key=lambda zone: times_of_day(zone).nunique())
