@@ -66,8 +66,10 @@ class FitOptions(NamedTuple):
         return model
 
     def fit(self, data: Data, horizon: int | None) -> "AutoForecaster":
+        from .._selection.auto import SelectionWarning
+
         with self.on_cluster(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "(Stopped early|No model beat|Chose )")  # the summary says it all
+            warnings.simplefilter("ignore", SelectionWarning)  # the summary says it all
             model = self.model(data, horizon).fit(data.y, data.known)
         note(model.summary_)
         return model

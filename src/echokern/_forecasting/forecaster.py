@@ -16,7 +16,7 @@ from .._data.scaling import mean_and_std
 from .._data.schema import Schema
 from .._data.series import NothingToLearnError
 from .._devices import get_device
-from .._devices.base import LinearReadout
+from .._devices.base import LinearReadout, copy_of
 from .._features.reservoir import Reservoir
 from .._features.transformer import SeriesTransformer, learnable
 from .._maths.batch import SeriesBatch
@@ -291,7 +291,7 @@ class Forecaster(SteppingForecaster):
         """At the end of one series as it is, without noise. Where the fit has read just that, it is not read again."""
         if result.last_state is None:
             return self._predictor.read(rows, start).on_host()
-        return Origin(result.last_state, rows.values[-1:] * 1.0, self.largest_value_).on_host()
+        return Origin(result.last_state, copy_of(rows.values[-1:]), self.largest_value_).on_host()
 
     def _partial_fit(self, batch: LabelledBatch) -> Self:
         if self.tiers_:

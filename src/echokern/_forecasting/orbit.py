@@ -1,5 +1,6 @@
 """A forecaster's closed loop as a map of points, which is what its Lyapunov spectrum is measured on."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,10 @@ class Orbit:
     def __init__(self, model: ForecasterCore, state: Any) -> None:
         self._model = model
         self._state = map_arrays(lambda array: to_host(array)[:1], state)  # its other numbers keep count of time
-        self._scales = [scale.ravel() for scale in arrays_of(model._state_scales(self._state))]
+        scales = [scale.ravel() for scale in arrays_of(model._state_scales(self._state))]
+        self._is_moving = [scale > 0 for scale in scales]
+        self._scale = np.concatenate(scales)[np.concatenate(self._is_moving)]
+        self._edges = np.cumsum([0, *map(np.count_nonzero, scales)]).tolist()
         self.start = self._points_of(self._state)[0]
 
     def advance(self, points: NDArray[Any], n_steps: int) -> NDArray[Any]:
@@ -24,25 +28,23 @@ class Orbit:
         state = self._model._advance(self._state_at(points), np.zeros((len(points), n_steps, 0)))
         if state is None:
             return np.full_like(points, np.nan)
-        self._state = map_arrays(lambda array: to_host(array)[:1], state)
-        return self._points_of(state)
+        self._state = map_arrays(to_host, state)
+        return self._points_of(self._state)
 
     def _points_of(self, state: Any) -> NDArray[Any]:
-        flat = [to_host(array).reshape(len(array), -1) for array in arrays_of(state)]
-        return np.hstack(
-            [each[:, scale > 0] / scale[scale > 0] for each, scale in zip(flat, self._scales, strict=True)]
-        )
+        pairs = zip(arrays_of(state), self._is_moving, strict=True)
+        return np.concatenate([array.reshape(len(array), -1)[:, moving] for array, moving in pairs], 1) / self._scale
 
     def _state_at(self, points: NDArray[Any]) -> Any:
-        ends = np.cumsum([np.count_nonzero(scale) for scale in self._scales])
-        pieces = zip(np.split(points, ends[:-1], axis=1), self._scales, strict=True)
+        numbers = points * self._scale
+        pieces = zip(pairwise(self._edges), self._is_moving, strict=True)
 
         def filled(array: NDArray[Any]) -> NDArray[Any]:
-            numbers, scale = next(pieces)
-            flat = np.tile(array.ravel(), (len(points), 1))
-            if scale.any():
-                flat = flat.astype(float)  # single precision would lose the differences between the points
-                flat[:, scale > 0] = numbers * scale[scale > 0]
-            return flat.reshape(len(points), *array.shape[1:])
+            (begin, end), is_moving = next(pieces)
+            copies = array[:1].repeat(len(points), axis=0)
+            if end > begin:
+                copies = copies.astype(float)  # single precision would lose the differences between the points
+                copies.reshape(len(points), -1)[:, is_moving] = numbers[:, begin:end]
+            return copies
 
         return map_arrays(filled, self._state)

@@ -1,7 +1,7 @@
 """A forecaster's state: all that it needs of the past to go on, for a batch of series at once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,14 +21,12 @@ class State:
 def map_arrays(function: Callable[..., Any], *states: Any) -> Any:
     """A state like these, each of whose arrays is `function` of theirs. Shared values are the last state's."""
     last = states[-1]
-    if isinstance(last, np.ndarray) or is_tensor(last):
-        return function(*states)
+    if isinstance(last, State):
+        fields = zip(*(vars(state).values() for state in states), strict=True)
+        return type(last)(*[map_arrays(function, *values) for values in fields])
     if isinstance(last, list):
         return [map_arrays(function, *members) for members in zip(*states, strict=True)]
-    if not isinstance(last, State):
-        return last
-    names = [field.name for field in fields(last)]
-    return replace(last, **{name: map_arrays(function, *(getattr(each, name) for each in states)) for name in names})
+    return function(*states) if isinstance(last, np.ndarray) or is_tensor(last) else last
 
 
 def arrays_of(state: Any) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._devices.base import Array, Device, LinearReadout, to_host
+from .._devices.base import Array, Device, LinearReadout, copy_of, to_host
 from .batch import SeriesBatch
 from .drive import block_rows, stream
 from .feature_map import FeatureMap
@@ -117,7 +117,7 @@ class TrainingSet:
     def squared_errors(self, weights: Array) -> NDArray[Any]:
         """Summed over the steps, for each column of the next row."""
         width = self.rows.width
-        first_lead = weights[:, :width] * 1.0
+        first_lead = copy_of(weights[:, :width])
         squares = np.zeros(width)
         for design, targets in self.blocks(whitened=False):
             errors = self.features.device.product(design, first_lead) - targets[:, :width]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from .._data.scaling import mean_and_std
-from .._devices.base import Array, LinearReadout, to_host
+from .._devices.base import Array, LinearReadout, copy_of, to_host
 from .._features.transformer import SeriesTransformer
 from .._maths.backlog import Backlog
 from .._maths.batch import SeriesBatch
@@ -92,7 +92,7 @@ def _fold_errors(training: TrainingSet, alphas: Sequence[float]) -> NDArray[Any]
     if training.n_steps < 2:
         return np.zeros(len(alphas))
     device = training.features.device
-    blocks = [(design * 1.0, targets) for design, targets in training.blocks()]
+    blocks = [(copy_of(design), targets) for design, targets in training.blocks()]
     design, targets = (device.xp.concat(parts) for parts in zip(*blocks, strict=True))
     _, std = mean_and_std(to_host(targets))
     errors = across_folds(device, design, targets, _FOLDS, alphas) - to_host(targets)
