@@ -1,7 +1,7 @@
 """One small model for each part of the file format.
 
 `python tests/saved_models.py` writes them, with their forecasts, to the folder of the current format
-version. Run it once when that version is new; the files of older versions stay for good.
+version. Run it once, when that version is released; the files of older versions stay for good.
 """
 
 import json
@@ -68,7 +68,7 @@ def outcomes(model):
 
 
 if __name__ == "__main__":
-    from echokern._model_files.models import VERSION
+    from echokern._persistence.archive import VERSION
 
     folder = FOLDER / f"version-{VERSION}"
     folder.mkdir(parents=True)

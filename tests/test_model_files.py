@@ -28,14 +28,17 @@ def rewrite(path, change):
             archive.writestr(name, change(name, data))
 
 
-@pytest.mark.parametrize("file", sorted(FOLDER.glob("*/*.ekm")), ids=lambda file: f"{file.parent.name}-{file.stem}")
+FILES = sorted(file for name in NAMES for file in FOLDER.glob(f"version-*/{name}.ekm"))
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}-{file.stem}")
 def test_files_of_every_version_open_whole(file):
     expected = json.loads((file.parent / "outcomes.json").read_text())[file.stem]
     assert_allclose(outcomes(ek.load(file)), expected, atol=1e-8)
 
 
 def test_version_1_files_are_kept():
-    assert len(list(FOLDER.glob("version-1/*.ekm"))) == len(NAMES)
+    assert all((FOLDER / "version-1" / f"{name}.ekm").exists() for name in NAMES)
 
 
 @pytest.mark.parametrize("dtype", ["float64", np.float32])
@@ -129,12 +132,65 @@ def test_absurd_sizes_and_pickles_are_refused_unread(header, path):
         ek.load(path)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b'"n_inputs": 5', b'"n_inputs": "5"', "n_inputs should be integer, not text"),
+        (b'"type": "dense_weights"', b'"type": "scaling"', "weights should be hadamard_weights or"),
+        (b'"is_stable"', b'"is_calm"', "is_stable is missing"),
+        (b'"is_stable"', b'"colour": 1, "is_stable"', "has no field 'colour'"),
+    ],
+)
+def test_a_file_is_checked_against_the_schema(old, new, message, path):
+    fitted("dense").save(path)
+    rewrite(path, lambda name, data: data.replace(old, new))
+    with pytest.raises(ValueError, match=f"damaged.*{message}"):
+        ek.load(path)
+
+
+def test_a_field_with_a_default_may_be_absent(path):
+    model = fitted("dense")
+    model.save(path)
+    rewrite(path, lambda name, data: re.sub(rb',\s*"(tiers|zone|missing)": (null|""|"auto")', b"", data))
+    assert b'"tiers"' not in path.read_bytes()
+    loaded = ek.load(path)
+    assert loaded.missing == "auto"
+    pd.testing.assert_frame_equal(loaded.forecast(4, X), model.forecast(4, X), check_exact=True)
+
+
+def test_what_a_checkpoint_shares_with_its_model_is_written_once(path):
+    model = ek.Forecaster(ek.Reservoir(200, weights="dense")).fit(Y).update(Y[-1:])
+    assert model.journal_.checkpoints
+    model.save(path)
+    assert path.stat().st_size < 1.2 * model.features_.spec_.weights.matrix.nbytes
+
+
+def test_arrays_keep_their_values_in_any_order_and_size(path, rng):
+    weights = np.asfortranarray(rng.normal(size=(300, 300))).astype(">f8")
+    ek.Reservoir(weights=weights, bias=np.array(0.1), input_weights=np.empty((0, 2))).save(path)
+    loaded = ek.load(path)
+    assert_array_equal(loaded.weights, weights)
+    assert loaded.weights.flags.writeable
+    assert (loaded.bias.shape, loaded.input_weights.shape) == ((), (0, 2))
+
+
+def test_saving_needs_no_other_import(path, python):
+    ek.Adjusted(ek.Forecaster(ek.Delays(), alpha=0.1)).fit(Y).calibrate(2, Y).save(path)
+    path.with_suffix(".pkl").write_bytes(pickle.dumps([ek.load(path), fitted("regressor"), fitted("classifier")]))
+    python(
+        f"import pickle; [m.save({str(path)!r}) for m in pickle.load(open({str(path.with_suffix('.pkl'))!r}, 'rb'))]"
+    )
+    assert isinstance(ek.load(path), ek.Classifier)
+
+
 def test_damaged_bytes_give_an_error_or_the_same_model(path, rng):
     model = fitted("hadamard")
     model.save(path)
-    sound, refused = path.read_bytes(), 0
+    sound = path.read_bytes()
+    refused = 0
     for attempt in range(600):
-        data, place = bytearray(sound), rng.integers(len(sound))
+        data = bytearray(sound)
+        place = rng.integers(len(sound))
         data[place] ^= rng.integers(1, 256)
         path.write_bytes(data if attempt % 6 else sound[:place])
         try:
@@ -149,7 +205,8 @@ def test_damaged_bytes_give_an_error_or_the_same_model(path, rng):
 @pytest.mark.parametrize("name", NAMES)
 def test_sizes_that_do_not_fit_never_reach_the_compiled_loops(name, path):
     def shorter(data):
-        out, array = io.BytesIO(), np.load(io.BytesIO(data))
+        out = io.BytesIO()
+        array = np.load(io.BytesIO(data))
         np.save(out, array[:-1] if array.dtype.kind == "i" else array[..., :-1])
         return out.getvalue() if array.size else b""
 

@@ -8,280 +8,270 @@ from typing import Any
 import numpy as np
 
 from .._data.batch import encoded_columns, indicators
-from .._devices import specs
-from .._devices.activations import ACTIVATIONS
 from .._features.transformer import SeriesTransformer
 from .._forecasting.adjusted import Adjusted
-from .._forecasting.base import BaseForecaster
 from .._forecasting.ensemble import Ensemble
 from .._forecasting.forecaster import Forecaster
 from .._forecasting.local import LocalForecaster
 from .._maths.batch import SeriesBatch
 from .._maths.intervals import LEVELS
-from .._maths.kernel import memory_of
 from .._maths.smoothing import HEAD
-from .._maths.weights import transform_size
 from .._readout.learning import KeptRows, NormalSums
 from .._selection.auto import AutoForecaster
-from .._supervised.base import Supervised
 from .._supervised.classifier import Classifier
-from .._supervised.regressor import Steps
+from .._supervised.regressor import Regressor, Steps
 from .._support import settings
-
-
-def _expect(condition: Any, what: str) -> None:
-    if not condition:
-        raise ValueError(f"{what} does not fit the rest")
-
-
-def _floats(what: str, *pairs: tuple[Any, tuple[int, ...]], gaps: bool = False) -> None:
-    for array, shape in pairs:
-        _expect(array.shape == shape and array.dtype in (np.float32, np.float64), what)
-        _expect(not np.isinf(array).any() if gaps else np.isfinite(array).all(), what)
-
-
-def _indices(what: str, array: Any, n_axes: int, stop: int) -> None:
-    _expect(array.ndim == n_axes and array.dtype.kind == "i" and array.size, what)
-    _expect(array.min() >= 0 and array.max() < stop, what)
-
-
-def _lengths(what: str, lengths: Any, n_rows: int) -> None:
-    _indices(what, lengths, 1, n_rows + 1)
-    _expect(lengths.dtype == np.int64 and lengths.sum() == n_rows and lengths.min() > 0, what)
-
-
-def _reservoir(spec: specs.ReservoirSpec, width: int) -> tuple[int, int]:
-    weights, n_units, n_sums = spec.weights, settings.whole("n_units", spec.n_units), len(spec.bias)
-    _expect(n_sums * len(ACTIVATIONS[str(spec.activation)].parts) == n_units and spec.n_inputs == width, "n_units")
-    settings.number("leak", spec.leak, positive=True, most=1)
-    _floats("the bias", (spec.bias, (n_sums,)))
-    if isinstance(weights, specs.SparseWeights):
-        _indices("a link", weights.sources, 2, n_units)
-        _floats("a weight", (weights.values, (n_sums, weights.sources.shape[1])))
-        _expect(len(weights.sources) == n_sums, "a link")
-    else:
-        settings.number("radius", weights.radius)
-    if isinstance(weights, specs.HadamardWeights):
-        _expect(
-            weights.signs.shape == (3, transform_size(n_units, width)) and (abs(weights.signs) == 1).all(), "a sign"
-        )
-        _floats("a weight", (weights.input_gains, (width,)))
-    else:
-        _floats("a weight", (weights.input_matrix, (n_sums, width)))
-    if isinstance(weights, specs.DenseWeights):
-        _floats("a weight", (weights.matrix, (n_sums, n_units)))
-    return n_units, n_units
-
-
-def _kernel(spec: specs.KernelSpec, width: int) -> tuple[int, int]:
-    rule, n_units = spec.recursion, len(spec.units)
-    for name in ("radius", "input_scale", "bias_scale"):
-        settings.number(name, getattr(rule, name))
-    leak = settings.number("leak", rule.leak, positive=True, most=1)
-    _expect(
-        rule.activation in ACTIVATIONS and settings.whole("window", rule.window, 0) == memory_of(leak), "the recursion"
-    )
-    _floats("a unit", (spec.units, (n_units, width)))
-    _lengths("a length", spec.lengths, n_units)
-    _indices("a landmark", spec.landmarks, 1, n_units)
-    return len(spec.landmarks), len(spec.landmarks) + n_units + 2 + rule.window * (3 + width)
-
-
-def _sizes(features: SeriesTransformer) -> tuple[int, int]:
-    """The numbers of features and of state entries."""
-    spec, width = features.spec_, settings.whole("n_features_in_", features.n_features_in_)
-    _expect(isinstance(spec, features._spec_type), "the feature map")
-    return _spec_sizes(spec, width)
-
-
-def _spec_sizes(spec: Any, width: int) -> tuple[int, int]:
-    if isinstance(spec, specs.CompositeSpec):
-        sizes: list[tuple[int, int]] = []
-        for part in spec.parts:
-            _expect(not isinstance(part, specs.KernelSpec), "a part")
-            sizes.append(_spec_sizes(part, sizes[-1][0] if sizes and spec.layered else width))
-        n_features, state_size = map(sum, zip(*sizes, strict=True))
-        return n_features, state_size
-    if isinstance(spec, specs.ReservoirSpec):
-        return _reservoir(spec, width)
-    if isinstance(spec, specs.KernelSpec):
-        return _kernel(spec, width)
-    window = settings.whole("span", spec.span) * settings.whole("n_inputs", spec.n_inputs)
-    _indices("a factor", spec.factors, 2, window + 1)
-    _expect(spec.n_inputs == width and spec.factors[:, 0].max() == window - 1, "the delay line")
-    return len(spec.factors), len(spec.factors) + window
-
-
-def _rows(rows: SeriesBatch, widths: tuple[int, int], dtype: Any) -> None:
-    _floats(
-        "a kept row",
-        (rows.values, (len(rows.values), widths[0])),
-        (rows.known, (len(rows.values), widths[1])),
-        gaps=True,
-    )
-    _expect(rows.values.dtype == rows.known.dtype == dtype, "a kept row")
-    _lengths("a length", rows.lengths, len(rows.values))
-
-
-def _origin(origin: Any, state_size: int, width: int, dtype: Any) -> None:
-    if origin is not None:
-        _floats("the origin", (origin.states, (1, state_size)), (origin.last, (1, width)))
-        _expect(origin.states.dtype == origin.last.dtype == dtype and origin.reach >= 0, "the origin")
-
-
-def _forecaster(model: Any) -> None:
-    schema, fit_settings, origin, memory = model.schema_, model.fit_settings_, model.origin_, model.learning_state_
-    (n_features, state_size), dtype = _sizes(model._features_), settings.precision(fit_settings.dtype)
-    widths = n_columns, n_known = schema.scaling.width, schema.known_width
-    _expect(n_columns and sum(widths) == model._features_.n_features_in_, "the number of columns")
-    leads = 1 if fit_settings.leads is None else settings.whole("leads", fit_settings.leads)
-    settings.whole("washout", fit_settings.washout, 0)
-    settings.number("reach", model.largest_value_)
-    settings.number("alpha", model.alpha_)
-    shapes = ((leads * n_columns, n_features), (leads * n_columns, n_columns + leads * n_known), (leads * n_columns,))
-    _floats("the readout", *zip(model.readout_, shapes, strict=True), (fit_settings.noise, (n_columns,)))
-    _origin(origin, state_size, n_columns, dtype)
-    if isinstance(memory, NormalSums):
-        for name in ("steps", "recovery", "steps_since_gap"):
-            settings.whole(name, getattr(memory, name), 0)
-        width = 1 + n_features + sum(widths) * bool(fit_settings.input_weight)
-        summary = memory.summary.settled()
-        _floats("the sums", (summary.matrix, (width, width)), (summary.right, (width, n_columns)))
-        if memory.noisy_state is not None:
-            _expect(memory.noisy_state.shape == (1, state_size) and memory.noisy_state.dtype == dtype, "the sums")
-    elif isinstance(memory, KeptRows):
-        for rows in filter(None, (memory.rows, memory.recent)):
-            _rows(rows, widths, dtype)
-    else:
-        _expect(memory is None, "the memory")
-
-
-def _local(model: Any) -> None:
-    (n_features, state_size), dtype = _sizes(model._features_), settings.precision(model.fit_settings_.dtype)
-    windows, cores, widths = (
-        model.tiling_.windows,
-        model.tiling_.cores,
-        (model.schema_.width, model.schema_.known_width),
-    )
-    _indices("a patch", windows, 2, sum(widths))
-    _indices("a patch", cores, 2, widths[0])
-    _expect(windows.shape == (len(cores), model._features_.n_features_in_), "a patch")
-    _expect(len(model.tiling_.sources) == widths[0] and len(model.alpha_) in (1, len(cores)), "a patch")
-    shapes = ((len(model.alpha_), cores.shape[1], *last) for last in ([n_features], [windows.shape[1]], []))
-    _floats("the readout", *zip(model.readout_, shapes, strict=True), (model.fit_settings_.noise, widths[:1]))
-    _origin(model.origin_, len(cores) * state_size, widths[0], dtype)
-    for rows in filter(
-        None, (model.learning_state_.rows, model.learning_state_.recent) if model.learning_state_ else ()
-    ):
-        _rows(rows, widths, dtype)
-
-
-def _adjusted(model: Any) -> None:
-    smoother, profile, width = model.smoother_, model.profile_, model.schema_.width
-    periods = smoother.periods
-    _expect(periods.ndim == 1 and periods.dtype == np.int64 and isinstance(model.local_clock_, bool), "a season")
-    settings.seasons([*periods.tolist(), *profile.periods])
-    _floats("the logarithm", (model.log_.shift, (width,)), (model.log_.knee, (width,)))
-    _floats("the smoother", (smoother.rates, (width, 5)), (smoother.mean, (width,)))
-    for _, amplitudes in zip(profile.periods, profile.amplitudes, strict=True):
-        _floats("a season", (amplitudes, (2, amplitudes.shape[1], width)))
-    if model.states_ is not None:
-        _floats("the origin", (model.states_, (1, width, HEAD + periods.sum())))
-        _expect(not model._parts or model.forecaster_._has_origin, "the origin")
-
-
-def _intake(model: Any) -> None:
-    width, screen, journal = model.schema_.width, model.screen_, model.journal_
-    n_columns = width + model.schema_.known_width
-    _expect(model.floor_.shape == (width,) and model.floor_.dtype == bool, "a floor")
-    if screen is not None:
-        _floats("the screen", (screen.reference, (len(screen.reference), n_columns)), gaps=True)
-        _expect(screen.allowance.shape == (width,), "the screen")
-        if screen.levels:
-            _floats("the screen", (screen.aligned_reference, (len(screen.reference), width)), gaps=True)
-            _expect(len(screen.levels.baselines) == width, "the screen")
-    if journal is not None:
-        _floats("a kept row", *((rows, (len(rows), n_columns)) for rows in (journal.given, journal.read)), gaps=True)
-        _expect(journal.learned.shape == (journal.n_read,) and journal.n_read <= len(journal.given), "a kept row")
-        for row, checkpoint in journal.checkpoints:
-            _expect(0 <= row <= journal.n_read and checkpoint.schema_ is model.schema_, "a checkpoint")
-            _any_forecaster(checkpoint)
-
-
-def _any_forecaster(model: Any) -> None:
-    schema, calibration, width = model.schema_, model.calibration_, model.schema_.width
-    n_inputs = len(schema.categories) if schema.categories else schema.known_width
-    for scaling, names, count in (
-        (schema.scaling, schema.names, width),
-        (schema.known_scaling, schema.known_names, n_inputs),
-    ):
-        _floats("the scaling", (scaling.offset, scaling.scale.shape), (scaling.scale, (len(scaling.scale),)))
-        _expect((scaling.scale > 0).all() and (names is None or len(names) == count), "the scaling")
-        if scaling.basis is not None:
-            _floats("the scaling", (scaling.basis, (width, scaling.width)))
-    _expect(not schema.categories or len(indicators(schema.categories)) == schema.known_width, "a category")
-    settings.precision(model.layout_.dtype)
-    if model.layout_.clock is not None:
-        _expect(len(model.layout_.names) == width and model.layout_.clock.labels(1, 2).is_unique, "the clock")
-    if calibration is not None:
-        horizon, warp = len(calibration.scale), calibration.warp
-        _floats(
-            "the calibration", (calibration.scale, (horizon, width)), (calibration.quantiles, (horizon, len(LEVELS)))
-        )
-        _floats("the calibration", (warp.shift, (width,)), (warp.knee, (width,)))
-    added = 2 * len(model.profile_.periods) if isinstance(model, Adjusted) else 0
-    _intake(model)
-    for number, part in enumerate(model._parts):
-        widths = width, schema.known_width + added
-        if isinstance(model, Ensemble):
-            columns, inputs = model.columns_of_[number], model.inputs_of_[number]
-            _expect(set(columns) <= set(range(width)) and set(inputs) <= set(range(n_inputs)), "a member")
-            widths = len(columns), len(encoded_columns(schema.categories, inputs))
-        _expect((part.schema_.width, part.schema_.known_width) == widths, "a member")
-        _any_forecaster(part)
-    if isinstance(model, Forecaster) and model.tiers_:
-        _expect(model._features_ is model.tiers_.forecasters_[0]._features_, "a member")
-    elif isinstance(model, Forecaster):
-        _forecaster(model)
-    elif isinstance(model, LocalForecaster):
-        _local(model)
-    elif isinstance(model, Adjusted):
-        _adjusted(model)
-    elif isinstance(model, Ensemble):
-        _floats("a member's weight", (model.weights_, (len(model.forecasters_), width)[: model.weights_.ndim]))
-    else:
-        _expect(isinstance(model, AutoForecaster), "the kind of model")
-
-
-def _supervised(model: Any) -> None:
-    (n_features, state_size), width = _sizes(model._features_), model._features_.n_features_in_
-    _floats("the scaling", (model.scaling_.offset, (width,)), (model.scaling_.scale, (width,)))
-    _expect(model.scaling_.basis is None and (model.scaling_.scale > 0).all(), "the scaling")
-    if isinstance(model, Classifier):
-        count = len(model.classes_)
-        _floats(
-            "the readout",
-            (model.weights_, (np.clip(len(model.weights_), 2, 3), n_features, count)),
-            (model.intercept_, (count,)),
-        )
-        return
-    count, memory = len(model.readout_.intercept), model.learning_state_
-    _floats("the readout", *zip(model.readout_, ((count, n_features), (count, width), (count,)), strict=True))
-    _expect(model.n_features_in_ == width and settings.whole("washout", model.washout_, 0) >= 0, "the input")
-    if model.state_ is not None:
-        _floats("the state", (model.state_, (1, state_size)))
-        _expect(model.state_.dtype == np.float64, "the state")
-    if isinstance(memory, Steps):
-        _rows(SeriesBatch(*memory), (width, count), np.float64)
-    elif memory is not None:
-        size = 1 + n_features + width * bool(model.input_weight_)
-        _expect(sorted(np.concatenate([columns for columns, _ in memory])) == list(range(count)), "the sums")
-        for columns, sums in memory:
-            _floats("the sums", (sums.matrix, (size, size)), (sums.right, (size, len(columns))))
+from .expectations import expect, expect_floats, expect_indices, expect_lengths
+from .networks import checked_sizes
 
 
 def check_model(model: Any) -> None:
-    checks = {BaseForecaster: _any_forecaster, SeriesTransformer: _sizes, Supervised: _supervised}
-    (check,) = (check for kind, check in checks.items() if isinstance(model, kind))
-    if any(name.endswith("_") for name in vars(model)):
-        check(model)
+    """Raise a `ValueError` if the parts of a fitted model do not fit together."""
+    if not hasattr(model, model._fitted_mark):
+        return
+    if isinstance(model, SeriesTransformer):
+        checked_sizes(model)
+    elif isinstance(model, Classifier):
+        _check_classifier(model)
+    elif isinstance(model, Regressor):
+        _check_regressor(model)
+    else:
+        _check_any_forecaster(model)
+
+
+def _check_any_forecaster(model: Any) -> None:
+    _check_columns(model)
+    _check_calibration(model)
+    _check_screen(model)
+    _check_journal(model)
+    _check_parts(model)
+    if isinstance(model, Forecaster) and model.tiers_:
+        fullest: Any = model.tiers_.forecasters_[0]
+        expect(model._features_ is fullest._features_, "a member")
+    elif isinstance(model, Forecaster):
+        _check_forecaster(model)
+    elif isinstance(model, LocalForecaster):
+        _check_local(model)
+    elif isinstance(model, Adjusted):
+        _check_adjusted(model)
+    elif isinstance(model, Ensemble):
+        by_column = (len(model.forecasters_), model.schema_.width)
+        expect_floats(model.weights_, by_column[: model.weights_.ndim], "a member's weight")
+    else:
+        expect(isinstance(model, AutoForecaster), "the kind of model")
+
+
+def _n_inputs(schema: Any) -> int:
+    """As the user gave them, where a category is one."""
+    return len(schema.categories) if schema.categories else schema.known_width
+
+
+def _check_scaling(scaling: Any, width: int) -> None:
+    expect_floats(scaling.offset, (width,), "the scaling")
+    expect_floats(scaling.scale, (width,), "the scaling")
+    expect((scaling.scale > 0).all(), "the scaling")
+    if scaling.basis is not None:
+        expect_floats(scaling.basis, (width, scaling.width), "the scaling")
+
+
+def _check_columns(model: Any) -> None:
+    schema = model.schema_
+    _check_scaling(schema.scaling, schema.width)
+    _check_scaling(schema.known_scaling, schema.known_width)
+    expect(schema.names is None or len(schema.names) == schema.width, "a column's name")
+    expect(schema.known_names is None or len(schema.known_names) == _n_inputs(schema), "an input's name")
+    expect(not schema.categories or len(indicators(schema.categories)) == schema.known_width, "a category")
+    expect(model.floor_.shape == (schema.width,) and model.floor_.dtype == bool, "a floor")
+    layout = model.layout_
+    settings.precision(layout.dtype)
+    if layout.clock is not None:
+        expect(len(layout.names) == schema.width and layout.clock.labels(1, 2).is_unique, "the clock")
+
+
+def _check_logarithm(logarithm: Any, width: int) -> None:
+    expect_floats(logarithm.shift, (width,), "the logarithm")
+    expect_floats(logarithm.knee, (width,), "the logarithm")
+
+
+def _check_calibration(model: Any) -> None:
+    calibration = model.calibration_
+    if calibration is None:
+        return
+    horizon = len(calibration.scale)
+    expect_floats(calibration.scale, (horizon, model.schema_.width), "the calibration")
+    expect_floats(calibration.quantiles, (horizon, len(LEVELS)), "the calibration")
+    _check_logarithm(calibration.warp, model.schema_.width)
+
+
+def _check_screen(model: Any) -> None:
+    screen = model.screen_
+    if screen is None:
+        return
+    width = model.schema_.width
+    n_quantiles = len(screen.reference)
+    expect_floats(screen.reference, (n_quantiles, width + model.schema_.known_width), "the screen", gaps=True)
+    expect(screen.allowance.shape == (width,), "the screen")
+    if screen.levels:
+        expect_floats(screen.aligned_reference, (n_quantiles, width), "the screen", gaps=True)
+        expect(len(screen.levels.baselines) == width, "the screen")
+
+
+def _check_journal(model: Any) -> None:
+    journal = model.journal_
+    if journal is None:
+        return
+    n_columns = model.schema_.width + model.schema_.known_width
+    for rows in (journal.given, journal.read):
+        expect_floats(rows, (len(rows), n_columns), "a kept row", gaps=True)
+    expect(journal.learned.shape == (journal.n_read,) and journal.n_read <= len(journal.given), "a kept row")
+    for row, checkpoint in journal.checkpoints:
+        expect(0 <= row <= journal.n_read and checkpoint.schema_ is model.schema_, "a checkpoint")
+        _check_any_forecaster(checkpoint)
+
+
+def _check_parts(model: Any) -> None:
+    schema = model.schema_
+    for number, part in enumerate(model._parts):
+        width = schema.width
+        known_width = schema.known_width
+        if isinstance(model, Adjusted):
+            known_width += 2 * len(model.profile_.periods)  # the phase of each season
+        elif isinstance(model, Ensemble):
+            columns = model.columns_of_[number]
+            inputs = model.inputs_of_[number]
+            expect(set(columns) <= set(range(width)) and set(inputs) <= set(range(_n_inputs(schema))), "a member")
+            width = len(columns)
+            known_width = len(encoded_columns(schema.categories, inputs))
+        expect(part.schema_.width == width and part.schema_.known_width == known_width, "a member")
+        _check_any_forecaster(part)
+
+
+def _check_readout(readout: Any, outputs: tuple[int, ...], n_features: int, n_inputs: int) -> None:
+    expect_floats(readout.on_features, (*outputs, n_features), "the readout")
+    expect_floats(readout.on_inputs, (*outputs, n_inputs), "the readout")
+    expect_floats(readout.intercept, outputs, "the readout")
+
+
+def _check_origin(origin: Any, state_size: int, width: int, dtype: Any) -> None:
+    if origin is None:
+        return
+    expect_floats(origin.states, (1, state_size), "the origin")
+    expect_floats(origin.last, (1, width), "the origin")
+    expect(origin.states.dtype == origin.last.dtype == dtype and origin.reach >= 0, "the origin")
+
+
+def _check_rows(rows: SeriesBatch, width: int, known_width: int, dtype: Any) -> None:
+    n_rows = len(rows.values)
+    expect_floats(rows.values, (n_rows, width), "a kept row", gaps=True)
+    expect_floats(rows.known, (n_rows, known_width), "a kept row", gaps=True)
+    expect(rows.values.dtype == rows.known.dtype == dtype, "a kept row")
+    expect_lengths(rows.lengths, n_rows)
+
+
+def _check_kept_rows(kept: KeptRows, width: int, known_width: int, dtype: Any) -> None:
+    _check_rows(kept.rows, width, known_width, dtype)
+    if kept.recent is not None:
+        _check_rows(kept.recent, width, known_width, dtype)
+
+
+def _check_equations(equations: Any, size: int, n_targets: int) -> None:
+    expect_floats(equations.matrix, (size, size), "the sums")
+    expect_floats(equations.right, (size, n_targets), "the sums")
+
+
+def _check_forecaster(model: Any) -> None:
+    fit_settings = model.fit_settings_
+    dtype = settings.precision(fit_settings.dtype)
+    n_features, state_size = checked_sizes(model._features_)
+    width = model.schema_.scaling.width
+    known_width = model.schema_.known_width
+    expect(width and width + known_width == model._features_.n_features_in_, "the number of columns")
+    leads = 1 if fit_settings.leads is None else settings.whole("leads", fit_settings.leads)
+    settings.whole("washout", fit_settings.washout, 0)
+    settings.number("the largest value", model.largest_value_)
+    settings.number("alpha", model.alpha_)
+    _check_readout(model.readout_, (leads * width,), n_features, width + leads * known_width)
+    expect_floats(fit_settings.noise, (width,), "the noise")
+    _check_origin(model.origin_, state_size, width, dtype)
+
+    state = model.learning_state_
+    if isinstance(state, KeptRows):
+        _check_kept_rows(state, width, known_width, dtype)
+    elif isinstance(state, NormalSums):
+        expect(min(state.steps, state.recovery, state.steps_since_gap) >= 0, "a count of steps")
+        n_inputs = width + known_width if fit_settings.input_weight else 0
+        _check_equations(state.summary, 1 + n_features + n_inputs, width)
+        if state.noisy_state is not None:
+            expect(state.noisy_state.shape == (1, state_size) and state.noisy_state.dtype == dtype, "the sums")
+
+
+def _check_local(model: Any) -> None:
+    dtype = settings.precision(model.fit_settings_.dtype)
+    n_features, state_size = checked_sizes(model._features_)
+    width = model.schema_.width
+    known_width = model.schema_.known_width
+    tiling = model.tiling_
+    expect_indices(tiling.windows, 2, width + known_width, "a patch")
+    expect_indices(tiling.cores, 2, width, "a patch")
+    n_patches, patch_size = tiling.cores.shape
+    n_readouts = len(model.alpha_)
+    expect(tiling.windows.shape == (n_patches, model._features_.n_features_in_), "a patch")
+    expect(len(tiling.sources) == width and n_readouts in (1, n_patches), "a patch")
+    _check_readout(model.readout_, (n_readouts, patch_size), n_features, tiling.windows.shape[1])
+    expect_floats(model.fit_settings_.noise, (width,), "the noise")
+    _check_origin(model.origin_, n_patches * state_size, width, dtype)
+    if model.learning_state_ is not None:
+        _check_kept_rows(model.learning_state_, width, known_width, dtype)
+
+
+def _check_adjusted(model: Any) -> None:
+    width = model.schema_.width
+    smoother = model.smoother_
+    profile = model.profile_
+    expect(smoother.periods.ndim == 1 and smoother.periods.dtype == np.int64, "a season")
+    settings.seasons([*smoother.periods.tolist(), *profile.periods])
+    _check_logarithm(model.log_, width)
+    expect_floats(smoother.rates, (width, 5), "the smoother")
+    expect_floats(smoother.mean, (width,), "the smoother")
+    expect(len(profile.periods) == len(profile.amplitudes), "a season")
+    for amplitudes in profile.amplitudes:
+        expect_floats(amplitudes, (2, amplitudes.shape[1], width), "a season")
+    if model.states_ is not None:
+        expect_floats(model.states_, (1, width, HEAD + smoother.periods.sum()), "the origin")
+        expect(not model._parts or model.forecaster_._has_origin, "the origin")
+
+
+def _check_input_scaling(model: Any) -> None:
+    expect(model.scaling_.basis is None, "the scaling")
+    _check_scaling(model.scaling_, model._features_.n_features_in_)
+
+
+def _check_classifier(model: Any) -> None:
+    n_features, _ = checked_sizes(model._features_)
+    _check_input_scaling(model)
+    n_classes = len(model.classes_)
+    n_poolings = len(model.weights_)
+    expect(n_poolings in (2, 3), "the readout")
+    expect_floats(model.weights_, (n_poolings, n_features, n_classes), "the readout")
+    expect_floats(model.intercept_, (n_classes,), "the readout")
+
+
+def _check_regressor(model: Any) -> None:
+    n_features, state_size = checked_sizes(model._features_)
+    _check_input_scaling(model)
+    width = model._features_.n_features_in_
+    n_targets = len(model.readout_.intercept)
+    _check_readout(model.readout_, (n_targets,), n_features, width)
+    expect(model.n_features_in_ == width and model.washout_ >= 0, "the input")
+    if model.state_ is not None:
+        expect_floats(model.state_, (1, state_size), "the state")
+        expect(model.state_.dtype == np.float64, "the state")
+
+    state = model.learning_state_
+    if isinstance(state, Steps):
+        _check_rows(SeriesBatch(state.y, state.X, state.lengths), n_targets, width, np.float64)
+    elif state is not None:
+        expect(sorted(np.concatenate([columns for columns, _ in state])) == list(range(n_targets)), "the sums")
+        size = 1 + n_features + (width if model.input_weight_ else 0)
+        for columns, equations in state:
+            _check_equations(equations, size, len(columns))

@@ -1,1 +1,1 @@
-"""Model files: the archive, its schema and its migrations."""
+"""Model files: the archive, its schema and its migration. It knows records and fields, not estimators."""

@@ -1,10 +1,13 @@
 """What every estimator has: `save`, a copy, and a check that it is fitted."""
 
 import os
-from importlib import import_module
 from typing import Self
 
 from sklearn.utils.validation import check_is_fitted
+
+from .archive import write_archive
+from .encoding import encode
+from .validation import validate
 
 
 class Saveable:
@@ -23,8 +26,19 @@ class Saveable:
     def save(self, path: str | os.PathLike[str], *, keep_learning: bool = False) -> None:
         """Write this model to one file, for `echokern.load`. An old file is replaced only on success.
 
-        With `keep_learning`, a forecaster also keeps what `partial_fit` needs: a square matrix as
-        wide as its features, or its training rows.
+        Parameters
+        ----------
+        path : str or path
+            Where to write it. The usual suffix is `.ekm`.
+        keep_learning : bool, default False
+            Whether to keep what `partial_fit` needs as well: a square matrix as wide as the features, or the training
+            rows.
+
+        Raises
+        ------
+        ValueError
+            If the model holds code, such as a scikit-learn `readout` or a user's activation.
         """
-        # The file layer knows every estimator, so it can only be imported once they exist.
-        import_module(".._model_files.models", __package__).save(self, path, keep_learning)
+        tree = encode(self, keep_learning)
+        validate(tree)  # better refused now than when it is needed
+        write_archive(path, tree)

@@ -1,0 +1,59 @@
+"""The records of a model file that the forecasters and their parts are saved as."""
+
+from typing import Any, NamedTuple
+
+from .._maths.intervals import Calibration
+from .._maths.logarithm import Logarithm
+from .._maths.patches import Tiling
+from .._maths.predictor import Origin
+from .._maths.profile import Profile
+from .._maths.smoothing import Smoother
+from .._persistence.mapping import register
+from .adjusted import Adjusted
+from .ensemble import Ensemble
+from .forecaster import Forecaster
+from .journal import Journal
+from .local import LocalForecaster
+
+FORECASTER = {"training_data": "schema_", "output_form": "layout_", "is_nonnegative": "floor_"}
+register("forecaster", Forecaster, FORECASTER | {"feature_map": "_features_"})
+register("local_forecaster", LocalForecaster, FORECASTER | {"feature_map": "_features_", "alphas": "alpha_"})
+register(
+    "adjusted",
+    Adjusted,
+    {
+        **FORECASTER,
+        "logarithm": "log_",
+        "seasons": "profile_",
+        "smoother_state": "states_",
+        "next_position": "position_",
+        "anchor_position": "anchor_",
+        "follows_local_clock": "local_clock_",
+    },
+)
+register(
+    "ensemble",
+    Ensemble,
+    FORECASTER | {"members": "forecasters_", "member_columns": "columns_of_", "member_inputs": "inputs_of_"},
+)
+
+register("origin", Origin, {"state": "states", "last_row": "last", "largest_value": "reach"})
+register("calibration", Calibration, {"logarithm": "warp", "n_rows": "span"})
+register("tiling", Tiling, {"read_columns": "windows", "predicted_columns": "cores"})
+register("logarithm", Logarithm)
+register("seasons", Profile)
+register("smoother", Smoother)
+
+
+class _Checkpoint(NamedTuple):
+    n_rows: int
+    model: Any
+
+
+register("checkpoint", _Checkpoint)
+register(
+    "journal",
+    Journal,
+    {"given_rows": "given", "read_rows": "read", "is_learned": "learned"},
+    to_file={"checkpoints": lambda pairs: [_Checkpoint(*pair) for pair in pairs]},
+)

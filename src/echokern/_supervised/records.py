@@ -1,0 +1,35 @@
+"""The records of a model file that the regressor and the classifier are saved as."""
+
+from typing import Any, NamedTuple
+
+from .._maths.batch import SeriesBatch
+from .._persistence.mapping import register
+from .classifier import Classifier
+from .regressor import Regressor, Steps
+
+
+class _TargetSums(NamedTuple):
+    columns: Any
+    equations: Any
+
+
+def _learning_state_to_file(state: Any) -> Any:
+    if isinstance(state, Steps):
+        return SeriesBatch(state.y, state.X, state.lengths)
+    return [_TargetSums(*pair) for pair in state] if isinstance(state, list) else state
+
+
+def _learning_state_from_file(state: Any) -> Any:
+    return Steps(state.known, state.values, state.lengths) if isinstance(state, SeriesBatch) else state
+
+
+_SUPERVISED = {"feature_map": "_features_", "n_inputs": "n_features_in_"}
+register("classifier", Classifier, _SUPERVISED | {"reads_table": "table_"})
+register("target_sums", _TargetSums)
+register(
+    "regressor",
+    Regressor,
+    _SUPERVISED | {"is_flat": "flat_"},
+    to_file={"learning_state": _learning_state_to_file},
+    from_file={"learning_state": _learning_state_from_file},
+)
