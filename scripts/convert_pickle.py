@@ -122,7 +122,10 @@ def find_class(unpickler, module, name):
 
 def read_old(path):
     with mock.patch.object(NumpyUnpickler, "find_class", find_class):
-        return joblib.load(path)  # which reads plain pickles too
+        try:
+            return joblib.load(path)  # which reads plain pickles too
+        except (pickle.UnpicklingError, EOFError, KeyError, IndexError, ValueError) as error:
+            raise ConversionError(f"It is not a pickle, or is damaged ({error!r}).") from error
 
 
 def version_1_tree(value):

@@ -111,5 +111,6 @@ def test_the_command_converts_and_refuses_clearly(tmp_path):
 
     assert run(PICKLES / "activation.pkl", "new.pkl").returncode == 0
     assert "no part of a model of echokern 0.1.0" in run(tmp_path / "new.pkl", "again.pkl").stderr
+    assert "not a pickle" in run(FILES / "dense.ekm", "again.pkl").stderr
     assert "exists already" in run(PICKLES / "activation.pkl", "new.pkl").stderr
     assert [file.name for file in tmp_path.iterdir()] == ["new.pkl"]
