@@ -8,8 +8,8 @@ from . import theory as theory
 from ._features.composite import Deep as Deep
 from ._features.composite import Parallel as Parallel
 from ._features.delays import Delays as Delays
-from ._features.kernel import RecurrentKernel as RecurrentKernel
-from ._features.reservoir import Reservoir as Reservoir
+from ._features.recurrent import RecurrentKernel as RecurrentKernel
+from ._features.recurrent import Reservoir as Reservoir
 from ._forecasting.adjusted import Adjusted as Adjusted
 from ._forecasting.ensemble import Ensemble as Ensemble
 from ._forecasting.forecaster import Forecaster as Forecaster

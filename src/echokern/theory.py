@@ -11,8 +11,7 @@ from ._data.series import read_series
 from ._devices.activations import ACTIVATIONS
 from ._devices.base import to_host
 from ._features.dynamics import read_dynamics
-from ._features.kernel import RecurrentKernel
-from ._features.reservoir import Reservoir
+from ._features.recurrent import RecurrentKernel, Reservoir
 from ._support import settings
 
 __all__ = ["error_bound", "stability", "units_needed"]

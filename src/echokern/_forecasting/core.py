@@ -34,6 +34,7 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
     _fitted_mark = "schema_"
     _follows_levels = False  # whether the screen takes changes of level out for it
     _is_local = False  # whether its cost grows only in proportion to the columns
+    _set_after_fit: tuple[str, ...] = ("calibration_",)  # fitted attributes that no row moves, but that change later
     missing: Any = "auto"
     nonnegative: bool | str = "auto"
     schema_: Schema
@@ -172,6 +173,11 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
     def _device(self) -> str:
         """Where it computes: the first device of a forecaster inside it that is not the CPU."""
         return next((part._device for part in self._parts if part._device != "cpu"), "cpu")
+
+    @property
+    def _member_floors(self) -> NDArray[Any]:
+        """Which columns it, or any member of a blend, keeps at or above zero."""
+        return self.floor_
 
     @property
     def _is_by_column(self) -> bool:

@@ -183,6 +183,13 @@ class Ensemble(BaseForecaster):
         return model
 
     @property
+    def _member_floors(self) -> NDArray[Any]:
+        floors = self.floor_.copy()
+        for member, columns in zip(self.forecasters_, self.columns_of_, strict=True):
+            floors[columns] |= member._member_floors
+        return floors
+
+    @property
     def _is_by_column(self) -> bool:
         return self.weights_.ndim > 1 or super()._is_by_column
 

@@ -17,7 +17,7 @@ from .._data.schema import Schema
 from .._data.series import NothingToLearnError
 from .._devices import get_device
 from .._devices.base import LinearReadout, copy_of
-from .._features.reservoir import Reservoir
+from .._features.recurrent import Reservoir
 from .._features.transformer import SeriesTransformer, learnable
 from .._maths.batch import SeriesBatch
 from .._maths.origins import stays_in_range

@@ -86,7 +86,10 @@ def make_forecasts(
     forecasts = Forecasts(model._run(state, known, horizon, layout.dtype), [])
     if coverage and model.calibration_:
         calibrated = to_host(forecasts.centre)[:, : len(model.calibration_.scale)]
-        forecasts = forecasts._replace(bounds=list(model.calibration_.bounds(calibrated, coverage)))
+        lower, upper = model.calibration_.bounds(calibrated, coverage)
+        # Where only some members have a floor, their mean may pass it, but its interval goes no further than the mean.
+        lower = np.where(model._member_floors & ~model.floor_, np.maximum(lower, np.minimum(calibrated, 0)), lower)
+        forecasts = forecasts._replace(bounds=[lower, upper])
     if any(each.levels for each in levels):
         forecasts = _at_levels(forecasts, levels, lengths)
     for values in (forecasts.centre, *forecasts.bounds):

@@ -197,8 +197,9 @@ def _reread(
         )
         moved = moved._partial_fit(rows) if learn and moved._can_learn else moved._update(rows)
     moved = copy.copy(moved)
-    moved.__dict__.update({name: value for name, value in vars(model).items() if not name.endswith("_")})
-    moved.calibration_ = model.calibration_
+    # A checkpoint knows nothing of what was set since it was taken.
+    kept = [name for name in vars(model) if not name.endswith("_") or name in model._set_after_fit]
+    moved.__dict__.update({name: vars(model)[name] for name in kept})
     return moved, replace(journal, checkpoints=checkpoints)
 
 

@@ -15,7 +15,7 @@ from .._data.schema import Schema
 from .._devices import get_device
 from .._devices.base import LinearReadout, to_host
 from .._devices.specs import KernelSpec
-from .._features.reservoir import Reservoir
+from .._features.recurrent import Reservoir
 from .._features.transformer import SeriesTransformer, learnable
 from .._maths.batch import SeriesBatch
 from .._maths.patches import PatchMap, Tiling

@@ -89,6 +89,7 @@ class AutoForecaster(BaseForecaster):
     """
 
     _follows_levels = True
+    _set_after_fit = ("calibration_", "summary_", "has_outliers_")
     best_estimator_: BaseForecaster
     summary_: str
     _records_: list[dict[str, Any]]
@@ -263,6 +264,10 @@ class AutoForecaster(BaseForecaster):
     def _calibration_advice(self, horizon: int) -> str:
         remedy = f"Or fit with horizon={horizon}, on well over {horizon + FEWEST_ROWS} rows."
         return f"{super()._calibration_advice(horizon)} {remedy}"
+
+    @property
+    def _member_floors(self) -> NDArray[Any]:
+        return self.best_estimator_._member_floors
 
     @property
     def _device(self) -> str:

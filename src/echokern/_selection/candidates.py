@@ -11,7 +11,7 @@ from .._data.batch import LabelledBatch
 from .._data.scaling import Scaling
 from .._data.screening.nonnegative import is_falling_freely, is_intermittent
 from .._features.delays import Delays
-from .._features.reservoir import Reservoir
+from .._features.recurrent import Reservoir
 from .._forecasting.adjusted import Adjusted
 from .._forecasting.forecaster import Forecaster
 from .._maths.delays import n_terms

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._features.delays import Delays
-from .._features.reservoir import Reservoir
+from .._features.recurrent import Reservoir
 from .._forecasting.adjusted import Adjusted
 from .naive import naive_forecasters
 from .trials import Trial

@@ -17,7 +17,7 @@ from .._data.series import is_list_of_series, read_sequences
 from .._devices.base import to_host
 from .._devices.cpu.blas_threads import blas_threads_for
 from .._features.composite import Parallel
-from .._features.reservoir import Reservoir
+from .._features.recurrent import Reservoir
 from .._features.transformer import SeriesTransformer
 from .._maths.training import without_known
 from .._readout.classification import class_scores, learn_classes

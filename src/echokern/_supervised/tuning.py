@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from .._features.composite import Parallel
-from .._features.reservoir import Reservoir
+from .._features.recurrent import Reservoir
 from .._features.transformer import SeriesTransformer
 from .._maths.batch import SeriesBatch
 from .._readout.regression import fit_features, validation_errors
