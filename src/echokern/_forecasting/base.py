@@ -154,8 +154,10 @@ class BaseForecaster(ForecasterCore):
 
         Returns
         -------
-        lower, upper : ndarray, Series, DataFrame or tensor
-            Each is shaped like the result of `forecast`.
+        lower : ndarray, Series, DataFrame or tensor
+            The lower bounds, shaped like the result of `forecast`.
+        upper : ndarray, Series, DataFrame or tensor
+            The upper bounds.
         """
         horizon = self._check_horizon(horizon)
         coverage = settings.number("coverage", coverage, positive=True, most=MOST_COVERAGE)

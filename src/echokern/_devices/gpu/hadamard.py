@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..activations import lookup
 from ..base import Array, DType, Loops
 from ..specs import Fusable, HadamardWeights, ReservoirSpec
-from .device import Torch
+from .card import Card
 from .formulas import jitted
 
 _BYTES_PER_WARP = 4096
@@ -78,7 +78,7 @@ def _scan(
 
 
 class HadamardLoops(Loops):
-    def __init__(self, device: Torch, spec: ReservoirSpec, weights: HadamardWeights, dtype: DType) -> None:
+    def __init__(self, device: Card, spec: ReservoirSpec, weights: HadamardWeights, dtype: DType) -> None:
         size = weights.signs.shape[1]
         parts = lookup(spec.activation).parts
         scalars = np.array([weights.radius / size, spec.gain, 1 - spec.leak])
@@ -116,7 +116,7 @@ class HadamardLoops(Loops):
         self._launch(states, inputs, None, None, None, 0)
 
 
-def fuse(device: Torch, spec: Fusable, dtype: DType) -> Loops | None:
+def fuse(device: Card, spec: Fusable, dtype: DType) -> Loops | None:
     if not (isinstance(spec, ReservoirSpec) and isinstance(spec.weights, HadamardWeights)):
         return None
     room = min(32 * _BYTES_PER_WARP, torch.cuda.get_device_properties(device.place).shared_memory_per_block_optin)

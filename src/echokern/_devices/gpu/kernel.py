@@ -17,7 +17,7 @@ from triton.language.extra import libdevice
 from ..activations import ACTIVATIONS, kernel_of
 from ..base import Array, DType, Loops
 from ..specs import MeasuredKernel
-from .device import Torch
+from .card import Card
 from .formulas import jitted
 
 _BLOCK = 256
@@ -85,7 +85,7 @@ def _formula(activation: str, bits: int) -> Any:
 
 
 class KernelLoops(Loops):
-    def __init__(self, device: Torch, measured: MeasuredKernel, dtype: DType) -> None:
+    def __init__(self, device: Card, measured: MeasuredKernel, dtype: DType) -> None:
         spec = measured.spec
         rule = measured.spec.recursion
         n = len(measured.units)
