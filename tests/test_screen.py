@@ -1,5 +1,6 @@
 """What measured values mean: codes, faults, real extremes, changes of level and floors."""
 
+import copy
 import warnings
 
 import numpy as np
@@ -11,10 +12,12 @@ from sklearn.base import clone
 
 import echokern as ek
 from echokern._data.screening.codes import find_codes
+from echokern._data.screening.nonnegative import find_floors, floors_after
 from echokern._forecasting.base import read_training
 from echokern._forecasting.intake import screened_for_fit
 
 T = np.arange(420)
+WEEK = np.array([100, 95, 98, 105, 130, 170, 60.0])[T % 7]
 pytestmark = pytest.mark.filterwarnings("ignore:No model beat [^.]*\\.( Followed.*)?$")
 MODELS = [
     ek.Forecaster(ek.Delays(8)),
@@ -40,6 +43,24 @@ def screened(y, X=None):
     return screened_for_fit(quick(), read_training(y, X))[1]
 
 
+def step_rows(y):
+    return [level.row for level in screened(y).screen.levels.levels if level.size]
+
+
+def ending(y, last):
+    return np.concatenate([y[: -len(last)], last])
+
+
+def forecasts_by_every_way(y, n_fitted, horizon):
+    """From a fit, a history, one update, and an update for each row."""
+    fitted = quick().fit(y[:n_fitted])
+    forecasts = [quick().fit(y).forecast(horizon), fitted.forecast(horizon, history=y)]
+    forecasts.append(copy.deepcopy(fitted).update(y[n_fitted:]).forecast(horizon))
+    for value in y[n_fitted:]:
+        fitted.update(value)
+    return [*forecasts, fitted.forecast(horizon)]
+
+
 @pytest.mark.parametrize("code", [-999, -99.99, -9999, 9999.9, 999.9, 99.0, -32768, 1e20, 9.96921e36])
 @pytest.mark.parametrize("rows", [[0], [419], [5, 200, 201], slice(None, None, 2), slice(100, 400)])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -55,7 +76,42 @@ def test_two_codes_a_near_one_and_a_negative_marker(rng):
     assert find_codes(np.where(T % 40 == 0, -200, fahrenheit), None) == [-200]
 
 
+@pytest.mark.parametrize(
+    ("mean", "std", "code", "stray"),
+    [(80, 2, 999, 5000), (80, 2, -9999, -9998), (80, 2, -999.25, 80), (5, 2, -127, 5), (1013, 3, 999.9, 1013)],
+)
+@pytest.mark.parametrize("seed", range(5))
+def test_a_recurring_code_is_found_and_never_followed(mean, std, code, stray, seed):
+    y = np.random.default_rng(seed).normal(mean, std, 420).round(1)
+    y[[20, 77, 150, 220, 418, 419]] = code
+    y[40] = stray
+    result = screened(y)
+    assert (0, code) in result.codes
+    assert abs(np.nanmean(result.table) - mean) < 1
+    assert not result.screen.levels.levels
+
+
+@pytest.mark.parametrize("code", [-999, -9999, -99.99, 9999.9])
+def test_a_plain_code_may_keep_the_calendar(code, rng):
+    assert find_codes(np.where(T % 7 == 6, code, weekly(rng)), None) == [code]
+
+
+def test_an_exact_value_that_recurs_is_no_level_whatever_its_spelling(rng):
+    y = rng.normal(80, 2, 420)
+    y[[300, 350, 417, 418, 419]] = 1234
+    assert not step_rows(y)
+
+
 REAL = {
+    "new level": lambda rng: np.where(T >= 350, 99, rng.normal(49, 1, 420).round(2)),
+    "nightly job": lambda rng: np.where(T % 24 < 3, 99, rng.uniform(2, 20, 420)),
+    "quiet Sundays": lambda rng: np.where(T % 7 == 6, 99, rng.normal(500, 20, 420).round()),
+    "nightly charging": lambda rng: np.where(T % 24 < 4, -50, rng.gamma(5, 2, 420).round(2)),
+    "rent": lambda rng: np.where(pd.date_range("2023", periods=420).day == 1, -950, rng.gamma(5, 9, 420).round(2)),
+    "one product": lambda rng: 9.99 * (rng.random(420) < 0.2),
+    "one dear product": lambda rng: 999.0 * (rng.random(420) < 0.2),
+    "visibility": lambda rng: np.where(rng.random(420) < 0.74, 9999, 100 * rng.integers(2, 40, 420)),
+    "flood of 99": lambda rng: np.insert(rng.normal(10, 0.5, 415), 200, [14, 99, 30, 18, 13]),
     "humidity": lambda rng: np.clip(80 + 6 * wander(rng), 0, 99).round(),
     "one humid hour": lambda rng: np.where(T == 99, 99, np.clip(75 + 5 * wander(rng), 0, 96).round()),
     "price": lambda rng: rng.choice([49.99, 59.99, 99.99], 42).repeat(10),
@@ -154,6 +210,103 @@ def test_a_flood_that_recedes_is_no_new_level(rng):
     assert_allclose(model.forecast(5), 20, atol=2)
 
 
+@pytest.mark.parametrize("event", [0, 300])
+@pytest.mark.parametrize("rows", [slice(-9, -7), slice(-10, -7), slice(-13, -7), slice(-16, -14), slice(-9, -2)])
+@pytest.mark.parametrize("season", [WEEK, 100])
+def test_neither_the_echo_nor_the_end_of_an_event_is_a_step(event, rows, season, rng):
+    y = season + rng.normal(0, 2, 420)
+    y[rows] = event
+    assert not step_rows(y)
+
+
+def test_an_outage_at_this_time_yesterday_is_no_step(rng):
+    y = 50 + 40 * np.maximum(0, np.sin(T * np.pi / 12)) + rng.normal(size=420)
+    y[-27:-24] = 0
+    assert not step_rows(y)
+
+
+def test_a_rebound_from_a_dip_is_no_step(rng):
+    y = 5 * wander(rng, 1)
+    assert not step_rows(np.append(y, y[-1] + np.array([-12, -24, 8, 4, 0])))
+
+
+SINE = 100 + 10 * np.sin(T * 2 * np.pi / 7)
+# The noiseless series, whose first 406 rows are read, and the standard deviation of its noise.
+STEPS = {
+    "up and back": (SINE + 200 * ((T >= 376) & (T < 398)), 1),
+    "trend goes on": (500 + 5 * T - 2100 * (T >= 401), 2),
+    "two stages": (100 + 50 * (T >= 400) + 50 * (T >= 403), 2),
+    "half a row": (100 + 100 * (T >= 395) + 100 * (T >= 396), 2),
+    "three rows": (100 + np.interp(T, [399, 402], [0, 210]), 2),
+    "season triples": (WEEK * np.where(T >= 398, 3, 1), 2),
+    "closed at weekends": (WEEK * (T % 7 < 5) * np.where(T >= 398, 3, 1), 2),
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+@pytest.mark.filterwarnings("ignore:Took 1 lone")
+def test_each_way_in_lands_on_the_right_level(name, rng):
+    truth, std = STEPS[name]
+    y = truth + rng.normal(0, std, 420) * (truth > 0)
+    for forecast in forecasts_by_every_way(y[:406], 366, 14):
+        assert_allclose(forecast, truth[406:], atol=4, rtol=0.03)
+
+
+def test_a_counter_goes_on_counting_after_a_reset(rng):
+    y = rng.poisson(50, 420).cumsum()
+    y[-5:] -= y[-6]
+    assert screened(y).table.min() >= 0
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Took 1 lone")
+        forecasts = forecasts_by_every_way(y, 410, 6)
+    for forecast in forecasts:
+        assert_allclose(forecast, y[-1] + 50 * np.arange(1, 7), atol=30)
+
+
+def test_a_step_long_after_a_launch(rng):
+    y = ending(rng.poisson(20, 420) * (T >= 140), [200] * 4)
+    assert_allclose(quick().fit(y).forecast(3), 200, rtol=0.15)
+
+
+@pytest.mark.parametrize("last", [[120, 95], [120, 95, 75], [120, 105, 92, 81, 72]])
+def test_a_flood_that_has_begun_to_recede_is_no_step(last, rng):
+    assert not step_rows(ending(rng.normal(20, 0.5, 420), last))
+
+
+def eventful(rng):
+    y = np.column_stack([weekly(rng) + 200 * ((T >= 250) & (T < 290)), rng.poisson(np.where(T < 330, 200, 10))])
+    y[[210, 211, 400], 0] = -999
+    y[230, 1] = 76543
+    return y, rng.normal(size=420)
+
+
+def test_a_causal_screen_knows_each_level_from_its_second_row(rng):
+    y, X = eventful(rng)
+    screen = screened(y[:200], X[:200]).screen
+    table, gains, offsets = screen.causally(read_training(y, X), None, np.ones(2, bool))
+    assert np.argwhere(np.isnan(table)).tolist() == [[210, 0], [211, 0], [230, 1], [250, 0], [400, 0]]
+    assert_allclose(offsets[:, 0], 200 * ((T > 250) & (T <= 290)), atol=8)
+    assert_allclose(gains[:, 1], np.where(T > 330, 0.05, 1), atol=0.03)
+    assert_allclose(gains * table[:, :2] + offsets, np.where(np.isnan(table[:, :2]), np.nan, y))
+    assert_array_equal(table[:, 2], X)
+    assert screen.causally(read_training(y[:200], X[:200]), None, np.ones(2, bool))[1:] == (None, None)
+
+
+@pytest.mark.parametrize("n_fitted", [200, 420])
+def test_later_rows_never_change_what_a_causal_screen_made_of_earlier_ones(n_fitted, rng):
+    def causally(y, X):
+        table, gains, offsets = screen.causally(read_training(y, X), None, np.ones(2, bool))
+        return np.hstack([table, np.ones(y.shape), np.zeros(y.shape)] if gains is None else [table, gains, offsets])
+
+    y, X = eventful(rng)
+    screen = screened(y[:n_fitted], X[:n_fitted]).screen
+    whole = causally(y, X)
+    for row in [3, 10, 24, 25, 211, 230, 231, 250, 251, 252, 255, 270, 291, 292, 331, 332, 335, 401]:
+        other = np.concatenate([y[:row], y[row:] * rng.choice([0, 1, 50]) + rng.choice([-999, 70])])
+        assert_array_equal(causally(other, X * np.where(row > T, 1, 100))[:row], whole[:row])
+        assert_array_equal(causally(y[:row], X[:row]), whole[:row])
+
+
 @pytest.mark.parametrize("memory", [0, 0.5, 0.9, 1])
 def test_noise_has_no_steps(memory):
     assert not any(screened(wander(np.random.default_rng(seed), memory)).screen.levels.levels for seed in range(20))
@@ -175,6 +328,28 @@ def test_the_floor_can_be_set_and_gives_way_to_a_negative_value(rng):
     assert ek.Adjusted(drift=1).fit(pd.Series(y, name="air_temp")).forecast(50).min() < -30
     assert ek.Adjusted(drift=1).fit(y).update([5, 2, -2]).forecast(50).min() < -30
     assert_array_equal(ek.Adjusted(drift=1, nonnegative=True).fit(300.5 - T[:290]).forecast(50)[-5:], 0)
+
+
+@pytest.mark.parametrize("has_inputs", [False, True])
+def test_a_name_tells_an_amount_from_a_signed_quantity(has_inputs, rng):
+    falling = 430.5 - T[:, None] + rng.normal(size=(420, 1))
+    counts = np.where(T[:, None] < 417, falling.round(), 0)
+    for name in ("templates_sold", "temp_workers", "tank_litres", "Net sales", "unitsSold"):
+        assert find_floors(falling, [name], has_inputs, "auto")
+    for name in ("temperature", "tank_temp", "TempC", "temp2", "net_position", "sales_growth", "Air (°C)"):
+        assert not find_floors(counts, [name], has_inputs, "auto")
+    assert find_floors(counts, ["templates"], has_inputs, "auto")
+
+
+def test_a_refund_lifts_no_floor(rng):
+    y = (300 - T[:290] + rng.normal(0, 2, 290)).round()
+    y[150] = -1
+    assert ek.Adjusted(drift=1).fit(y).forecast(50).min() == 0
+    floors = np.ones(3, bool)
+    later = np.array([[5, 5, 5], [-3, -1, 2], [4, -2, -1]])
+    assert floors_after(floors, later, None, "auto").tolist() == [True, False, True]
+    assert floors_after(floors, later, None, True).all()
+    assert find_floors(later, None, False, True).all()
 
 
 @pytest.mark.parametrize("share", [0.05, 0.15, 0.5])

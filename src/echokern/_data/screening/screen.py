@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from ..._maths.extremes import column_extremes
 from ..batch import LabelledBatch, indicators, input_sources
 from ..schema import Schema
+from .causal import code_rows, levels_as_known, spike_rows
 from .codes import column_in_words, describe_codes, find_codes, suspect_columns
-from .levels import WINDOW, Levels
-from .spikes import RANGES_BEYOND, ROWS_PER_SPIKE, find_spikes, range_without_extremes
+from .levels import Levels
+from .spikes import RANGES_BEYOND, ROWS_PER_SPIKE, find_spikes, range_without_extremes, stirred_rows
 
 _QUANTILES = 33
 _SAMPLED_ROWS = 512
@@ -124,7 +125,7 @@ class Screen:
         if not self.levels:
             return screened
         width = len(self.allowance)
-        levels = self.levels.revised(screened.table[:, :width], first, _stirred(screened.table, width), floors)
+        levels = self.levels.revised(screened.table[:, :width], first, stirred_rows(screened.table[:, width:]), floors)
         return screened._replace(table=levels.aligned(screened.table), screen=replace(screened.screen, levels=levels))
 
     def starting(
@@ -143,12 +144,63 @@ class Screen:
         for table, leaps in zip(tables, has_leaps.tolist(), strict=True):
             values = table[:, :width]
             levels = self.levels.starting(values, self.aligned_reference) if may_start_elsewhere else self.levels
-            each_levels.append(levels.revised(values, 0, _stirred(table, width), floors) if leaps else levels)
+            each_levels.append(levels.revised(values, 0, stirred_rows(table[:, width:]), floors) if leaps else levels)
         if any(levels.levels for levels in each_levels):
             screened = screened._replace(
                 table=np.concatenate(list(map(Levels.aligned, each_levels, tables))), is_aligned=True
             )
         return screened, each_levels
+
+    def causally(
+        self, batch: LabelledBatch, stated: list[float] | None, floors: NDArray[Any]
+    ) -> tuple[NDArray[Any], NDArray[Any] | None, NDArray[Any] | None]:
+        """Screen one series from rest, so that no row of the results depends on a later one.
+
+        Parameters
+        ----------
+        batch : LabelledBatch
+            The series.
+        stated : list of float or None
+            The user's codes, or None to find codes and faults.
+        floors : ndarray of bool, shape (n_columns,)
+            Which columns of y cannot be negative.
+
+        Returns
+        -------
+        table : ndarray, shape (n_rows, n_columns + n_inputs)
+            What a model is to read. Each row of y is aligned by its own gain and offset.
+        gains, offsets : ndarray of shape (n_rows, n_columns), or None
+            The level that is known once each row is read: a forecast from there is ``gain * forecast + offset``.
+            They are None if levels are not followed, or none occur.
+        """
+        width = batch.width
+        table = self._causally_without_faults(batch, stated)
+        if not self.levels or self.aligned_reference is None:
+            return table, None, None
+        values = table[:, :width]
+        gains, offsets = levels_as_known(self.levels, self.aligned_reference, values, table[:, width:], floors)
+        if (gains == 1).all() and not offsets.any():
+            return table, None, None
+        table[:, :width] = (values - offsets) / gains
+        return table, gains, offsets
+
+    def _causally_without_faults(self, batch: LabelledBatch, stated: list[float] | None) -> NDArray[Any]:
+        """A table of its own, which may be written to."""
+        if stated is not None:
+            return _without_codes(batch, batch.table, stated, None)[0].copy()
+        table = batch.table.copy()
+        least, greatest = column_extremes(table)
+        is_inside = (least >= self.reference[0]) & (greatest <= self.reference[-1])
+        outside = np.flatnonzero(~is_inside & ~_is_category(batch)).tolist()
+        for column in outside:
+            table[code_rows(table[:, column], self.reference[:, column]), column] = np.nan
+        known = table[:, batch.width :]
+        for column in outside:
+            if column < batch.width:
+                reference = self.reference[:, column]
+                rows = spike_rows(table[:, column], known, reference, self.allowance[column], _MOST_ALLOWED)
+                table[rows, column] = np.nan
+        return table
 
     def refuse_codes(self, known: NDArray[Any], schema: Schema, stated: list[float] | None) -> None:
         """A future input cannot be a gap, so a code among them is an error."""
@@ -188,15 +240,16 @@ def with_levels_aligned(screened: Screened, batch: LabelledBatch, floors: NDArra
     width = batch.width
     tables = batch.split(screened.table)
     longest = max(tables, key=len)
-    levels = Levels.of(longest[:, :width], _stirred(longest, width), floors)
+    levels = Levels.of(longest[:, :width], stirred_rows(longest[:, width:]), floors)
     if len(tables) == 1:
         table = levels.aligned(longest)
     else:
         levels = replace(levels, levels=[])
-        found = [levels.revised(each[:, :width], 0, _stirred(each, width), floors) for each in tables]
-        table = np.concatenate(
-            [own.relative_to_present().aligned(each) for each, own in zip(tables, found, strict=True)]
-        )
+        aligned = []
+        for each in tables:
+            own = levels.revised(each[:, :width], 0, stirred_rows(each[:, width:]), floors)
+            aligned.append(own.relative_to_present(each[:, :width], floors).aligned(each))
+        table = np.concatenate(aligned)
     screen = replace(screened.screen, levels=levels, aligned_reference=_quantiles(table[:, :width]))
     return screened._replace(table=table, screen=screen, is_aligned=bool(levels.levels) or len(tables) > 1)
 
@@ -210,10 +263,9 @@ def without_codes(batch: LabelledBatch, stated: list[float] | None) -> LabelledB
 def _without_codes(
     batch: LabelledBatch, table: NDArray[Any], stated: list[float] | None, reference: NDArray[Any] | None
 ) -> tuple[NDArray[Any], dict[tuple[int, float], NDArray[Any]]]:
-    is_category = [False] * batch.width + (indicators(batch.categories) if batch.categories else [])
     found: dict[tuple[int, float], NDArray[Any]] = {}
     for column in suspect_columns(table, stated):
-        if batch.categories and is_category[column]:
+        if _is_category(batch)[column]:
             continue
         for code in find_codes(table[:, column], stated, None if reference is None else reference[:, column]):
             table = table if found else table.copy()
@@ -222,11 +274,19 @@ def _without_codes(
     return table, found
 
 
+def _is_category(batch: LabelledBatch) -> NDArray[Any]:
+    """Which columns of y and X mark a category."""
+    is_category = np.zeros(batch.width + batch.known.shape[1], bool)
+    if batch.categories:
+        is_category[batch.width :] = indicators(batch.categories)
+    return is_category
+
+
 def _spikes_in(
     table: NDArray[Any], column: int, width: int, quantiles: NDArray[Any], ordinary: tuple[float, float]
 ) -> list[tuple[int, int, float]]:
     rows = find_spikes(table[:, column], quantiles, ordinary)
-    stirred = _stirred(table, width)
+    stirred = stirred_rows(table[:, width:])
     return [(row, column, float(table[row, column])) for row in rows if not stirred[row]]
 
 
@@ -235,18 +295,6 @@ def _without_spikes(table: NDArray[Any], spikes: list[tuple[int, int, float]]) -
     for row, column, _ in spikes:
         table[row, column] = np.nan
     return table
-
-
-def _stirred(table: NDArray[Any], width: int) -> NDArray[Any]:
-    """The rows at or just after a rare leap of a known input, which explains whatever y does there."""
-    stirred = np.zeros(len(table), bool)
-    if table.shape[1] == width or len(table) < 2:
-        return stirred
-    changes = np.nan_to_num(abs(np.diff(table[:, width:], axis=0)))
-    usual = np.sort(changes, axis=0)[int(0.9 * (len(changes) - 1))]
-    for row in np.flatnonzero((changes > 3 * usual).any(axis=1)).tolist():
-        stirred[row + 1 : row + 1 + WINDOW] = True
-    return stirred
 
 
 def _quantiles(table: NDArray[Any]) -> NDArray[Any]:

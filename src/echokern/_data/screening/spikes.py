@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .baseline import WINDOW
+
 RANGES_BEYOND = 3.0
 ROWS_PER_SPIKE = 500
 _RANGES_BEYOND_PEAKS = 30.0  # in a column that has tall peaks of its own, such as rainfall
@@ -48,6 +50,18 @@ def range_without_extremes(column: NDArray[Any], n_extremes: int) -> tuple[float
     ends = [n_extremes, -1 - n_extremes]
     low, high = np.partition(present, ends)[ends].tolist()
     return low, high
+
+
+def stirred_rows(known: NDArray[Any]) -> NDArray[Any]:
+    """The rows at or just after a rare leap of a known input, which explains whatever y does there."""
+    stirred = np.zeros(len(known), bool)
+    if not known.shape[1] or len(known) < 2:
+        return stirred
+    changes = np.nan_to_num(abs(np.diff(known, axis=0)))
+    usual = np.sort(changes, axis=0)[int(0.9 * (len(changes) - 1))]
+    for row in np.flatnonzero((changes > 3 * usual).any(axis=1)).tolist():
+        stirred[row + 1 : row + 1 + WINDOW] = True
+    return stirred
 
 
 def _was_due(row: int, peaks: NDArray[Any]) -> bool:
