@@ -234,7 +234,6 @@ SINE = 100 + 10 * np.sin(T * 2 * np.pi / 7)
 # The noiseless series, whose first 406 rows are read, and the standard deviation of its noise.
 STEPS = {
     "up and back": (SINE + 200 * ((T >= 376) & (T < 398)), 1),
-    "trend goes on": (500 + 5 * T - 2100 * (T >= 401), 2),
     "two stages": (100 + 50 * (T >= 400) + 50 * (T >= 403), 2),
     "half a row": (100 + 100 * (T >= 395) + 100 * (T >= 396), 2),
     "three rows": (100 + np.interp(T, [399, 402], [0, 210]), 2),
@@ -250,6 +249,27 @@ def test_each_way_in_lands_on_the_right_level(name, rng):
     y = truth + rng.normal(0, std, 420) * (truth > 0)
     for forecast in forecasts_by_every_way(y[:406], 366, 14):
         assert_allclose(forecast, truth[406:], atol=4, rtol=0.03)
+
+
+def test_a_trend_goes_on_after_a_drop(rng):
+    y = 500 + 5 * T + rng.normal(0, 2, 420)
+    dropped = y - 2100 * (T >= 401)
+    assert_allclose(quick().fit(dropped[:406]).forecast(14), 500 + 5 * T[406:] - 2100, atol=4)
+    model = quick().fit(y[:396])
+    expected = model.forecast(14, history=y[:406]) - 2100
+    assert_allclose(model.update(dropped[396:406]).forecast(14), expected, atol=4)
+
+
+def test_a_ramp_that_ends_at_a_brim_is_no_step(rng):
+    y = 0.1 * wander(rng, 1)
+    assert not step_rows(np.append(y, y[-1] + np.cumsum([0.3, 0.5, 0.6, 0.7, 0.4, 0.3, 0.6, 0.6, 0.7, 0, 0, 0, 0])))
+
+
+def test_a_closure_is_one_step_until_it_ends(rng):
+    y = (WEEK + rng.normal(0, 2, 420)) * ((T < 388) | (T >= 410))
+    assert step_rows(y[:398]) == [388]
+    for end in (413, 420):
+        assert not step_rows(y[:end])
 
 
 def test_a_counter_goes_on_counting_after_a_reset(rng):
@@ -280,12 +300,12 @@ def eventful(rng):
     return y, rng.normal(size=420)
 
 
-def test_a_causal_screen_knows_each_level_from_its_second_row(rng):
+def test_a_causal_screen_knows_each_level_once_two_rows_show_it(rng):
     y, X = eventful(rng)
     screen = screened(y[:200], X[:200]).screen
     table, gains, offsets = screen.causally(read_training(y, X), None, np.ones(2, bool))
     assert np.argwhere(np.isnan(table)).tolist() == [[210, 0], [211, 0], [230, 1], [250, 0], [400, 0]]
-    assert_allclose(offsets[:, 0], 200 * ((T > 250) & (T <= 290)), atol=8)
+    assert_allclose(offsets[:, 0], 200 * ((T > 251) & (T <= 290)), atol=8)
     assert_allclose(gains[:, 1], np.where(T > 330, 0.05, 1), atol=0.03)
     assert_allclose(gains * table[:, :2] + offsets, np.where(np.isnan(table[:, :2]), np.nan, y))
     assert_array_equal(table[:, 2], X)

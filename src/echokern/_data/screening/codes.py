@@ -237,7 +237,7 @@ def _is_approached(value: float, column: NDArray[Any]) -> bool:
         return False
     lower, median, upper = np.quantile(others, [0.1, 0.5, 0.9])
     rows = np.flatnonzero(column == value)
-    beside = column.take(rows[:, None] + [-1, 1], mode="clip")
+    beside = column.take(np.column_stack([rows - 1, rows + 1]), mode="clip")
     flanks = np.where(beside == value, -np.inf, beside).max(axis=1)
     peak = max(upper + 2 * (upper - lower), median + 0.1 * (value - median))
     return bool(value > median and 2 * (flanks > peak).sum() > len(rows))

@@ -92,7 +92,8 @@ class Screen:
         self, batch: LabelledBatch, table: NDArray[Any], stated: list[float] | None, first: int = 0
     ) -> Screened:
         """Screen later rows, from row `first` of `table` on. Those before it are only their context."""
-        low, high = self.reference[0], self.reference[-1]
+        low = self.reference[0]
+        high = self.reference[-1]
         least, greatest = column_extremes(table[first:])
         width = len(self.allowance)
         allowance = np.minimum(self.allowance + batch.n_rows / ROWS_PER_SPIKE, _MOST_ALLOWED)
@@ -155,6 +156,8 @@ class Screen:
         self, batch: LabelledBatch, stated: list[float] | None, floors: NDArray[Any]
     ) -> tuple[NDArray[Any], NDArray[Any] | None, NDArray[Any] | None]:
         """Screen one series from rest, so that no row of the results depends on a later one.
+
+        A step is known from its second row on, or from its third if the first was so far out as to be a gap.
 
         Parameters
         ----------

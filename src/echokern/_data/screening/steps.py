@@ -17,6 +17,8 @@ BLOCK_ROWS = 4096  # searched at once
 _WHEN_WANDERING = 1.35  # times the limit, where one row must show a step
 _LONGEST_CLIMB = 2  # rows between the old level and the new
 _MOST_STEPS = 2  # with more of one size, steps are part of how the column behaves
+_LEAST_RATIO = 1e-6  # any less is a drop to zero, but for rounding
+_RARE_CHANGES = 7  # more than those steps can make up, with their climbs
 _RECURRING_ROWS = 200  # how far back an exact value is looked for
 
 
@@ -38,8 +40,13 @@ class Step(NamedTuple):
 
 def with_limit_above_habits(baseline: Baseline, column: NDArray[Any]) -> Baseline:
     """The baseline that lets pass the sizes of step that the column takes again and again."""
+    column = baseline.readable(column)
+    if baseline.wanders and baseline.limit < np.inf:
+        # One change is all that shows a step here, so it must be beyond the column's own long tail of changes.
+        changes = abs(present(np.diff(column)))
+        baseline = baseline._replace(limit=max(baseline.limit, float(np.sort(changes)[-_RARE_CHANGES])))
     steps: list[Step] = []
-    for step in _find_steps(baseline, baseline.readable(column), 0, is_floored=False):
+    for step in _find_steps(baseline, column, 0, is_floored=False):
         is_near = bool(steps) and step.row - steps[-1].row <= max(WINDOW, baseline.lag * baseline.cycles)
         if not (is_near and step.size * steps[-1].size > 0):
             steps.append(step)
@@ -70,7 +77,8 @@ def steps_in_turn(
         later = step.moves[-1].row + 1
         watched = moved[: step.row + max(WATCHED_ROWS, baseline.lag) + WINDOW]
         following = next(_find_steps(baseline.scaled(moved_gain), watched, later, is_floored), None)
-        if _has_faded(baseline.scaled(gain), column, step, following.row if following else len(column)):
+        end = following.row if following else len(column)
+        if _has_faded(baseline.scaled(gain), column, step, end) or _is_over(baseline.scaled(gain), column, step, end):
             continue
         yield step
         column = moved
@@ -121,13 +129,15 @@ def _step_at(baseline: Baseline, column: NDArray[Any], row: int, is_floored: boo
         return None
     if in_proportion:
         deviations = expected * (values / predictions - 1)
+    elif not np.ptp(values):  # a closure has no season
+        deviations = values - expected
     sizes = _stages(baseline, deviations)
-    if not sizes or _is_usual_lately(baseline, column, row, sizes[-1]):
+    if not sizes or _is_usual_lately(baseline, column, row, abs(np.diff(sizes, prepend=0)).max()):
         return None
     if _is_a_return(baseline, column, row, sizes[-1]) or _is_a_recurring_value(column, row, values):
         return None
 
-    if is_floored and expected + min(sizes) > 0:
+    if is_floored and expected > 0 and expected + min(sizes) > _LEAST_RATIO * expected:
         in_proportion = in_proportion or _would_cross_zero(baseline, column, row, sizes[-1])
     moves = []
     for move_row, (before, after) in zip(rows.tolist(), pairwise([0.0, *sizes]), strict=False):
@@ -175,12 +185,12 @@ def _would_cross_zero(baseline: Baseline, column: NDArray[Any], row: int, size: 
     return bool(swings.min() + size < 0 and not is_mostly_trend)
 
 
-def _is_usual_lately(baseline: Baseline, column: NDArray[Any], row: int, size: float) -> bool:
+def _is_usual_lately(baseline: Baseline, column: NDArray[Any], row: int, leap: float) -> bool:
     """A column that grows, grows noisier too, and one that is already on the move takes no step."""
     errors = abs(present(baseline.deviations(column, np.arange(row - FEWEST_ROWS, row), 1)))
     if len(errors) < 4:
         return True
-    return bool(abs(size) < max(DEVIATIONS * np.quantile(errors, 0.7), 2.5 * np.median(errors[-4:])))
+    return bool(leap < max(DEVIATIONS * np.quantile(errors, 0.7), 2.5 * np.median(errors[-4:])))
 
 
 def _is_a_return(baseline: Baseline, column: NDArray[Any], row: int, size: float) -> bool:
@@ -194,11 +204,12 @@ def _is_a_return(baseline: Baseline, column: NDArray[Any], row: int, size: float
 
 
 def _is_a_recurring_value(column: NDArray[Any], row: int, values: NDArray[Any]) -> bool:
-    """Whether a noisy column has stuck at one exact value that it has leapt to before, as in an outage."""
+    """Whether the rows are stuck at the value of the row before, or at one that a noisy column has leapt to before."""
     if np.ptp(values):
         return False
     earlier = present(column[max(0, row - _RECURRING_ROWS) : row])
-    return bool(values[0] in earlier) and len(np.unique(earlier[-WINDOW:])) > 2
+    is_noisy = len(np.unique(earlier[-WINDOW:])) > 2
+    return values[0] in (earlier if is_noisy else earlier[-1:])
 
 
 def _has_faded(baseline: Baseline, column: NDArray[Any], step: Step, end: int) -> bool:
@@ -210,3 +221,10 @@ def _has_faded(baseline: Baseline, column: NDArray[Any], step: Step, end: int) -
         return False
     kept = mean_of(column[end - width : end]) - mean_of(column[row - width : row]) - baseline.drift * (end - row)
     return bool(kept / step.size < 0.4)
+
+
+def _is_over(baseline: Baseline, column: NDArray[Any], step: Step, end: int) -> bool:
+    """Whether the last few rows before `end` are just what they would have been without the step."""
+    n_rows = min(end - step.row, WATCHED_ROWS)
+    newest = present(baseline.deviations(column, np.array([step.row]), n_rows))[-3:]
+    return bool(abs(newest).max() < min(baseline.limit, 0.25 * abs(step.size)))
