@@ -19,7 +19,7 @@ from sklearn.base import BaseEstimator
 
 from .._data.batch import LabelledBatch, Layout
 from .._data.schema import Schema
-from .._data.screening.nonnegative import never_negative
+from .._data.screening.nonnegative import floors_after
 from .._data.screening.screen import Screen
 from .._devices import get_device
 from .._devices.base import Array, to_host
@@ -154,8 +154,8 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
         return model
 
     def _floors_after(self, floors: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
-        """A negative value shows that its column has no floor."""
-        return floors & never_negative(values) if floors.any() else floors
+        """Negative values may show that their column has no floor."""
+        return floors_after(floors, values, self.schema_.names, self.nonnegative) if floors.any() else floors
 
     # What is known of a forecaster. By default that follows from the ones inside it.
 

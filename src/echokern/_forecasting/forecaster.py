@@ -83,7 +83,7 @@ class Forecaster(SteppingForecaster):
         The codes that stand for a missing value, such as `[-999]`, or "none". "auto" finds them, and takes lone values
         far outside the rest for gaps too.
     nonnegative : bool or "auto", default="auto"
-        Whether the columns that have never been negative are kept at or above zero. "auto" judges each column.
+        Whether every column is kept at or above zero. "auto" judges each column.
     random_state : int or None, default=0
         The seed of the noise, and of a `readout` that has none.
     device : str, default="cpu"

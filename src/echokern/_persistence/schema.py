@@ -343,6 +343,7 @@ _DATA = {
             Field("cycles", "integer", "How many there are"),
             Field("drift", "number", "In each row"),
             Field("least_step", "number", "The smallest that counts as a change"),
+            Field("skips_zeros", "boolean", "Whether zeros are closed times, which no change moves"),
         ],
     ),
     "level_change": Record(
