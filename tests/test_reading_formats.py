@@ -209,3 +209,9 @@ def test_a_wide_field_is_read_with_its_time(rng):
     frame.insert(600, "time", np.arange(5) / 2)
     assert_array_equal(read(frame.to_csv(index=False)), frame.drop(columns="time"))
     assert ek.read_table(wide("in.npy"), columns="1,20000").shape == (30, 2)
+
+
+def test_a_footer_longer_than_the_table_leaves_no_rows(tmp_path):
+    np.save(tmp_path / "rows.npy", np.arange(400.0))
+    with pytest.raises(ValueError, match="no rows"):
+        ek.read_table(tmp_path / "rows.npy", skip_footer=500)

@@ -12,7 +12,8 @@ import echokern as ek
 from echokern._forecasting.base import BaseForecaster
 from echokern._forecasting.core import ForecasterCore
 from echokern._forecasting.intake import read_training
-from echokern._maths.states import State
+from echokern._maths.states import State, map_arrays
+from echokern._selection import candidates
 
 T = np.arange(260)
 RNG = np.random.default_rng(0)
@@ -33,9 +34,7 @@ class Decay(BaseForecaster):
         self.share = share
 
     def _fitted(self, batch):
-        model = self._with_schema(batch)
-        model.state_ = model._read(None, batch)
-        return model
+        return self._with_schema(batch)._with_origin(batch)
 
     def _read(self, state, batch):
         return LastRow(np.nan_to_num(batch.values[batch.ends - 1]))
@@ -149,6 +148,23 @@ def test_a_new_forecaster_gets_every_method():
     assert_allclose(ek.diagnostics.lyapunov_spectrum(model, n_steps=200), np.log([0.5]), atol=1e-6)
     lower, upper = model.calibrate(2, Y[:, 1]).forecast_interval(2)
     assert (lower < upper).all()
+
+
+def test_a_new_forecaster_is_refitted_and_blows_up_like_any_other():
+    with pytest.raises(ValueError, match="needs a history"):
+        Decay().fit(Y).fit([Y, Y[:50]]).forecast(2)
+    with pytest.raises(ek.DivergenceError, match="step 1"):
+        Decay(1e200).fit(Y).forecast(5)
+    assert_allclose(ek.Ensemble([Decay(1e200), Decay(1)]).fit(Y).forecast(5), [Y[-1]] * 5)
+    with pytest.raises(TypeError, match="not in a tuple"):
+        map_arrays(np.concatenate, (Y, Y))
+
+
+def test_the_search_can_try_a_new_forecaster(monkeypatch):
+    usual = candidates.without_readout
+    monkeypatch.setattr(candidates, "without_readout", lambda *a: [*usual(*a), ("decay", Decay(0.5))])
+    model = ek.AutoForecaster(3, effort="quick", verbose=False).fit(Y[:, 0])
+    assert "Decay(share=0.5)" in set(model.trials_.model)
 
 
 @pytest.mark.parametrize("level_rate", [0, 1])

@@ -253,6 +253,7 @@ class BaseForecaster(ForecasterCore):
     @property
     def calibrated_horizon_(self) -> int:
         """How far ahead `forecast_interval` reaches."""
+        self._require_fit()
         return len(self.calibration_.scale) if self.calibration_ else 0
 
     @property
@@ -268,6 +269,7 @@ class BaseForecaster(ForecasterCore):
     @property
     def end_(self) -> Any:
         """The label of the newest row read, or None."""
+        self._require_fit()
         return self.layout_.clock.origin[0] if self.layout_.clock else None
 
     @blas_on_idle_cores()

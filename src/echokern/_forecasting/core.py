@@ -4,8 +4,8 @@ Given a state, it predicts the next row. Given that row, measured or predicted, 
 state. A new forecaster supplies `_fitted`, `_read` and `_predict`. Everything else here, and every
 public method in base.py, is written once in terms of those.
 
-Rows here are validated, screened and in the data's own units. No method changes the model: those that
-move it return a copy, so that a failure leaves it as it was.
+Rows here are validated, screened and in the data's own units, with NaN in their gaps. No method changes
+the model: those that move it return a copy, so that a failure leaves it as it was.
 """
 
 import copy
@@ -49,11 +49,14 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
 
     @abstractmethod
     def _fitted(self, batch: LabelledBatch) -> Self:
-        """A copy from `_with_schema` that has learned from these series. With one, its origin is at their end."""
+        """A copy that has learned from these series. Begin with `_with_schema`, and end with `_with_origin`."""
 
     @abstractmethod
     def _read(self, state: Any, batch: LabelledBatch) -> Any:
-        """The step: the state after each series, which follows on from `state`, or starts from rest if that is None."""
+        """The step: the state after each series, which follows on from `state`, or starts from rest if that is None.
+
+        The rows may have gaps, and the state must come through them without NaN.
+        """
 
     @abstractmethod
     def _predict(self, state: Any, known: NDArray[Any]) -> NDArray[Any]:
@@ -72,6 +75,12 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
         model.__dict__["state_"] = state
         return model
 
+    def _with_origin(self, batch: LabelledBatch) -> Self:
+        """The last move of a fit: a copy whose origin is at the end of the training series, if there is only one."""
+        model = copy.copy(self)
+        model.__dict__["state_"] = self._read(None, batch) if batch.layout.single else None
+        return model
+
     # What follows from the step. A forecaster may put a fast path in place of any of these.
 
     def _run(self, state: Any, known: NDArray[Any], horizon: int, dtype: DTypeLike = float) -> Array:
@@ -79,11 +88,16 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
 
         `known` is (n, horizon, k), or for a direct strategy has a row for each of its leads.
         """
-        rows = []
-        for step in range(horizon):
-            rows.append(self._predict(state, known[:, step]))
-            state = self._read(state, self._as_batch(rows[-1][:, None], known[:, step, None]))
-        return np.stack(rows, axis=1).astype(dtype)
+        forecasts = np.empty((len(known), horizon, self.schema_.width))
+        with np.errstate(over="ignore", invalid="ignore"):  # callers report a blow-up, with its step
+            for step in range(horizon):
+                row = self._predict(state, known[:, step])
+                if row.shape != forecasts[:, step].shape:
+                    raise TypeError(f"_predict returned the shape {row.shape}, not {forecasts[:, step].shape}.")
+                forecasts[:, step] = row
+                state = self._read(state, self._as_batch(row[:, None], known[:, step, None]))
+        forecasts[~np.logical_and.accumulate(np.isfinite(forecasts).all(axis=2), axis=1)] = np.nan
+        return forecasts.astype(dtype)
 
     def _advance(self, state: Any, known: NDArray[Any]) -> Any:
         """The state at the end of a closed loop, or None if the first series blew up."""
@@ -140,6 +154,7 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
         model.schema_ = schema or Schema.of(batch)
         model.layout_ = batch.layout
         model.floor_ = np.zeros(batch.width, bool) if batch.floors is None else batch.floors
+        model.__dict__.pop("state_", None)  # of an earlier fit
         model.calibration_ = None
         model.screen_ = None
         model.journal_ = None

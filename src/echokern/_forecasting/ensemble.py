@@ -28,7 +28,8 @@ class Ensemble(BaseForecaster):
         One for each member, in any units. They are equal by default. A member's weight may be a list, with one for
         each of its columns; there, 0 means that it only reads that column.
     columns : list of lists, optional
-        For each member, the columns of `y` that it reads and forecasts, by name or number. By default, all.
+        For each member, the columns of `y` that it reads and forecasts, by name or position. A whole number is always a
+        position. By default, all.
     inputs : list of lists, optional
         The same for the columns of `X`.
     missing : "auto", "none" or list of float, default="auto"
@@ -101,8 +102,8 @@ class Ensemble(BaseForecaster):
         def number(item: Any) -> int:
             if isinstance(item, Integral) and 0 <= int(item) < width:
                 return int(item)
-            if item not in (names or []):
-                raise ValueError(f"{title} has {item!r}, which is neither a name nor a number below {width}.")
+            if isinstance(item, Integral) or item not in (names or []):
+                raise ValueError(f"{title} has {item!r}, but takes names, or positions from 0 to {width - 1}.")
             return (names or []).index(item)
 
         return [[number(item) for item in items] for items in chosen]

@@ -118,7 +118,7 @@ def report_blow_ups(forecasts: Array, is_single: bool) -> None:
     if not len(failed):
         return
     step = int(np.isnan(to_host(forecasts[failed[0], :, 0])).argmax())
-    advice = "A larger alpha, some noise or input_weight=0 usually steadies the loop."
+    advice = "For a Forecaster, a larger alpha, some noise or input_weight=0 usually steadies the loop."
     if is_single:
         raise DivergenceError(f"The forecast blew up at step {step}. {advice}")
     warnings.warn(

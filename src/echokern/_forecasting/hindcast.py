@@ -31,7 +31,7 @@ def hindcast_series(model: ForecasterCore, series: LabelledBatch, lead: int) -> 
     forecasts = np.concatenate(
         [_from_origins(model, read.replacing(n_placing_rows=first), range(first, end), lead) for first, end in stages]
     )
-    if gains is not None:
+    if gains is not None and offsets is not None:
         forecasts = gains[:n_origins] * forecasts + offsets[:n_origins]
     # A floor holds until the record itself has gone through it.
     has_been_negative = np.logical_or.accumulate(read.values[:n_origins] < 0)

@@ -23,15 +23,15 @@ def longest_backlog(width: int) -> int:
 @dataclass(frozen=True, eq=False)
 class Backlog:
     device: Device
-    summary: Summary  # of the rows before the backlog
+    summary_before: Summary  # of the rows before the backlog
     alpha: float
     trace: float  # of the Gram matrix of all rows
-    upper: Array  # A's Cholesky factor
-    solution: Array  # w
+    cholesky_factor: Array  # of A
+    weights_before: Array  # w
     rows: Array
     targets: Array
     gains: Array  # V.T
-    products: Array  # R V, in its lower triangle
+    rows_times_gains: Array  # R V, in its lower triangle
     residuals: Array  # Y - R w
 
     @classmethod
@@ -42,16 +42,16 @@ class Backlog:
             summary,
             alpha,
             trace=float(summary.matrix.diagonal().sum()),
-            upper=upper,
-            solution=solution,
+            cholesky_factor=upper,
+            weights_before=solution,
             rows=device.zeros((0, width), float),
             targets=device.zeros((0, n_targets), float),
             gains=device.zeros((0, width), float),
-            products=device.zeros((0, 0), float),
+            rows_times_gains=device.zeros((0, 0), float),
             residuals=device.zeros((0, n_targets), float),
         )
 
-    def added(self, rows: Array, targets: Array) -> "Backlog | None":
+    def try_adding(self, rows: Array, targets: Array) -> "Backlog | None":
         """None if the backlog would be too long, or the normal equations no longer accurate."""
         device = self.device
         concat = self.device.xp.concat
@@ -60,9 +60,9 @@ class Backlog:
         n_rows = n_old + len(rows)
         if n_rows > longest_backlog(rows.shape[1]) or not cholesky_is_accurate(self.alpha, trace):
             return None
-        gains = concat([self.gains, solve_factorised(device, self.upper, rows.T).T])
+        gains = concat([self.gains, solve_factorised(device, self.cholesky_factor, rows.T).T])
         products = device.zeros((n_rows, n_rows), float)
-        products[:n_old, :n_old] = self.products
+        products[:n_old, :n_old] = self.rows_times_gains
         products[n_old:] = device.product(rows, gains.T)
         return replace(
             self,
@@ -70,24 +70,24 @@ class Backlog:
             rows=concat([self.rows, rows]),
             targets=concat([self.targets, targets]),
             gains=gains,
-            products=products,
-            residuals=concat([self.residuals, targets - device.product(rows, self.solution)]),
+            rows_times_gains=products,
+            residuals=concat([self.residuals, targets - device.product(rows, self.weights_before)]),
         )
 
     def weights(self) -> Array:
         if not len(self.rows):
-            return copy_of(self.solution)
-        duals = solve_gram(self.device, copy_of(self.products), self.residuals, alpha=1.0, first_penalised=0)
-        return self.solution + self.device.product(self.gains.T, duals)
+            return copy_of(self.weights_before)
+        duals = solve_gram(self.device, copy_of(self.rows_times_gains), self.residuals, alpha=1.0, first_penalised=0)
+        return self.weights_before + self.device.product(self.gains.T, duals)
 
-    def settled(self) -> Summary:
+    def of_all_rows(self) -> Summary:
         """The summary of all rows."""
         if not len(self.rows):
-            return self.summary
-        gram = copy_of(self.summary.matrix)
+            return self.summary_before
+        gram = copy_of(self.summary_before.matrix)
         self.device.add_gram(gram, self.rows)
-        cross = self.summary.right + self.device.product(self.rows.T, self.targets)
+        cross = self.summary_before.right + self.device.product(self.rows.T, self.targets)
         return Summary(is_factor=False, matrix=gram, right=cross)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.settled().__reduce__()
+        return self.of_all_rows().__reduce__()

@@ -30,7 +30,7 @@ class Summary:
         factor = weight**0.5 if self.is_factor else weight
         return self if weight == 1 else Summary(self.is_factor, self.matrix * factor, self.right * factor)
 
-    def settled(self) -> "Summary":
+    def of_all_rows(self) -> "Summary":
         """Itself. A `Backlog`, which can stand in for it, has rows still to add."""
         return self
 

@@ -116,7 +116,7 @@ def _primal_cholesky(device: Device, summary: Summary, alphas: Sequence[float], 
 
 def _from_backlog(backlog: Any, blocks: Blocks) -> Solution | None:
     for block in blocks:
-        backlog = backlog.added(*block)
+        backlog = backlog.try_adding(*block)
         if backlog is None:
             return None
     return Solution([backlog.weights()], "cholesky", backlog)
@@ -184,7 +184,7 @@ def ridge(
         solution = _from_backlog(earlier, blocks())
         if solution is not None:
             return solution
-    summary = earlier.settled() if earlier else None
+    summary = earlier.of_all_rows() if earlier else None
     return _solve_afresh(device, blocks, n_rows, width, alphas, summary, keep_factor=few_rows)
 
 

@@ -14,7 +14,7 @@ class State:
     """The base of each kind of state.
 
     An array in it has a first axis for the series. A field may also hold another state, or a list of
-    them. Any other value is shared by all the series.
+    them. A tuple holds only shared values. Any other value is shared by all the series.
     """
 
 
@@ -26,6 +26,8 @@ def map_arrays(function: Callable[..., Any], *states: Any) -> Any:
         return type(last)(*[map_arrays(function, *values) for values in fields])
     if isinstance(last, list):
         return [map_arrays(function, *members) for members in zip(*states, strict=True)]
+    if isinstance(last, dict) or (isinstance(last, tuple) and any(isinstance(item, np.ndarray) for item in last)):
+        raise TypeError("A state keeps its arrays in the fields of a State, or in a list; not in a tuple or a dict.")
     return function(*states) if isinstance(last, np.ndarray) or is_tensor(last) else last
 
 

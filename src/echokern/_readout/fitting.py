@@ -71,7 +71,7 @@ def fit_ridge(
     if alphas is None:
         alphas = [_automatic_alpha(training.unexplained(solution.weights[0]), least_alpha)]
         if alphas != [least_alpha] and solution.summary:
-            solution = _solve_summary(features, solution.summary.settled(), alphas)
+            solution = _solve_summary(features, solution.summary.of_all_rows(), alphas)
         elif alphas != [least_alpha]:
             solution = _solve(training, alphas, None, iterative)
     if (solution.residual or 0) > large_ridge.TOLERANCE:

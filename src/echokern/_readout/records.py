@@ -10,7 +10,7 @@ from .learning import FitSettings, KeptRows, NormalSums
 register("readout", LinearReadout, {"feature_weights": "on_features", "input_weights": "on_inputs"})
 register("fit_settings", FitSettings, {"is_iterative": "iterative"})
 register("normal_equations", Summary, {"right_side": "right"})
-register_stand_in(Backlog, Backlog.settled)
+register_stand_in(Backlog, Backlog.of_all_rows)
 register(
     "running_sums",
     NormalSums,

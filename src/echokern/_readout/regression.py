@@ -62,10 +62,10 @@ def learn_targets(
         splits = len(subgroups) > 1
         for places in subgroups:
             training = _training_set(features, rows, columns[places], input_weight, start_state)
-            earlier = summary.settled().of_targets(places) if summary and splits else summary
+            earlier = summary.of_all_rows().of_targets(places) if summary and splits else summary
             if forgetting < 1:
                 training.step_weights = forgetting ** (training.n_steps - training.usable.cumsum())
-                earlier = earlier.settled().faded(forgetting**training.n_steps) if earlier else None
+                earlier = earlier.of_all_rows().faded(forgetting**training.n_steps) if earlier else None
             if not earlier and (forgetting < 1 or (features.exact and splits)):
                 # This selects the primal solver. The others take neither weighted rows nor some of a kernel's rows.
                 earlier = Summary.of_nothing(training.width, len(places))

@@ -123,7 +123,7 @@ def assembled(members: list[Member], batch: LabelledBatch) -> BaseForecaster:
 
 def calibration_of(choice: ColumnChoice, model: BaseForecaster, wanted: int | None) -> Calibration:
     """From the held-out errors of `model`, as far as `wanted` if those rows reach."""
-    held = max(choice.holdout.sizes)
+    held = max(choice.holdout.n_held_rows)
     return choice.holdout.calibration(model, wanted or min(_USUAL_CALIBRATION, -(-held * 2 // 3)))
 
 

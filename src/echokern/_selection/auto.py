@@ -83,6 +83,7 @@ class AutoForecaster(BaseForecaster):
 
     Examples
     --------
+    >>> import numpy as np
     >>> y = 0.5 * np.arange(130) + 10 * (np.arange(130) % 7 == 0)
     >>> np.allclose(AutoForecaster().fit(y[:100]).forecast(30), y[100:], atol=1e-3)
     True

@@ -240,8 +240,9 @@ def backtest(
     seasons = settings.seasons(season, batch.n_rows) if season else getattr(fitted, "seasons_", None)
     seasons = _best_season(first, seasons or find_seasons(first))
     compared = {"model": forecasts}
-    for name, naive in naive_forecasters(seasons)[1:]:
-        compared[name] = naive._fitted(first)._forecast_along(measured, cuts, horizon)
+    for name, naive in naive_forecasters(seasons):
+        if name != "mean":
+            compared[name] = naive._fitted(first)._forecast_along(measured, cuts, horizon)
     _, std = mean_and_std(measured.values)
     summary, by_horizon = _tables(compared, truth, bounds, float(np.hypot.reduce(std)) or 1.0)
     season = round(seasons[0]) if seasons else None

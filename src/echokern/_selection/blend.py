@@ -23,12 +23,12 @@ _FAR_BEHIND = 1.0  # in the loss
 
 def blend(trials: list[Trial], scorer: HoldoutScorer) -> dict[Trial, float]:
     """Weights fall with the loss, the faster the more rows were held out. Then members are added while that helps."""
-    if scorer.squared.all() and not scorer.holdout.train.n_inputs:
+    if scorer.is_intermittent.all() and not scorer.holdout.train.n_inputs:
         # A few held-out sales tell models apart less surely than all the rows show that there is no pattern.
         for trial in trials:
             if trial.kind == "mean" and _leaves_noise(trial, scorer):
                 return {trial: 1.0}
-    if scorer.squared.any():  # the last row is no estimate of such demand, however well it did in a lull
+    if scorer.is_intermittent.any():  # the last row is no estimate of such demand, however well it did in a lull
         trials = [trial for trial in trials if trial.kind != "persistence"]
     best = min(trial.rank_score for trial in trials)
     trials = [trial for trial in trials if not trial.share_out_of_range or trial.rank_score == best]
@@ -39,7 +39,7 @@ def blend(trials: list[Trial], scorer: HoldoutScorer) -> dict[Trial, float]:
 
 def weights_by_column(trials: list[Trial], scorer: HoldoutScorer) -> NDArray[Any]:
     """For models that keep columns apart, each column's own weights, as (trials, columns)."""
-    losses = np.log([scorer.errors(trial.forecasts) + 1e-15 for trial in trials])
+    losses = np.log([scorer.errors_by_column(trial.forecasts) + 1e-15 for trial in trials])
     odds = _odds(trials, losses.T, scorer).T
     odds[odds < 0.25 * odds.max(axis=0)] = 0
     return odds / odds.sum(axis=0)
@@ -89,8 +89,8 @@ class _Mixer:
         can_tell = self._scorer.n_independent >= _ENOUGH_TO_GIVE_UP
         if can_tell and not self._scorer.beats(forecasts, self._trials[rival].forecasts, margin):
             return self._alone[rival]
-        errors = [self._scorer.error(trial.forecasts) if trial.kind in NAIVE else np.inf for trial in self._trials]
-        if self._scorer.error(forecasts) > min(errors):
+        errors = [self._scorer.mean_error(trial.forecasts) if trial.kind in NAIVE else np.inf for trial in self._trials]
+        if self._scorer.mean_error(forecasts) > min(errors):
             return self._mixed(weights, self._alone[np.argmin(errors)], _HEDGE)
         return weights
 
@@ -133,7 +133,7 @@ def _leaves_noise(naive: Trial, scorer: HoldoutScorer) -> bool:
     All rows count here, so this is far surer than the held-out ones that a lucky model may have won on.
     """
     model: Any = naive.fitted
-    errors = np.nan_to_num(model._residuals_of(scorer.holdout.series[0]).values / scorer.std)
+    errors = np.nan_to_num(model._residuals_of(scorer.holdout.whole_series[0]).values / scorer.std)
     errors = errors / np.maximum(np.sqrt((errors**2).mean(axis=0)), 1e-300)
     products = [(errors[lag:] * errors[:-lag]).sum(axis=0) for lag in {*range(1, 11), *model.seasons}]
     terms = [errors.sum(axis=0), *products]

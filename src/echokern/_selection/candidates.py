@@ -1,4 +1,8 @@
-"""The models that the search can try: adjustments, delay lines and reservoirs. search.py decides which, and when."""
+"""The models that the search can try. search.py decides which of them, and when.
+
+To add any forecaster as it stands, yield it from `without_readout`. A new family of `Forecaster`,
+whose alpha is searched, also needs its name in `FAMILIES` and a place in a stage of search.py.
+"""
 
 from collections.abc import Iterator
 from itertools import product
@@ -13,11 +17,12 @@ from .._data.screening.nonnegative import is_falling_freely, is_intermittent
 from .._features.delays import Delays
 from .._features.recurrent import Reservoir
 from .._forecasting.adjusted import Adjusted
+from .._forecasting.base import BaseForecaster
 from .._forecasting.forecaster import Forecaster
 from .._maths.delays import n_terms
 from .._maths.logarithm import Logarithm
 
-_LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 54, 80, 120, 180)
+_LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 54, 80, 120, 180)  # every delay shape has one of these
 _LEFT_OUT = (0.3, 0.1, 2e-2, 4e-3, 8e-4, 1e-4, 1e-5)  # of the data's standard deviation, by a projection
 _TRENDS: tuple[dict[str, Any], ...] = (
     {"drift": 0.5},
@@ -29,7 +34,13 @@ _TRENDS: tuple[dict[str, Any], ...] = (
 WITHOUT_MEMORY = np.array([[0, scale, 0.64, 1, 0, 1] for scale in (0.15, 0.3, 0.55)])
 
 
-def adjustments(batch: LabelledBatch, seasons: list[float]) -> Iterator[Adjusted]:
+def without_readout(batch: LabelledBatch, seasons: list[float]) -> Iterator[tuple[str, BaseForecaster]]:
+    """The candidates that have no alpha to search, each with the name of its kind. Each is fitted once, as it is."""
+    for model in _adjustments(batch, seasons):
+        yield "smoothing", model
+
+
+def _adjustments(batch: LabelledBatch, seasons: list[float]) -> Iterator[Adjusted]:
     """Some whose level follows the data closely, and some slow ones that leave more to an inner model."""
     logs = _logarithms(batch.values)
     can_move = any(season % 1 == 0 and batch.n_rows > 10 * season for season in seasons)

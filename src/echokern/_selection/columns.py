@@ -61,7 +61,7 @@ class ColumnChoice:
             return
         rows = self.holdout.train.n_rows
         budget = np.clip(_ROWS_PER_ORIGIN * self._searcher.effort.origins // rows, _FEWEST_SEARCHES, _MOST_SEARCHES)
-        related = related_groups(self.holdout.series[0].values)
+        related = related_groups(self.holdout.whole_series[0].values)
         groups = [group for group in (*related, self._cleanest()) if len(group) < width and self._serves(group)]
         for group in groups[:budget]:
             self._search(group, is_unrelated=True)
@@ -83,7 +83,7 @@ class ColumnChoice:
 
     def _forecasts(self, selection: Selection) -> NDArray[Any]:
         scorer = self._scorer(self.served[0])
-        return scorer.forecasts_by(selection.validated(), selection.holdout.series)
+        return scorer.forecasts_by(selection.validated(), selection.holdout.whole_series)
 
     def _loss(self, column: int) -> float:
         return self._scorer(column).loss(self._best[..., [column]])
@@ -92,13 +92,17 @@ class ColumnChoice:
         """Whether the best so far is so much better than naive that the other columns must be what it needs."""
         scorer = self.joint.trial_log.scorer
         naive = min(
-            scorer.errors(trial.forecasts)[column] for trial in self.joint.trial_log.trials if trial.kind in NAIVE
+            scorer.errors_by_column(trial.forecasts)[column]
+            for trial in self.joint.trial_log.trials
+            if trial.kind in NAIVE
         )
         return self._loss(column) < np.log(naive + np.finfo(float).tiny) - _DECIDED or naive == 0
 
     def _cleanest(self) -> list[int]:
         """The columns whose next row is far better known than the noisiest one's, if that is noisy at all."""
-        first_steps = [self._scorer(column).error(self._best[..., [column]], lead=1) for column in self.joint.columns]
+        first_steps = [
+            self._scorer(column).mean_error(self._best[..., [column]], lead=1) for column in self.joint.columns
+        ]
         noisiest = max(first_steps)
         if noisiest < _NOISY:
             return []
@@ -185,7 +189,9 @@ def choose_for_tier(searcher: Searcher, batch: LabelledBatch, tier: Tier, is_ful
 
 def _dense_inputs(holdout: Holdout) -> list[int]:
     """Those that are there for most of the rows to learn from, and for most of the held-out ones."""
-    held = [each.part(begin, each.n_rows) for each, begin in zip(holdout.series, holdout.begins, strict=True)]
+    held = [
+        each.part(begin, each.n_rows) for each, begin in zip(holdout.whole_series, holdout.first_held_rows, strict=True)
+    ]
     is_dense = np.ones(holdout.train.known.shape[1], bool)
     for table in (holdout.train.table, np.concatenate([each.table for each in held])):
         present = ~np.isnan(table)

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._features.delays import Delays
-from .._features.recurrent import Reservoir
+from .._features.recurrent import RecurrentKernel, Reservoir
 from .._forecasting.adjusted import Adjusted
+from .._forecasting.forecaster import Forecaster
 from .naive import naive_forecasters
 from .trials import Trial
 
@@ -44,13 +45,15 @@ def describe(model: Any) -> str:
             if naive.get_params() == model.get_params():
                 return f"the {name} forecast"
         return f"{describe(model.forecaster) if model.forecaster else 'smoothing'} with {_adjustment(model)}"
+    if not isinstance(model, Forecaster):
+        return repr(model)
     features = model.features
     if isinstance(features, Delays):
         words = f"{features.lags} {'lags' if features.lags > 1 else 'lag'} at degree {features.degree}"
     elif isinstance(features, Reservoir):
         words = f"a reservoir of {features.n_units:,} units"
     else:
-        words = "a kernel"
+        words = "a kernel" if isinstance(features, RecurrentKernel) else repr(features)
     return f"{words} on {model.components} components" if model.components else words
 
 
@@ -58,4 +61,5 @@ def settings_of(model: Any) -> dict[str, Any]:
     """The settings that the search varies, for a row of the table of trials."""
     found = {name.rpartition("__")[2]: value for name, value in model.get_params().items()}
     inner = model.forecaster_ if isinstance(model, Adjusted) else model
-    return {name: found[name] for name in _VARIED if name in found} | ({"solver": inner.solver_} if inner else {})
+    solver = {"solver": inner.solver_} if isinstance(inner, Forecaster) else {}
+    return {name: found[name] for name in _VARIED if name in found} | solver

@@ -20,29 +20,29 @@ from .._maths.origins import rows_ahead, staggered_cuts
 
 FEWEST_ROWS = 10
 _MOST_HELD = 4000  # rows
-_MOST_SERIES = 8  # whose ends are held out
-_MANY_SERIES = 5  # with so many short ones, whole series are held out
+_MOST_SERIES_CUT = 8  # whose ends are held out
+_FEWEST_TO_HOLD_WHOLE = 5  # with so many short ones, whole series are held out
 # Bounds on an error, in standard deviations.
 _WORST_ERROR = 100.0
 _LEAST_ERROR = 1e-15
 _LEAST_IN_A_BLOCK = 40  # values
 _LEAST_GAIN = 0.01  # in the logarithm of an error
-_MEASURED_ROWS = 100_000
+_ROWS_FOR_STD = 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class Holdout:
-    """`train` ends where the held-out rows begin. Each of `series` has its own from row `begins[i]` on."""
+    """`train` ends where the held-out rows begin: at `first_held_rows[i]` of `whole_series[i]`."""
 
     train: LabelledBatch
-    series: list[LabelledBatch]
-    begins: list[int]
+    whole_series: list[LabelledBatch]
+    first_held_rows: list[int]
 
     @classmethod
     def of(cls, batch: LabelledBatch, n_wanted: int) -> "Holdout":
         """A fifth of the rows, or `n_wanted` of each series if that is more."""
         batch = _where_all_columns_exist(batch)
-        if len(batch.lengths) >= _MANY_SERIES and np.median(batch.lengths) < 20 * max(n_wanted, 25):
+        if len(batch.lengths) >= _FEWEST_TO_HOLD_WHOLE and np.median(batch.lengths) < 20 * max(n_wanted, 25):
             return cls._of_last_series(batch, n_wanted)
         return cls._of_ends(batch, n_wanted)
 
@@ -50,7 +50,7 @@ class Holdout:
     def _of_last_series(cls, batch: LabelledBatch, n_wanted: int) -> "Holdout":
         spans = [Span(number, 0, length) for number, length in enumerate(batch.lengths.tolist())]
         usual_length = np.median(batch.lengths)
-        n_held = min(len(spans) // 5, 4 * _MOST_SERIES)
+        n_held = min(len(spans) // 5, 4 * _MOST_SERIES_CUT)
         held_spans = [span for span in spans if span.end >= usual_length][-n_held:]
         held = [batch.pieces([span]) for span in held_spans]
         begins = [max(1, min(series.n_rows // 2, 200, series.n_rows - n_wanted)) for series in held]
@@ -59,7 +59,7 @@ class Holdout:
     @classmethod
     def _of_ends(cls, batch: LabelledBatch, n_wanted: int) -> "Holdout":
         lengths = batch.lengths.tolist()
-        longest = sorted(range(len(lengths)), key=lambda number: -lengths[number])[:_MOST_SERIES]
+        longest = sorted(range(len(lengths)), key=lambda number: -lengths[number])[:_MOST_SERIES_CUT]
         ends = list(lengths)
         for number in longest:
             n_held = max(min(lengths[number] // 5, _MOST_HELD // len(longest)), n_wanted)
@@ -74,26 +74,26 @@ class Holdout:
         return cls(train, held, [ends[number] for number in shortened])
 
     @property
-    def sizes(self) -> list[int]:
+    def n_held_rows(self) -> list[int]:
         """The held-out rows of each series."""
-        return [series.n_rows - begin for series, begin in zip(self.series, self.begins, strict=True)]
+        return [series.n_rows - begin for series, begin in zip(self.whole_series, self.first_held_rows, strict=True)]
 
     def select(self, columns: list[int], inputs: list[int]) -> "Holdout":
-        series = [each.select(columns, inputs) for each in self.series]
-        return Holdout(self.train.select(columns, inputs), series, self.begins)
+        series = [each.select(columns, inputs) for each in self.whole_series]
+        return Holdout(self.train.select(columns, inputs), series, self.first_held_rows)
 
     def origins(self, count: int, n_ahead: int) -> list[Origins]:
         """About `count` in all, with `n_ahead` rows after each where a series has that many."""
-        n_in_each = math.ceil(count / len(self.series))
+        n_in_each = math.ceil(count / len(self.whole_series))
         return [
             Origins(series, staggered_cuts(begin, max(begin, series.n_rows - n_ahead), n_in_each))
-            for series, begin in zip(self.series, self.begins, strict=True)
+            for series, begin in zip(self.whole_series, self.first_held_rows, strict=True)
         ]
 
     def calibration(self, fitted: BaseForecaster, horizon: int) -> Calibration:
         """Of a model that was fitted on `train`, as far ahead as the held-out rows reach."""
-        horizon = min(horizon, max(self.sizes))
-        pairs = zip(self.origins(origins_to_measure(horizon, self.train.width), 1), self.begins, strict=True)
+        horizon = min(horizon, max(self.n_held_rows))
+        pairs = zip(self.origins(origins_to_measure(horizon, self.train.width), 1), self.first_held_rows, strict=True)
         origins = [Origins(series, np.union1d(cuts, [begin])) for (series, cuts), begin in pairs]
         return measure_calibration(fitted, origins, horizon)
 
@@ -130,29 +130,29 @@ class HoldoutScorer:
 
     holdout: Holdout
     origins: list[Origins]
-    leads: tuple[int, ...]  # the loss is averaged over the forecasts up to each of these
+    horizons: tuple[int, ...]  # the loss is averaged over the forecasts up to each of these
     std: NDArray[Any]  # of each column
-    squared: NDArray[Any]  # which columns count their squared errors
+    is_intermittent: NDArray[Any]  # for each column; those count their squared errors
 
     @classmethod
     def of(cls, holdout: Holdout, horizon: int, n_origins: int, also_short: bool) -> "HoldoutScorer":
-        leads = (math.ceil(horizon / 25), math.ceil(horizon / 5), horizon) if also_short else (horizon,)
-        values = holdout.train.values[-_MEASURED_ROWS:]
+        horizons = (math.ceil(horizon / 25), math.ceil(horizon / 5), horizon) if also_short else (horizon,)
+        values = holdout.train.values[-_ROWS_FOR_STD:]
         _, std = mean_and_std(values)
         # Short forecasts need more origins to tell models apart, and wide ones fewer.
         affordable = 15_000 * n_origins // (horizon * len(std))
         count = int(np.clip(affordable, n_origins // 4, max(n_origins, 8 * n_origins // horizon)))
         origins = holdout.origins(count, math.ceil(2 * horizon / 3))
-        return cls(holdout, origins, leads, np.where(std > 0, std, 1.0), is_intermittent(values))
+        return cls(holdout, origins, horizons, np.where(std > 0, std, 1.0), is_intermittent(values))
 
     @property
     def horizon(self) -> int:
-        return self.leads[-1]
+        return self.horizons[-1]
 
     @cached_property
     def n_independent(self) -> float:
         """How many forecasts fit into the held-out rows without overlapping."""
-        return float(sum(self.holdout.sizes) / np.mean(self.leads))
+        return float(sum(self.holdout.n_held_rows) / np.mean(self.horizons))
 
     @cached_property
     def truth(self) -> NDArray[Any]:
@@ -163,21 +163,23 @@ class HoldoutScorer:
         pairs = zip(series, self.origins, strict=True)
         return np.concatenate([fitted._forecast_along(each, origins.cuts, self.horizon) for each, origins in pairs])
 
-    def error(self, forecasts: NDArray[Any], lead: int | None = None) -> float:
+    def mean_error(self, forecasts: NDArray[Any], lead: int | None = None) -> float:
         """The mean up to a lead, by default the horizon."""
         last = (lead or self.horizon) - 1
         return float(self._running_totals(forecasts)[:, last].sum() / max(self._running_counts[:, last].sum(), 1))
 
-    def errors(self, forecasts: NDArray[Any]) -> NDArray[Any]:
+    def errors_by_column(self, forecasts: NDArray[Any]) -> NDArray[Any]:
         """The mean in each column."""
         counts = np.maximum((self._caps > 0).sum(axis=(0, 1)), 1)
-        return self._sizes(forecasts).sum(axis=(0, 1)) / self.std / counts
+        return self._capped_errors(forecasts).sum(axis=(0, 1)) / self.std / counts
 
     def loss(self, forecasts: NDArray[Any]) -> float:
         running_totals = self._running_totals(forecasts)
         terms = []
-        for lead in self.leads:
-            block = len(forecasts) if self.squared.any() else math.ceil(_LEAST_IN_A_BLOCK / (lead * len(self.std)))
+        for lead in self.horizons:
+            block = (
+                len(forecasts) if self.is_intermittent.any() else math.ceil(_LEAST_IN_A_BLOCK / (lead * len(self.std)))
+            )
             starts = np.arange(0, len(forecasts), block)
             totals = np.add.reduceat(running_totals[:, lead - 1], starts)
             counts = np.add.reduceat(self._running_counts[:, lead - 1], starts)
@@ -190,12 +192,12 @@ class HoldoutScorer:
 
     def beats(self, forecasts: NDArray[Any], others: NDArray[Any], margin: float) -> bool:
         """Whether the errors are smaller by `margin` standard errors, over the short leads or the long."""
-        ours = self._running_totals(forecasts)[:, np.subtract(self.leads, 1)]
-        theirs = self._running_totals(others)[:, np.subtract(self.leads, 1)]
+        ours = self._running_totals(forecasts)[:, np.subtract(self.horizons, 1)]
+        theirs = self._running_totals(others)[:, np.subtract(self.horizons, 1)]
         # An origin with no error at all must not decide, and intermittent demand has many.
-        cushion = (2.0 if self.squared.any() else 0.05) * theirs.mean(axis=0) + _LEAST_ERROR
+        cushion = (2.0 if self.is_intermittent.any() else 0.05) * theirs.mean(axis=0) + _LEAST_ERROR
         gains = np.log((theirs + cushion) / (ours + cushion))
-        counts = np.minimum(self.n_independent * np.mean(self.leads) / self.leads, len(ours))
+        counts = np.minimum(self.n_independent * np.mean(self.horizons) / self.horizons, len(ours))
         return bool((gains.mean(axis=0) > _LEAST_GAIN + margin * gains.std(axis=0) / counts**0.5).any())
 
     @cached_property
@@ -203,18 +205,18 @@ class HoldoutScorer:
         """What a blow-up counts as, and 0 for a gap."""
         return _WORST_ERROR * self.std * ~np.isnan(self.truth)
 
-    def _sizes(self, forecasts: NDArray[Any]) -> NDArray[Any]:
+    def _capped_errors(self, forecasts: NDArray[Any]) -> NDArray[Any]:
         """Of the errors, in the data's units."""
         errors = forecasts - self.truth
         np.abs(errors, out=errors)
         np.fmin(errors, self._caps, out=errors)
-        if self.squared.any():
-            errors[..., self.squared] *= errors[..., self.squared] / self.std[self.squared]
+        if self.is_intermittent.any():
+            errors[..., self.is_intermittent] *= errors[..., self.is_intermittent] / self.std[self.is_intermittent]
         return errors
 
     def _running_totals(self, forecasts: NDArray[Any]) -> NDArray[Any]:
         """Of each origin's errors up to each lead, over all columns."""
-        return (self._sizes(forecasts) @ (1 / self.std)).cumsum(axis=1)
+        return (self._capped_errors(forecasts) @ (1 / self.std)).cumsum(axis=1)
 
     @cached_property
     def _running_counts(self) -> NDArray[Any]:

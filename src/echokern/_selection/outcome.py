@@ -30,11 +30,11 @@ class Scores(NamedTuple):
         scorer = trial_log.scorer
         naive = min(
             (trial for trial in trial_log.trials if trial.kind in NAIVE),
-            key=lambda trial: scorer.errors(trial.forecasts)[served].mean(),
+            key=lambda trial: scorer.errors_by_column(trial.forecasts)[served].mean(),
         )
-        errors = scorer.errors(scorer.forecasts_by(model, choice.holdout.series))
+        errors = scorer.errors_by_column(scorer.forecasts_by(model, choice.holdout.whole_series))
         names = [choice.names[column] for column in served]
-        return cls(names, errors[served], scorer.errors(naive.forecasts)[served], naive.kind)
+        return cls(names, errors[served], scorer.errors_by_column(naive.forecasts)[served], naive.kind)
 
 
 class Outcome(NamedTuple):

@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 from .._data.seasons import changes_its_clocks, follows_the_wall
 from .._forecasting.adjusted import Adjusted
+from .._forecasting.base import BaseForecaster
 from .._support.progress import Report
 from . import candidates
 from .candidates import DelayShape
@@ -81,7 +82,7 @@ class Search:
         self._delay_work = 0  # rows times features squared, in the present climb
         self._sampler = qmc.Sobol(candidates.WITHOUT_MEMORY.shape[1], seed=common["random_state"])
         self._seeds = count(common["random_state"])  # reservoirs with different weights make different errors
-        self._n_rows = holdout.train.n_rows + sum(holdout.sizes)
+        self._n_rows = holdout.train.n_rows + sum(holdout.n_held_rows)
         self._is_unrestricted = len(families) == len(FAMILIES)
         self._projections = candidates.projections(holdout.train)
         self._first_projection = min(len(self._projections) - 1, 3)  # the one that the first candidates use
@@ -137,8 +138,8 @@ class Search:
 
     def _best_adjustments(self, seasons: list[float]) -> list[Adjusted]:
         """Score each adjustment alone. The best with a quick level and the best with a slow one get inner models."""
-        named = [("smoothing", model) for model in candidates.adjustments(self._holdout.train, seasons)]
-        models: list[Any] = [trial.fitted for trial in sorted(self._try_unlearned(named), key=RANK_SCORE)]
+        trials = self._try_unlearned(list(candidates.without_readout(self._holdout.train, seasons)))
+        models: list[Any] = [trial.fitted for trial in sorted(trials, key=RANK_SCORE) if trial.kind == "smoothing"]
         quick = next(model for model in models if model.level_rate == "auto")
         slow = next(model for model in models if model.level_rate != "auto")
         return [quick, slow]
@@ -242,7 +243,7 @@ class Search:
     ) -> Iterator[Candidate]:
         """For the shapes that are new, and not too large for the rows or the effort."""
         train = problem.train
-        shortest = min(train.lengths.min(), *self._holdout.begins)
+        shortest = min(train.lengths.min(), *self._holdout.first_held_rows)
         for shape in map(DelayShape.canonical, shapes):
             n_features = self._n_features(problem, shape)
             is_linear = shape.degree == 1
@@ -286,7 +287,7 @@ class Search:
         self._try(problem, group)
         return bool(group)
 
-    def _try_unlearned(self, named: list[tuple[str, Adjusted]]) -> list[Trial]:
+    def _try_unlearned(self, named: Sequence[tuple[str, BaseForecaster]]) -> list[Trial]:
         trials = []
         for trial in distribute(try_unlearned, self._log.scorer, named):
             self._record([trial])

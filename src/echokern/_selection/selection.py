@@ -67,7 +67,7 @@ class Searcher:
 
     def scorer(self, holdout: Holdout) -> HoldoutScorer:
         """A long horizon is cut to leave room for several origins in the held-out rows."""
-        held = max(holdout.sizes)
+        held = max(holdout.n_held_rows)
         if self.horizon and self.horizon <= min(_USUAL_HORIZON, 2 * held):
             scored = min(self.horizon, held)
         else:

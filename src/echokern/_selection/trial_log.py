@@ -24,7 +24,12 @@ class TrialLog:
         if not path:
             return
         best = min(path, key=lambda trial: trial.loss)
-        record = {"kind": best.kind, "loss": best.loss, "error": self.scorer.error(best.forecasts), "rows": best.n_rows}
+        record = {
+            "kind": best.kind,
+            "loss": best.loss,
+            "error": self.scorer.mean_error(best.forecasts),
+            "rows": best.n_rows,
+        }
         self.records.append(record | {"model": describe(best.fitted)} | settings_of(best.fitted))
         others = [trial for trial in self.trials if (trial.problem, trial.kind) != (best.problem, best.kind)]
         family = sorted(self.ranked(best.problem, best.kind) + path, key=RANK_SCORE)

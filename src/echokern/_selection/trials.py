@@ -80,7 +80,7 @@ def try_unlearned(scorer: HoldoutScorer, named: tuple[str, BaseForecaster]) -> T
     """For a naive forecast or smoothing alone, which have no readout and so no alpha."""
     kind, model = named
     fitted = model._fitted(scorer.holdout.train)
-    forecasts = scorer.forecasts_by(fitted, scorer.holdout.series)
+    forecasts = scorer.forecasts_by(fitted, scorer.holdout.whole_series)
     return Trial(kind, fitted, forecasts, scorer.loss(forecasts), scorer.holdout.train.n_rows)
 
 

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+import pandas as pd
+
 from . import limits
 
 YEARS_BY_MONTHS = (
@@ -31,7 +33,7 @@ class Cells:
     frame: Any  # its columns are 0, 1, ..., and its index is the line of each row
     names: list[str]  # empty for a column that has none
     decimal: str = "."
-    unit: str = "row"  # or "line": what the index counts, for messages
+    line_word: str = "row"  # or "line": what the index counts, for messages
     notes: list[str] = field(default_factory=list)
     blank: Any = ()  # lines with nothing at all on them
     one_column: bool = False
@@ -40,7 +42,7 @@ class Cells:
         return self.names[column] or (f"y{column + 1}" if len(self.names) > 1 else "y")
 
     def fault(self, line: int, column: int, what: str) -> ValueError:
-        return ValueError(f"{self.unit.capitalize()} {line}, column {column + 1} ({self.title(column)!r}): {what}")
+        return ValueError(f"{self.line_word.capitalize()} {line}, column {column + 1} ({self.title(column)!r}): {what}")
 
 
 def clean_name(name: Any) -> str:
@@ -54,10 +56,19 @@ def check_shape(n_rows: int, n_columns: int, options: FormatOptions) -> None:
         limits.check_orientation(n_rows, n_columns)
 
 
-def from_frame(frame: Any, names: list[Any], options: FormatOptions) -> Cells:
+def with_index_as_columns(frame: Any) -> Any:
+    """Unless the index only counts the rows."""
+    is_unnamed_range = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
+    return frame.reset_index(drop=is_unnamed_range or frame.index.name == "__null_dask_index__", allow_duplicates=True)
+
+
+def from_frame(frame: Any, options: FormatOptions) -> Cells:
     """The cells of a format that has columns of its own, with no header or footer to find."""
+    check_shape(len(frame), frame.shape[1], options)
+    frame = with_index_as_columns(frame)
+    names = list(frame.columns)
     frame = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(range(1, len(frame) + 1))
     categories = list(frame.select_dtypes("category"))
     if categories:
         frame = frame.astype(dict.fromkeys(categories, object))
-    return Cells(frame.iloc[options.skip_rows : len(frame) - options.skip_footer], list(map(clean_name, names)))
+    return Cells(frame.iloc[options.skip_rows : max(0, len(frame) - options.skip_footer)], list(map(clean_name, names)))

@@ -1,4 +1,7 @@
-"""The file formats. To add one, write a function from a path to its `Cells`, and list it in `READERS`."""
+"""The file formats. To add one, write a function from a path to its `Cells`, and list it in `READERS`.
+
+`from_frame` makes cells of a DataFrame. A compressed format calls `limits.check_expansion` before it unpacks.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -41,16 +44,15 @@ def _read_npy(path: Path, options: FormatOptions) -> Cells:
     if getattr(array, "ndim", 0) not in (1, 2) or array.dtype.kind not in "biuf":
         raise ValueError("A .npy file must hold real numbers, shaped (T,) or (T, d).")
     width = array.shape[1] if array.ndim == 2 else 1
-    check_shape(len(array), width, options)
-    return from_frame(pd.DataFrame(np.array(array, float)), [""] * width, options)
+    check_shape(len(array), width, options)  # before the array is copied
+    return from_frame(pd.DataFrame(np.array(array, float), columns=[""] * width), options)
 
 
 def _read_parquet(path: Path, options: FormatOptions) -> Cells:
     _require_package("pyarrow", "Parquet")
     with _reporting_damage(path, ".parquet"):
         frame = read_parquet(path)
-    check_shape(len(frame), frame.shape[1], options)
-    return from_frame(frame, list(frame.columns), options)
+    return from_frame(frame, options)
 
 
 def _read_xlsx(path: Path, options: FormatOptions) -> Cells:

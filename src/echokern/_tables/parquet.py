@@ -8,6 +8,7 @@ from urllib.parse import unquote
 import pandas as pd
 
 from . import limits
+from .cell_table import with_index_as_columns
 
 
 def _natural_order(path: Path) -> list[str | int]:
@@ -60,10 +61,7 @@ def _size_of_strings(part: Path) -> int:
 
 def _read_part(part: Path, root: Path) -> Any:
     with part.open("rb") as file:  # given a path, pyarrow would look for keys in every folder above it
-        frame = pd.read_parquet(file)
-    unnamed_range = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
-    only_counts_rows = unnamed_range or frame.index.name == "__null_dask_index__"
-    frame = frame.reset_index(drop=only_counts_rows, allow_duplicates=True)
+        frame = with_index_as_columns(pd.read_parquet(file))
     # A folder named like day=2024-01-31 stands for a column that its parts leave out.
     for folder in part.relative_to(root).parts[:-1]:
         name, equals, value = unquote(folder).partition("=")

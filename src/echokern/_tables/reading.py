@@ -26,8 +26,8 @@ from .columns import (
 )
 from .formats import read_cells
 from .resampling import resampled
-from .sampling import regular, sorted_as_log
 from .summary import summarize
+from .time_grid import on_regular_grid, sorted_and_corrected
 from .times import numbers_in, read_time
 from .wording import listed
 
@@ -312,13 +312,13 @@ def _on_grid(frame: Any, cells: Cells, resample: str | None, model_clock: Clock 
     """The rows on a regular grid, and that grid in words."""
     if resample:
         frame = resampled(frame, resample, cells.notes)
-        frame, step = regular(frame, np.zeros(len(frame), int), cells.unit, None)
+        frame, step = on_regular_grid(frame, np.zeros(len(frame), int), cells.line_word, None)
         return frame, f"resampled to a step of {step} in {frame.index.name!r}"
     lines = cells.frame.index
     clock = model_clock if model_clock and model_clock.can_place(frame.index) else None
     if model_clock and needs_sorting(frame.index):
-        frame, lines = sorted_as_log(frame, lines, cells.unit, clock, cells.notes)
-    frame, step = regular(frame, lines, cells.unit, clock)
+        frame, lines = sorted_and_corrected(frame, lines, cells.line_word, clock, cells.notes)
+    frame, step = on_regular_grid(frame, lines, cells.line_word, clock)
     return frame, f"with a step of {step} in {frame.index.name!r}"
 
 

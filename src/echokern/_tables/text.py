@@ -14,7 +14,7 @@ from charset_normalizer import from_bytes
 from . import limits
 
 CUT_CHARACTER = "\ufffd"
-_NOT_TEXT = "It is not text in UTF-8, UTF-16 or Windows-1252. Give --encoding, or name it .xlsx, .parquet or .npy."
+_NOT_TEXT = "It is not text in UTF-8, UTF-16 or Windows-1252. Give --encoding, or give it the suffix of its format."
 
 
 def _read_up_to(stream: IO[bytes] | gzip.GzipFile, limit: float) -> bytes:
