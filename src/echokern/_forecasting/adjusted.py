@@ -25,6 +25,7 @@ from .._support import settings
 from .base import BaseForecaster
 
 _CLEARLY = 0.99  # the share of the roughness that seasons must leave by counting rows, to give up the local clock
+_SHIFTS_AHEAD = 2000  # rows past a record's end, which forecasts from within it may reach
 _BYTES_PER_VALUE = 80  # of a forecast, with all that is held while it is restored
 
 
@@ -33,6 +34,9 @@ class Calendar(NamedTuple):
 
     clock: Clock | None
     position: int
+    # Where many states lie along one record, its shifts are found once: from this position on, for these rows.
+    first_known: int = 0
+    known_shifts: NDArray[Any] = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -313,7 +317,10 @@ class Adjusted(BaseForecaster):
         start = self._at_rest(batch)
         get_device("cpu").require(3 * len(cuts) * start.smoothing.nbytes, "Scoring these seasons", "Use shorter ones.")
         positions = start.positions[0] + batch.positions
-        shifts = self._row_shifts(start.calendars, batch, positions)
+        first = int(positions[0])
+        shifts = self._shifts(start.calendars[0], first + np.arange(batch.n_rows + _SHIFTS_AHEAD))
+        start = replace(start, calendars=(start.calendars[0]._replace(first_known=first, known_shifts=shifts),))
+        shifts = shifts[: batch.n_rows]
         values = self._without_profile(batch, positions + shifts)
         errors = []
         smoothing = [start.smoothing]
@@ -349,6 +356,8 @@ class Adjusted(BaseForecaster):
             return np.zeros(positions.shape, np.int64)
         first = int(positions.min())
         count = int(positions.max()) + 1 - first
+        if 0 <= first - calendar.first_known <= len(calendar.known_shifts) - count:
+            return calendar.known_shifts[positions - calendar.first_known]
         return self.schema_.clock.local_shifts(calendar.clock, first - calendar.position, count)[positions - first]
 
     def _row_shifts(

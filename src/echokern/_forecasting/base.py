@@ -173,7 +173,7 @@ class BaseForecaster(ForecasterCore):
 
         Row t is forecast from the rows of `y` up to `t - lead`, and no later one reaches it. The record
         starts from rest, so its first `washout_` rows are less accurate. This costs about one pass over the
-        record for each step of lead, and one or two more. The model is not changed.
+        record for each step of lead, and a few more. The model is not changed.
 
         Parameters
         ----------

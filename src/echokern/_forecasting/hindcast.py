@@ -15,7 +15,7 @@ from . import intake
 from .core import ForecasterCore
 from .forecasts import clip_at_floors
 
-_BYTES_AT_ONCE = 1 << 25  # in the states of all lanes, and again in their forecasts
+_BYTES_AT_ONCE = 1 << 21  # in the states of all lanes, and again in their forecasts, so that they stay in the cache
 
 
 def hindcast_series(model: ForecasterCore, series: LabelledBatch, lead: int) -> NDArray[Any]:

@@ -139,11 +139,11 @@ class Levels:
 
     def leaps(self, values: NDArray[Any], first: int) -> NDArray[Any]:
         """Where a step may begin, from row `first` on. This quick look at all columns spares most of them a search."""
-        lags, _, drifts, limits, _ = self._table
+        lags, cycles, drifts, limits, _ = self._table
         rows = np.arange(max(first, 1) - 1, len(values))
         earlier = values[np.maximum(rows[:, None] - lags.astype(int), 0), np.arange(len(lags))]
         changes = abs(values[rows] - earlier - lags * drifts)
-        is_smooth = (lags == 1) & (changes[:-1] > 0.8 * changes[1:])
+        is_smooth = (lags == 1) & (changes[:-1] > np.where(cycles == 1, 0.65, 0.8) * changes[1:])
         is_leap = (changes[1:] > 0.7 * limits) & ~is_smooth
         is_leap |= np.isnan(earlier[1:]) & ~np.isnan(values[rows[1:]]) & (limits < np.inf)
         return is_leap if first else np.concatenate([np.zeros((1, len(lags)), bool), is_leap])

@@ -78,7 +78,7 @@ def floors_after(floors: NDArray[Any], values: NDArray[Any], names: list[Any] | 
     -------
     ndarray of bool, shape (n_columns,)
     """
-    if not settings.is_auto(setting):
+    if not settings.is_auto(setting) or not ((values < 0) & floors).any():
         return floors
     kept = floors.copy()
     for column in np.flatnonzero(floors & ~never_negative(values)).tolist():
