@@ -14,6 +14,7 @@ from ._forecasting.adjusted import Adjusted as Adjusted
 from ._forecasting.ensemble import Ensemble as Ensemble
 from ._forecasting.forecaster import Forecaster as Forecaster
 from ._forecasting.local import LocalForecaster as LocalForecaster
+from ._forecasting.state_space import StateSpaceForecaster as StateSpaceForecaster
 from ._maths.feature_map import DivergenceError as DivergenceError
 from ._model_files.models import load as load
 from ._selection.auto import AutoForecaster as AutoForecaster

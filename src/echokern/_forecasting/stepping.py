@@ -134,7 +134,7 @@ class SteppingForecaster(BaseForecaster):
         model = self._moved(batch)
         model.origin_ = state.on_host()
         if self.learning_state_:
-            model.learning_state_ = self.learning_state_.passing(self._scaled(batch), self.fit_settings_)
+            model.learning_state_ = self.learning_state_.passing(self._scaled(batch), self.washout_)
         return model
 
     def _precision_of(self, origin: Origin | None) -> np.dtype[Any]:

@@ -4,17 +4,18 @@ import hashlib
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numba import config, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 from .code_cache import keep_on_disk
 from .elementary import Elementary
 from .simd import REGISTER_BYTES, Memory, Value
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 _TRACED: dict[str, tuple[Callable[..., None], int, tuple[Any, ...]]] = {}
 
 
@@ -75,6 +76,17 @@ def _trace(typing_context: Any, name: Any, arguments: Any) -> Any:
     return types.void(name, arguments), emit
 
 
+def _entry(function: Callable[..., None], dtype: np.dtype[Any], *constants: str | tuple[str, ...]) -> Any:
+    name = f"{function.__name__}_{dtype.name}_{hashlib.sha256(repr(constants).encode()).hexdigest()[:12]}"
+    _TRACED[name] = function, dtype.itemsize * 8, constants
+
+    def entry(*arguments: Any) -> None:
+        _trace(name, arguments)
+
+    entry.__name__ = name
+    return entry
+
+
 @cache
 def traced(
     function: Callable[..., None], dtype: np.dtype[Any], *constants: str | tuple[str, ...]
@@ -84,11 +96,14 @@ def traced(
     Arguments are arrays, numbers and named tuples of them. `function` sees them as `Memory`,
     `Value` and the same named tuples, and computes in `dtype`.
     """
-    name = f"{function.__name__}_{dtype.name}_{hashlib.sha256(repr(constants).encode()).hexdigest()[:12]}"
-    _TRACED[name] = function, dtype.itemsize * 8, constants
+    return compiled(_entry(function, dtype, *constants))
 
-    def entry(*arguments: Any) -> None:
-        _trace(name, arguments)
 
-    entry.__name__ = name
-    return compiled(entry)
+def subroutine(function: Function) -> Function:
+    """Let compiled functions call this one."""
+    return register_jitable(error_model="numpy")(function)
+
+
+def traced_subroutine(function: Callable[..., None]) -> Callable[..., None]:
+    """Like `traced`, in float64, but for compiled functions to call."""
+    return subroutine(_entry(function, np.dtype(float)))

@@ -1,0 +1,325 @@
+"""The forecaster for noisy measurements: dynamics and states are learned together, and a filter finds the origin."""
+
+import copy
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from .._data.batch import LabelledBatch
+from .._data.schema import Schema, read_batch, shaped_like
+from .._data.series import NothingToLearnError, refuse_channels_as_series
+from .._devices import get_device
+from .._devices.cpu.blas_threads import blas_on_idle_cores
+from .._maths.batch import SeriesBatch
+from .._maths.gaps import bridged
+from .._maths.state_space.components import MOST_STATES, count_components, projected
+from .._maths.state_space.dynamics import Belief, Dynamics
+from .._maths.state_space.estimation import smoothed_states
+from .._maths.state_space.fitting import fit_dynamics, refit_dynamics
+from .._maths.state_space.guesses import noise_bound
+from .._maths.state_space.race import Form
+from .._readout.learning import KeptRows
+from .._support import settings
+from . import intake
+from .base import BaseForecaster
+from .forecasts import clip_at_floors
+
+FEWEST_ROWS = 20
+_WASHOUT = 50
+_REMEMBERED = 2000  # rows, after which the filter has forgotten where it began
+_MOST_WEIGHTS = 20_000
+_ROWS_FOR_NOISE = 5000
+
+
+class StateSpaceForecaster(BaseForecaster):
+    """Learn a system's dynamics and its true states together from noisy rows, and forecast from a filtered state.
+
+    A regression takes the rows that it reads as exact, so their noise bends what it learns. This model does not:
+
+        x[t] = F(x[t - 1], X[t]) + process noise
+        y[t] = the first d entries of x[t] + measurement noise
+
+    F is a Runge-Kutta step of a vector field, or a map. Either is linear in polynomials and in reservoir units without
+    memory. The fit finds F, the states and the size of each noise, in time and memory that grow linearly with the rows.
+    An extended Kalman filter then follows a series to its end. A gap is only a measurement that is not there.
+
+    It needs no calibration: `sample` and `forecast_interval` run its own noise forward, from what the filter knows.
+
+    Parameters
+    ----------
+    degree : int or "auto", default="auto"
+        Of the polynomials. "auto" is 3, or less where there are many variables or few rows.
+    n_units : int or "auto", default="auto"
+        How many reservoir units stand beside them. "auto" adds up to 144 where that helps.
+    n_hidden : int or "auto", default="auto"
+        How many states no column measures. "auto" tries up to 3, for a series of up to 4 columns.
+    components : int, "auto" or None, default="auto"
+        Work on this many principal components of `y`, or with None on its columns. "auto" takes those that stand above
+        the noise, up to 24, where there are 8 columns or more.
+    missing : "auto", "none" or list of float, default="auto"
+        As for `Forecaster`.
+    nonnegative : bool or "auto", default="auto"
+        As for `Forecaster`.
+    random_state : int or None, default=0
+        The seed of the units.
+    device : str, default="cpu"
+        Where the fit's Gram matrix is summed, and where tensors come back. The filter runs on the CPU.
+
+    Attributes
+    ----------
+    noise_ : ndarray of shape (d,)
+        The standard deviation of each column's measurement noise, in its own units.
+    degree_, n_units_, n_hidden_, components_ : int
+        What was used. `components_` is None if the columns were.
+    is_flow_ : bool
+        Whether F is a step of a vector field, and not a map.
+
+    Warns
+    -----
+    RuntimeWarning
+        If the `degree` or `n_units` that you set predicts worse than a linear model, which is then used.
+
+    Examples
+    --------
+    >>> from echokern import datasets
+    >>> clean = datasets.lorenz63(1000)
+    >>> y = clean + np.random.default_rng(0).normal(0, 0.5, clean.shape)
+    >>> model = StateSpaceForecaster().fit(y)
+    >>> model.noise_.round(1)
+    array([0.5, 0.5, 0.5])
+    >>> bool(np.std(model.smooth(y) - clean) < 0.06)
+    True
+    """
+
+    dynamics_: Dynamics
+    noise_: NDArray[Any]
+    state_: Belief | None
+    learning_state_: KeptRows | None
+
+    def __init__(
+        self,
+        *,
+        degree: int | str = "auto",
+        n_units: int | str = "auto",
+        n_hidden: int | str = "auto",
+        components: int | str | None = "auto",
+        missing: Any = "auto",
+        nonnegative: bool | str = "auto",
+        random_state: int | None = 0,
+        device: str = "cpu",
+    ) -> None:
+        self.degree = degree
+        self.n_units = n_units
+        self.n_hidden = n_hidden
+        self.components = components
+        self.missing = missing
+        self.nonnegative = nonnegative
+        self.random_state = random_state
+        self.device = device
+
+    @blas_on_idle_cores()
+    def smooth(self, y: ArrayLike, X: ArrayLike | None = None) -> Any:
+        """Take the noise out of a record, and fill its gaps.
+
+        Each row is estimated from all the others, earlier and later. The model is not changed.
+
+        Parameters
+        ----------
+        y : array-like of shape (T,), (T, d) or (n, T, d), or a list of series
+            The record. It may be the training series, or any other of the same system.
+        X : array-like, optional
+            The known inputs of `y`, row for row.
+
+        Returns
+        -------
+        ndarray, Series, DataFrame, tensor or list
+            Shaped and labelled as `y` is.
+        """
+        self._require_fit()
+        model = copy.copy(self)  # another thread may update the original meanwhile
+        given = read_batch(y, X, ("y", "X"), model.schema_)
+        refuse_channels_as_series(given, "y")
+        batch, _, notes = intake.screened_from_rest(model, given)
+        notes.warn(stacklevel=3)
+        rows = model._smoothed(batch)
+        clip_at_floors(rows, model._floors_after(model.floor_, batch.values))
+        return shaped_like(y, given, rows.astype(given.dtype), model.device)
+
+    def _smoothed(self, batch: LabelledBatch) -> NDArray[Any]:
+        return self._as_rows(smoothed_states(self.dynamics_, self._scaled(batch)))
+
+    # Fitting
+
+    def _fitted(self, batch: LabelledBatch) -> Self:
+        n_steps = batch.n_rows - len(batch.lengths)
+        if n_steps < FEWEST_ROWS - 1:
+            raise NothingToLearnError(f"y has {batch.n_rows} rows, but a state-space fit needs {FEWEST_ROWS} in a row.")
+        device = get_device(self.device)
+        model = self._with_schema(batch, self._schema_of(batch))
+        rows = model._scaled(batch)
+        seed = int(settings.generator(self.random_state, "units").integers(2**63))
+        model.dynamics_, has_converged = fit_dynamics(rows, self._form(rows), device, seed)
+        if not has_converged:
+            warnings.warn(
+                f"The fit with degree={self.degree!r} and n_units={self.n_units!r} did not converge to anything better "
+                'than a linear model, so that is used. Leave them at "auto", or give more rows.',
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        return model._having_learned(batch, rows)._with_origin(batch)
+
+    def _refitted(self, batch: LabelledBatch) -> Self:
+        """Fitted on more rows of the same columns, in the form and the scaling that it has. This skips the search."""
+        schema = replace(Schema.of(batch), scaling=self.schema_.scaling, known_scaling=self.schema_.known_scaling)
+        model = self._with_schema(batch, schema)
+        rows = model._scaled(batch)
+        model.dynamics_ = refit_dynamics(self.dynamics_, rows, get_device(self.device))
+        return model._having_learned(batch, rows)._with_origin(batch)
+
+    def _partial_fit(self, batch: LabelledBatch) -> Self:
+        assert self.learning_state_
+        follows = self._has_origin and batch.layout.single
+        rows = self.learning_state_.with_rows(self._scaled(batch), follows)
+        model = self._moved(batch)
+        model.dynamics_ = refit_dynamics(self.dynamics_, rows, get_device(self.device))
+        model.state_ = model._read(self.state_, batch) if follows else None
+        model.learning_state_ = KeptRows(rows)
+        model.noise_ = self.noise_ if self.components_ else model._noise_of_columns()
+        return model
+
+    def _having_learned(self, batch: LabelledBatch, rows: SeriesBatch) -> Self:
+        self.learning_state_ = KeptRows(rows)
+        self.noise_ = self._noise_beside_components(batch, rows) if self.components_ else self._noise_of_columns()
+        return self
+
+    def _noise_of_columns(self) -> NDArray[Any]:
+        return np.sqrt(self.dynamics_.measurement) * self.schema_.scaling.scale
+
+    def _noise_beside_components(self, batch: LabelledBatch, rows: SeriesBatch) -> NDArray[Any]:
+        """What the components leave out of each column, and the noise within them."""
+        scaling = self.schema_.scaling
+        assert scaling.basis is not None
+        some = np.s_[:: 1 + batch.n_rows // _ROWS_FOR_NOISE]
+        squares = (batch.values[some] - self._as_rows(rows.values[some])) ** 2
+        outside = np.nansum(squares, axis=0) / np.maximum((~np.isnan(squares)).sum(axis=0), 1)
+        within = scaling.basis**2 @ self.dynamics_.measurement / (scaling.basis[:, 0] ** 2).sum() ** 2
+        return np.sqrt(outside + within * scaling.scale**2)
+
+    def _schema_of(self, batch: LabelledBatch) -> Schema:
+        schema = Schema.of(batch)
+        scaling = schema.scaling
+        if self.components is None:
+            return schema
+        scaled = batch.replacing(values=(batch.values - scaling.offset) / scaling.scale)
+        filled = bridged(get_device("cpu"), scaled.values, batch.lengths) * scaling.scale + scaling.offset
+        if settings.is_auto(self.components):
+            count = count_components(scaling.principal_axes(filled)[0], noise_bound(scaled).mean(), batch.n_rows)
+        else:
+            count = settings.whole("components", self.components)
+        if count and count > batch.width:
+            raise ValueError(f"components is {count}, but y has only {batch.width} columns.")
+        return replace(schema, scaling=scaling.projected(filled, count)) if count else schema
+
+    def _form(self, rows: SeriesBatch) -> Form:
+        def given(name: str, least: int) -> int | None:
+            value = getattr(self, name)
+            return None if settings.is_auto(value) else settings.whole(name, value, least)
+
+        form = Form(given("degree", 1), given("n_units", 0), given("n_hidden", 0))
+        n_states = rows.width + (form.n_hidden or 0)
+        n_weights = form.n_weights(n_states, rows.known.shape[1])
+        if n_states > 2 * MOST_STATES or n_weights > _MOST_WEIGHTS:
+            raise ValueError(
+                f"This model would have {n_states} states and {n_weights:,} weights, and the limits are {2 * MOST_STATES} "
+                f"and {_MOST_WEIGHTS:,}. Use fewer components, inputs or units, or a lower degree."
+            )
+        return form
+
+    # The state is the filter's belief, in scaled units.
+
+    def _read(self, state: Belief | None, batch: LabelledBatch) -> Belief:
+        return self.dynamics_.follow(self._scaled(batch), state).belief
+
+    def _predict(self, state: Belief, known: NDArray[Any]) -> NDArray[Any]:
+        return self._run(state, known[:, None], 1)[:, 0]
+
+    def _run(self, state: Belief, known: NDArray[Any], horizon: int, dtype: DTypeLike = float) -> NDArray[Any]:
+        paths = self.dynamics_.run(state.means, self._scaled_known(known[:, :horizon]))
+        paths[self.dynamics_.has_escaped(paths)] = np.nan
+        return self._as_rows(paths).astype(dtype, copy=False)
+
+    def _state_scales(self, state: Belief) -> Belief:
+        return Belief(np.ones(state.means.shape), np.zeros(state.covariances.shape), np.zeros(1))
+
+    def _with_state(self, state: Belief, batch: LabelledBatch) -> Self:
+        model = super()._with_state(state, batch)
+        if self.learning_state_:
+            model.learning_state_ = self.learning_state_.passing(self._scaled(batch), self.washout_)
+        return model
+
+    # Between the data's units and the model's
+
+    def _scaled(self, batch: LabelledBatch) -> SeriesBatch:
+        scaling = self.schema_.scaling
+        values = (batch.values - scaling.offset) / scaling.scale
+        if scaling.basis is not None:
+            values = projected(values, scaling.basis)
+        return SeriesBatch(values, self._scaled_known(self._known_without_gaps(batch)), batch.lengths)
+
+    def _scaled_known(self, known: NDArray[Any]) -> NDArray[Any]:
+        return self.schema_.known_scaling.apply(get_device("cpu"), known, float)
+
+    def _as_rows(self, states: NDArray[Any]) -> NDArray[Any]:
+        scaling = self.schema_.scaling
+        return scaling.undo(get_device("cpu"), states[..., : scaling.width].copy(), float)
+
+    # What is known of it
+
+    @property
+    def degree_(self) -> int:
+        """The degree of the polynomials."""
+        return self.dynamics_.basis.degree
+
+    @property
+    def n_units_(self) -> int:
+        """How many reservoir units stand beside them."""
+        return self.dynamics_.basis.n_units
+
+    @property
+    def n_hidden_(self) -> int:
+        """How many states no column measures."""
+        return self.dynamics_.n_states - self.schema_.scaling.width
+
+    @property
+    def components_(self) -> int | None:
+        """How many principal components it works on, or None."""
+        return None if self.schema_.scaling.basis is None else self.schema_.scaling.width
+
+    @property
+    def is_flow_(self) -> bool:
+        """Whether a step follows a vector field."""
+        return self.dynamics_.basis.is_flow
+
+    @property
+    def washout_(self) -> int:
+        """How many rows of a history the filter needs to find the state."""
+        return _WASHOUT
+
+    @property
+    def _max_history(self) -> float:
+        return _REMEMBERED
+
+    @property
+    def _device(self) -> str:
+        return self.device
+
+    @property
+    def _can_learn(self) -> bool:
+        return self.learning_state_ is not None
+
+    @property
+    def _is_by_column(self) -> bool:
+        return True  # a history needs no row that is whole

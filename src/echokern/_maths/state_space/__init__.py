@@ -1,0 +1,1 @@
+"""Learn dynamics and the states that they move together, from noisy rows."""

@@ -1,0 +1,95 @@
+"""From scaled rows to dynamics: choose their form on some rows, and then fit them on all."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._devices.base import Device
+from ..._devices.cpu.blas_threads import blas_threads_for
+from ..batch import SeriesBatch
+from .dynamics import Dynamics
+from .estimation import Estimate, start_again
+from .race import Form, Race
+
+_RACED_ROWS = 3000
+_RACED_ROWS_PER_STATE = 600  # if that is more
+_LONGEST_BRIDGED = 8  # rows of a gap
+_LAST_STEPS = 4
+_HOMES = 256
+_WORSE_THAN_LINEAR = 0.05  # in the cost of a measurement
+
+
+class Fit(NamedTuple):
+    dynamics: Dynamics
+    has_converged: bool  # if not, the dynamics are linear, whatever form was asked for
+
+
+def fit_dynamics(rows: SeriesBatch, form: Form, device: Device, seed: int) -> Fit:
+    raced = _rows_to_race_on(rows)
+    with blas_threads_for(0):
+        race = Race(raced, form, device, seed)
+        winner = race.winner()
+        is_forced = bool(form.degree or form.n_units)
+        fallbacks = race.linear() if is_forced or winner is None else []
+        has_converged = winner is not None and all(winner.cost < each.cost + _WORSE_THAN_LINEAR for each in fallbacks)
+        if not has_converged:
+            winner = next(iter(fallbacks), None)
+        if winner is None:
+            raise ValueError("No state-space model could be fitted to these rows, not even a linear one.")
+        dynamics = _with_homes(winner.estimate, raced)
+    return Fit(dynamics if raced.n_rows == rows.n_rows else refit_dynamics(dynamics, rows, device), has_converged)
+
+
+def refit_dynamics(dynamics: Dynamics, rows: SeriesBatch, device: Device) -> Dynamics:
+    """In the same form, on more rows. They stay as they are if that makes them predict those rows worse."""
+    rows = _stretches(rows, _in_long_gap(rows).all(axis=1)) or rows
+    size = 8 * rows.n_rows * (2 * dynamics.basis.n_terms + 6 * dynamics.n_states**2)
+    device.require(size, f"A state-space fit on {rows.n_rows:,} rows", "Use fewer rows, units or components.")
+    with blas_threads_for(0):
+        race = Race(rows, Form(None, None, None), device, 0)
+        start = start_again(dynamics, rows)
+        refits = race.run([start], _LAST_STEPS, is_sparse=True)
+        before = race.judged(start)
+    is_better = bool(refits) and refits[0].cost < before.cost + refits[0].estimate.n_determined / rows.values.size
+    return _with_homes(refits[0].estimate if is_better else start, rows)
+
+
+def _with_homes(estimate: Estimate, rows: SeriesBatch) -> Dynamics:
+    """Only where the states keep coming back to one region. A series that is on its way out has no home."""
+    states = estimate.states
+    earlier = states[rows.positions < 0.75 * np.repeat(rows.lengths, rows.lengths)]
+    is_recurrent = (np.ptp(earlier, axis=0) >= 0.8 * np.ptp(states, axis=0))[: rows.width].all()
+    numbers = np.linspace(0, len(states) - 1, min(_HOMES, len(states)) * is_recurrent).astype(int)
+    return replace(estimate.dynamics, homes=states[numbers])
+
+
+def _rows_to_race_on(rows: SeriesBatch) -> SeriesBatch:
+    """The newest ones. A first guess bridges gaps by straight lines, so the long gaps are cut out."""
+    in_gap = _in_long_gap(rows)
+    whole = _stretches(rows, in_gap.any(axis=1))
+    if whole is None or whole.n_rows < min(rows.n_rows / 4, _RACED_ROWS):
+        whole = _stretches(rows, in_gap.all(axis=1)) or rows
+    count = max(_RACED_ROWS, _RACED_ROWS_PER_STATE * rows.width)
+    if whole.n_rows <= 1.2 * count:
+        return whole
+    return _stretches(whole, np.arange(whole.n_rows) < whole.n_rows - count) or whole
+
+
+def _in_long_gap(rows: SeriesBatch) -> NDArray[Any]:
+    """For each value."""
+    numbers = np.arange(rows.n_rows)[:, None]
+    is_gap = np.isnan(rows.values)
+    before = np.maximum.accumulate(np.where(is_gap, -1, numbers))
+    after = np.minimum.accumulate(np.where(is_gap, rows.n_rows, numbers)[::-1])[::-1]
+    return after - before - 1 > _LONGEST_BRIDGED
+
+
+def _stretches(rows: SeriesBatch, is_left_out: NDArray[Any]) -> SeriesBatch | None:
+    """The other rows, with a new series after each cut. None if that leaves no step."""
+    kept = np.flatnonzero(~is_left_out)
+    starts = np.flatnonzero((np.diff(kept, prepend=-2) > 1) | (rows.positions[kept] == 0))
+    if len(starts) == len(kept):
+        return None
+    return SeriesBatch(rows.values[kept], rows.known[kept], np.diff(starts, append=len(kept)))
