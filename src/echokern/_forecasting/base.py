@@ -6,7 +6,7 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .._data.batch import LabelledBatch, Layout
 from .._data.schema import read_batch, shaped_like
@@ -14,7 +14,7 @@ from .._data.series import refuse_channels_as_series
 from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .._maths.intervals import MOST_COVERAGE
 from .._support import settings
-from . import intake, scoring
+from . import intake, sampling, scoring
 from .core import ForecasterCore
 from .forecasts import Forecasts, make_forecasts, read_future, read_history, report_blow_ups
 from .forecasts import require_room as require_room
@@ -167,6 +167,67 @@ class BaseForecaster(ForecasterCore):
         lower, upper = (layout.restore(bound.astype(layout.dtype), self._device) for bound in forecasts.bounds)
         return lower, upper
 
+    def sample(
+        self,
+        horizon: int,
+        n_paths: int = 100,
+        X: ArrayLike | None = None,
+        history: ArrayLike | None = None,
+        history_X: ArrayLike | None = None,
+        random_state: int | None = 0,
+    ) -> Any:
+        """Draw possible futures, each a plausible trajectory, whose spread is that of the model's errors.
+
+        Each predicted row gets one of the model's held-out one-step errors before it is read back. Up to
+        `calibrated_horizon_`, the errors are scaled to keep the paths near the width of the 90% interval.
+        A model that is not calibrated first measures its errors, once, with a copy that is fitted without
+        the last fifth of its newest training rows. The model is not changed.
+
+        Parameters
+        ----------
+        horizon : int
+            How many rows. It may pass `calibrated_horizon_`, and the leads of a direct model.
+        n_paths : int, default=100
+            How many paths from each origin.
+        X : array-like of shape (horizon, k), optional
+            The known inputs of those rows. A direct model needs at least a row for each of its leads.
+        history, history_X : array-like, optional
+            As for `forecast`.
+        random_state : int or None, default=0
+            The seed. With the same arguments it gives the same paths.
+
+        Returns
+        -------
+        ndarray or tensor
+            (n_paths, horizon) or (n_paths, horizon, d), or (n, n_paths, horizon, d) for n histories. It has no
+            labels, even for a Series or DataFrame: its rows and columns are those of `forecast`.
+
+        Raises
+        ------
+        DivergenceError
+            If too many paths blow up for redrawing to replace them. In a batch they are NaN from that step on,
+            with one warning.
+        ValueError
+            If the model is not calibrated and was saved without `keep_learning`, or had too few rows.
+
+        Examples
+        --------
+        >>> from echokern import Adjusted
+        >>> walk = np.random.default_rng(0).normal(size=2000).cumsum()
+        >>> paths = Adjusted(level_rate=1).fit(walk).sample(25, n_paths=1000)
+        >>> paths.shape
+        (1000, 25)
+        >>> paths[:, [0, 3, 24]].std(axis=0).round()
+        array([1., 2., 5.])
+        """
+        self._require_fit()
+        horizon = settings.whole("horizon", horizon)
+        n_paths = settings.whole("n_paths", n_paths)
+        rng = settings.generator(random_state, "sample")
+        with blas_on_idle_cores():
+            paths, layout = self._sample(horizon, n_paths, X, history, history_X, rng)
+        return sampling.restore_paths(paths, layout, self._device)
+
     @blas_on_idle_cores()
     def hindcast(self, y: ArrayLike, X: ArrayLike | None = None, lead: int = 1) -> Any:
         """Forecast every row of a record from the rows before it.
@@ -228,6 +289,7 @@ class BaseForecaster(ForecasterCore):
         refuse_channels_as_series(batch, "y")
         origins = scoring.calibration_origins(self, batch, horizon)
         self.calibration_ = scoring.measure_calibration(self, origins, horizon)
+        self.training_rows_ = None
         return self
 
     def score(self, y: ArrayLike, X: ArrayLike | None = None) -> float:
@@ -292,6 +354,7 @@ class BaseForecaster(ForecasterCore):
                 model.journal_ = None
             else:
                 raise ValueError("update continues one series, on a model fitted on one. Otherwise, use a history.")
+            model.training_rows_ = self.training_rows_  # neither a checkpoint nor a tier has them
             notes.warn(stacklevel=3)
             self._become(model)
             return notes
@@ -305,6 +368,26 @@ class BaseForecaster(ForecasterCore):
         forecasts = make_forecasts(model, horizon, read_future(model, horizon, X, batch), batch, coverage)
         report_blow_ups(forecasts.centre, layout.single)
         return forecasts, layout
+
+    def _sample(
+        self, horizon: int, n_paths: int, X: Any, history: Any, history_X: Any, rng: np.random.Generator
+    ) -> tuple[NDArray[Any], Layout]:
+        model = copy.copy(self)  # another thread may update the original meanwhile
+        batch = read_history(model, history, history_X)
+        layout = model.layout_ if batch is None else batch.layout
+        known = read_future(model, horizon, X, batch)
+        paths = sampling.make_paths(model, type(model)._draw_paths, horizon, known, batch, n_paths, rng)
+        report_blow_ups(paths.max(axis=1), layout.single)  # the maximum is NaN wherever any path is
+        return paths, layout
+
+    def _draw_paths(
+        self, state: Any, known: NDArray[Any], horizon: int, n_paths: int, rng: np.random.Generator
+    ) -> NDArray[Any]:
+        """Paths from a state, (n, n_paths, horizon, d), before levels and floors, and NaN from where they blow up.
+
+        A forecaster with a model of its own noise puts that in place of the bootstrap.
+        """
+        return sampling.bootstrap_paths(self, state, known, horizon, n_paths, rng)
 
     def _read_unseen(self, y: Any, X: Any) -> LabelledBatch:
         """Series to measure forecasts on."""

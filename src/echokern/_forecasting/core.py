@@ -23,6 +23,7 @@ from .._data.screening.nonnegative import floors_after
 from .._data.screening.screen import Screen
 from .._devices import get_device
 from .._devices.base import Array, to_host
+from .._maths.batch import SeriesBatch
 from .._maths.gaps import bridged, has_gaps
 from .._maths.intervals import Calibration
 from .._maths.states import map_arrays
@@ -44,6 +45,7 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
     # A forecaster inside another has neither of these until it is given rows of its own.
     screen_: Screen | None
     journal_: Journal | None
+    training_rows_: SeriesBatch | None = None  # the newest of its fit, kept for `sample` until it is calibrated
 
     # What every forecaster supplies. A state is a `State`, and holds a batch of n series.
 
@@ -158,6 +160,7 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
         model.calibration_ = None
         model.screen_ = None
         model.journal_ = None
+        model.training_rows_ = None
         return model
 
     def _moved(self, batch: LabelledBatch) -> Self:

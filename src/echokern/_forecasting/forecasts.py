@@ -28,9 +28,17 @@ class Forecasts(NamedTuple):
     bounds: list[NDArray[Any]]
 
 
-def require_room(horizon: int, n_values: int) -> None:
+class Start(NamedTuple):
+    """Where forecasts start, and what is put back into them afterwards."""
+
+    state: Any
+    floors: NDArray[Any]
+    levels: list[Levels]  # of each series, if the model follows those
+    lengths: list[int]  # the rows that those levels have seen
+
+
+def require_room(horizon: int, n_values: int, advice: str = "Use a shorter horizon or fewer histories.") -> None:
     """Refuse a forecast of `n_values` at each step that is too long, before any work is done for it."""
-    advice = "Use a shorter horizon or fewer histories."
     get_device("cpu").require(_BYTES_PER_VALUE * horizon * n_values, f"A forecast of {horizon:,} steps", advice)
     settings.horizon(horizon)
 
@@ -54,10 +62,23 @@ def read_future(model: ForecasterCore, horizon: int, X: Any, history: LabelledBa
     clocks = [model.layout_.clock] if history is None else history.clocks
     n_series = 1 if history is None else len(history.lengths)
     require_room(horizon, n_series * (schema.width + schema.known_width))
-    known = schema.future(X, clocks, (n_series, model._leads or horizon))
+    known = schema.future(X, clocks, (n_series, max(model._leads or 0, horizon)))
     if known.size:
         intake.screen_of(model).refuse_codes(known.reshape(-1, known.shape[2]), schema, parse_missing(model.missing))
     return known
+
+
+def find_start(model: ForecasterCore, history: LabelledBatch | None) -> Start:
+    """The model's own origin, or the end of each history."""
+    if history is None:
+        levels = [model.screen_.levels] if model.screen_ and model.screen_.levels else []
+        return Start(model._state, model.floor_, levels, [model.journal_.n_read if model.journal_ else 0])
+    history, levels, notes = intake.screened_from_rest(model, history)
+    notes.warn(stacklevel=5)
+    if not model._is_by_column:
+        require_whole_rows(history, "history", model._min_history + 1)
+    floors = model._floors_after(model.floor_, history.values)
+    return Start(model._read(None, history), floors, levels, history.lengths.tolist())
 
 
 def make_forecasts(
@@ -68,32 +89,24 @@ def make_forecasts(
     coverage: float | None = None,
 ) -> Forecasts:
     """At the level that each series has reached, and no lower than its floor."""
-    if history is None:
-        state = model._state
-        layout = model.layout_
-        floors = model.floor_
-        levels = [model.screen_.levels] if model.screen_ and model.screen_.levels else []
-        lengths = [model.journal_.n_read if model.journal_ else 0]
-    else:
-        history, levels, notes = intake.screened_from_rest(model, history)
-        notes.warn(stacklevel=4)
-        if not model._is_by_column:
-            require_whole_rows(history, "history", model._min_history + 1)
-        state = model._read(None, history)
-        layout = history.layout
-        floors = model._floors_after(model.floor_, history.values)
-        lengths = history.lengths.tolist()
-    forecasts = Forecasts(model._run(state, known, horizon, layout.dtype), [])
+    start = find_start(model, history)
+    layout = model.layout_ if history is None else history.layout
+    forecasts = Forecasts(model._run(start.state, known, horizon, layout.dtype), [])
     if coverage and model.calibration_:
         calibrated = to_host(forecasts.centre)[:, : len(model.calibration_.scale)]
         lower, upper = model.calibration_.bounds(calibrated, coverage)
         # Where only some members have a floor, their mean may pass it, but its interval goes no further than the mean.
         lower = np.where(model._member_floors & ~model.floor_, np.maximum(lower, np.minimum(calibrated, 0)), lower)
         forecasts = forecasts._replace(bounds=[lower, upper])
-    if any(each.levels for each in levels):
-        forecasts = _at_levels(forecasts, levels, lengths)
+    return at_levels_and_floors(forecasts, start)
+
+
+def at_levels_and_floors(forecasts: Forecasts, start: Start) -> Forecasts:
+    """From the values that a model works in to the user's. The arrays may be changed in place."""
+    if any(each.levels for each in start.levels):
+        forecasts = _at_levels(forecasts, start.levels, start.lengths)
     for values in (forecasts.centre, *forecasts.bounds):
-        clip_at_floors(values, floors)
+        clip_at_floors(values, start.floors)
     return forecasts
 
 

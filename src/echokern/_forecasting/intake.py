@@ -16,6 +16,7 @@ from .._data.screening.levels import WINDOW, Levels
 from .._data.screening.nonnegative import find_floors
 from .._data.screening.screen import Screen, Screened, screen_training, with_levels_aligned
 from .._data.series import NothingToLearnError, is_list_of_series, refuse_channels_as_series, refuse_transposed
+from .._maths.batch import SeriesBatch
 from .core import ForecasterCore
 from .journal import CORRECTABLE_ROWS, Journal, changed_rows, first_difference, oldest_correctable
 
@@ -23,6 +24,8 @@ Model = TypeVar("Model", bound=ForecasterCore)
 _WIDE = 10_000  # columns, past which there must be enough rows
 _MOST_COLUMNS_PER_ROW = 100
 _MOST_REREAD = 10 * CORRECTABLE_ROWS  # more new rows than this get a checkpoint of their own, near their end
+_MOST_TRAINING_ROWS = 10_000  # that an uncalibrated model keeps
+_MOST_TRAINING_VALUES = 1 << 20
 _DROPPED = (
     "Dropped the last row read, whose time is far beyond these and looks mistyped. If it is right, give it again."
 )
@@ -98,16 +101,28 @@ def screened_for_fit(model: ForecasterCore, batch: LabelledBatch) -> tuple[Label
 def with_journal(model: Model, batch: LabelledBatch, read: LabelledBatch, screened: Screened) -> Model:
     """A model just fitted on `read`, the screened form of `batch`, made ready for the rows that follow."""
     model.screen_ = screened.screen
+    model.training_rows_ = None if model.calibration_ else _newest_rows(read)
     if not (batch.layout.single and _keeps_a_journal(model)):
         return model
     begin = oldest_correctable(batch.values)
     first = max(begin, min(model._min_history + 1, batch.n_rows))
     checkpoint = _rewound(model, read, first)
+    checkpoint.training_rows_ = None
     rows = batch.part(begin, batch.n_rows).table.astype(float)
     rows_read = rows if read.values is batch.values else screened.table[begin:].astype(float)
     model.journal_ = Journal(rows, rows_read, np.zeros(len(rows), bool), [(first - begin, checkpoint)])
     model.screen_ = screened.screen.renumbered(begin)
     return model
+
+
+def _newest_rows(batch: LabelledBatch) -> SeriesBatch:
+    """A copy, since the user may change the arrays that a fit was given."""
+    n_rows = min(_MOST_TRAINING_ROWS, _MOST_TRAINING_VALUES // (batch.width + batch.known.shape[1]))
+    first = max(0, batch.n_rows - max(1, n_rows))
+    if batch.n_rows - first > batch.lengths[-1]:  # the stump of an earlier series could be too short to fit on
+        first = int(batch.starts[batch.starts >= first][0])
+    lengths = np.diff(batch.ends[batch.ends > first], prepend=first)
+    return SeriesBatch(batch.values[first:].astype(float), batch.known[first:].astype(float), lengths)
 
 
 def _rewound(model: Model, series: LabelledBatch, n_rows: int) -> Model:
@@ -204,9 +219,9 @@ def _reread(
 
 
 def _bare(model: Model) -> Model:
-    """Without its own journal, or each checkpoint would hold all the earlier ones."""
+    """Without its own journal, or each checkpoint would hold all the earlier ones, and without its training rows."""
     bare = copy.copy(model)
-    bare.journal_ = bare.screen_ = None
+    bare.journal_ = bare.screen_ = bare.training_rows_ = None
     return bare
 
 

@@ -4,6 +4,7 @@ An error's size is a scale, for its lead and column, times a number whose distri
 all columns and by nearby leads. Where errors grow with the level, they are those of the logarithm.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,11 +21,23 @@ _KNOTS = 16  # leads at which quantiles are measured; those between are interpol
 _POOLED = 200  # forecast rows that a knot gathers from the leads near it
 _MOST_POOLED = 100_000  # errors; more are thinned out
 _MOST_ZEROS = 0.1  # with more, the leaps to and from zero would make a logarithm's intervals huge
+_MOST_ONE_STEP_ERRORS = 256
+_FEWEST_ONE_STEP_ERRORS = 5  # with fewer, normal ones stand in
+_MEAN_NORMAL_SIZE = (2 / np.pi) ** 0.5
+_LARGEST_LOG_ERROR = 5.0
+_FEWEST_WHOLE = 8  # fewer values may all be whole by chance
+_LONGEST_BLOCK = 20  # the mean number of errors that a path takes in their own order
+_FEWEST_BLOCKS = 6  # in the errors; longer blocks of centred errors would sum to too little
 
 
 def origins_to_measure(horizon: int, width: int) -> int:
     """Many where forecasts are short and narrow, and so cheap."""
     return int(np.clip(min(25_000 / horizon, 4e6 / (horizon * width)), 32, 1000))
+
+
+def one_step_errors_to_keep(width: int) -> int:
+    """Fewer of a wide field's, which would swell its file."""
+    return int(np.clip((1 << 16) // width, 32, _MOST_ONE_STEP_ERRORS))
 
 
 def _scales(errors: NDArray[Any]) -> NDArray[Any]:
@@ -88,12 +101,49 @@ def _quantiles(errors: NDArray[Any], scale: NDArray[Any]) -> NDArray[Any]:
     return np.stack([np.interp(leads, knots, level) for level in np.array(at_knots).T], 1)
 
 
+def _centred(errors: NDArray[Any], warp: Logarithm) -> NDArray[Any]:
+    """The mean of a few errors is mostly chance, and a closed loop would add it up into a trend.
+
+    Under a logarithm, an unbiased model's mean error lies between 0, if it forecasts logarithms, and a little
+    less, if it forecasts the values. So much of the mean is kept.
+    """
+    mean = errors.mean(axis=0)
+    centred = errors - mean
+    least = -np.log(np.exp(np.where(warp.knee > 0, centred, 0).clip(None, _LARGEST_LOG_ERROR)).mean(axis=0))
+    return centred + np.clip(mean, np.minimum(least, 0), 0)
+
+
+def _are_whole(values: NDArray[Any]) -> NDArray[Any]:
+    """Which columns hold only whole numbers."""
+    is_whole = values == np.rint(values)
+    return (is_whole | np.isnan(values)).all(axis=0) & (is_whole.sum(axis=0) >= _FEWEST_WHOLE)
+
+
+def _normal_errors(n_rows: int, column: int) -> NDArray[Any]:
+    """For a column whose errors were not measured: normal quantiles of mean size 1, in an order of its own."""
+    quantiles = special.ndtri((np.arange(n_rows) + 0.5) / n_rows)
+    return np.random.default_rng(column).permutation(quantiles) / _MEAN_NORMAL_SIZE
+
+
+def _block_length(errors: NDArray[Any]) -> float:
+    """1 unless an error clearly foretells the next, as where a model that is made for long leads is a mean."""
+    centred = errors - errors.mean(axis=0)
+    centred /= np.maximum(abs(centred).max(axis=0), np.finfo(float).tiny)
+    correlations = (centred[1:] * centred[:-1]).sum(axis=0) / np.maximum((centred**2).sum(axis=0), 1)
+    if len(errors) * (correlations**2).mean() < 4:  # two standard errors
+        return 1.0
+    return float(np.clip(len(errors) / _FEWEST_BLOCKS, 1, _LONGEST_BLOCK))
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration:
     warp: Logarithm
     scale: NDArray[Any]  # (H, d)
     quantiles: NDArray[Any]  # (H, len(LEVELS)), of an error's size over its scale
     span: int  # how many rows the errors came from
+    # Older files have neither of these.
+    one_step_errors: NDArray[Any] | None = None  # (n, d): truth minus forecast in the warp, in the order of time
+    is_whole: NDArray[Any] | None = None  # (d,): which columns held only whole numbers
 
     @classmethod
     def of(cls, forecasts: NDArray[Any], truth: NDArray[Any], span: int) -> "Calibration":
@@ -103,11 +153,29 @@ class Calibration:
         scale = _scales(errors)
         return cls(warp, scale, _quantiles(errors, scale), span)
 
+    def with_one_step_errors(self, forecasts: NDArray[Any], truth: NDArray[Any]) -> "Calibration":
+        """With what sample paths need, from forecasts of successive rows and their truth, each (n, 1, d)."""
+        errors = (np.sign(truth - forecasts) * _errors(forecasts, truth, self.warp))[:, 0]
+        errors = errors[~np.isnan(errors).all(axis=1)]
+        is_whole = _are_whole(truth[:, 0])
+        if len(errors) < _FEWEST_ONE_STEP_ERRORS:
+            return replace(self, is_whole=is_whole)
+        for column in np.flatnonzero(np.isnan(errors).any(axis=0)).tolist():
+            is_gap = np.isnan(errors[:, column])
+            if (~is_gap).sum() < _FEWEST_ONE_STEP_ERRORS:
+                errors[:, column] = self.scale[0, column] * _normal_errors(len(errors), column)
+            else:
+                errors[is_gap, column] = np.resize(errors[~is_gap, column], is_gap.sum())
+        return replace(self, one_step_errors=_centred(errors, self.warp), is_whole=is_whole)
+
     def for_columns(self, values: NDArray[Any]) -> "Calibration":
         """For other columns, of which nothing is known but these values: each misses by twice its mean deviation."""
         deviation = np.nanmean(abs(values - np.nanmean(values, axis=0)), axis=0)
         scale = np.tile(np.maximum(2 * deviation.astype(float), np.finfo(float).tiny), (len(self.scale), 1))
-        return replace(self, warp=Logarithm.of(values.astype(float), wanted=False), scale=scale)
+        warp = Logarithm.of(values.astype(float), wanted=False)
+        n_errors = one_step_errors_to_keep(values.shape[1])
+        errors = scale[0] * np.column_stack([_normal_errors(n_errors, column) for column in range(values.shape[1])])
+        return replace(self, warp=warp, scale=scale, one_step_errors=errors, is_whole=_are_whole(values))
 
     def with_column(
         self, column: int, other: "Calibration", source: int, skipped: int, values: NDArray[Any]
@@ -128,16 +196,44 @@ class Calibration:
         grown = np.minimum(borrowed * np.sqrt((leads + 1) / (measured + 1)), mean_deviation)
         scale = self.scale.copy()
         scale[:, column] = np.maximum(np.maximum(borrowed, grown), np.finfo(float).tiny)
-        return replace(self, warp=warp, scale=scale)
+        errors = self.one_step_errors
+        if errors is not None:
+            errors = errors.copy()
+            if other.one_step_errors is None:
+                errors[:, column] = other.scale[0, source] * _normal_errors(len(errors), column)
+            else:
+                # Columns from one calibration get the same rows of it, and so stay correlated.
+                theirs = other.one_step_errors[:, source]
+                repeated = np.resize(theirs, len(errors))
+                errors[:, column] = repeated - repeated.mean() + theirs.mean()
+        return replace(self, warp=warp, scale=scale, one_step_errors=errors)
 
-    def bounds(self, forecasts: NDArray[Any], coverage: float) -> tuple[NDArray[Any], NDArray[Any]]:
-        horizon = forecasts.shape[1]
+    def draw_errors(self, shape: tuple[int, ...], rng: np.random.Generator) -> Iterator[NDArray[Any]]:
+        """Errors in the warp, (*shape, d), for one step after another: the stationary bootstrap of whole rows."""
+        errors = self.one_step_errors
+        while errors is None:
+            yield rng.standard_normal((*shape, self.scale.shape[1])) * self.scale[0] / _MEAN_NORMAL_SIZE
+        rows = rng.integers(len(errors), size=shape)
+        # A column that stopped before the origin misses its first row by more than one step's error.
+        sizes = abs(errors).mean(axis=0)
+        yield errors[rows] / np.where(sizes > 0, sizes, 1) * np.maximum(sizes, self.scale[0])
+        chance_of_jump = 1 / _block_length(errors)
+        while True:
+            jumps = rng.random(shape) < chance_of_jump
+            rows = np.where(jumps, rng.integers(len(errors), size=shape), (rows + 1) % len(errors))
+            yield errors[rows]
+
+    def half_widths(self, horizon: int, coverage: float) -> NDArray[Any]:
+        """Of the intervals in the warp, (horizon, d)."""
         tail = (1 + coverage) / 2
         weights = np.array([np.interp(coverage, LEVELS, level) for level in np.eye(len(LEVELS))])
         # Forecasts overlap, so a long lead has few independent errors. Student's t allows for that.
         freedom = 1 + self.span / np.arange(1, horizon + 1)
         sizes = self.quantiles[:horizon] @ weights * special.stdtrit(freedom, tail) / special.ndtri(tail)
-        half_width = self.scale[:horizon] * sizes[:, None]
+        return self.scale[:horizon] * sizes[:, None]
+
+    def bounds(self, forecasts: NDArray[Any], coverage: float) -> tuple[NDArray[Any], NDArray[Any]]:
+        half_width = self.half_widths(forecasts.shape[1], coverage)
         centre = self.warp.apply(forecasts.astype(float))
         lower, upper = self.warp.undo(centre - half_width), self.warp.undo(centre + half_width)
         return np.minimum(lower, forecasts), np.maximum(upper, forecasts)

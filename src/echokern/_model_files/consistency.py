@@ -44,6 +44,8 @@ def _check_any_forecaster(model: Any) -> None:
     _check_calibration(model)
     _check_screen(model)
     _check_journal(model)
+    if model.training_rows_ is not None:
+        _check_rows(model.training_rows_, model.schema_.width, model.schema_.known_width, np.float64)
     _check_parts(model)
     if isinstance(model, Forecaster) and model.tiers_:
         fullest: Any = model.tiers_.forecasters_[0]
@@ -101,6 +103,11 @@ def _check_calibration(model: Any) -> None:
     expect_floats(calibration.scale, (horizon, model.schema_.width), "the calibration")
     expect_floats(calibration.quantiles, (horizon, len(LEVELS)), "the calibration")
     _check_logarithm(calibration.warp, model.schema_.width)
+    errors = calibration.one_step_errors
+    if errors is not None:
+        expect_floats(errors, (max(1, len(errors)), model.schema_.width), "the calibration")
+    is_whole = calibration.is_whole
+    expect(is_whole is None or (is_whole.shape == (model.schema_.width,) and is_whole.dtype == bool), "the calibration")
 
 
 def _check_screen(model: Any) -> None:

@@ -53,6 +53,13 @@ _EVERY_FORECASTER = [
     Field("is_nonnegative", "array", "(d,): which columns are kept at or above zero"),
     Field("screen", "screen or null", "What tells faults from real values", None),
     Field("journal", "journal or null", "The newest rows, which can still be corrected", None),
+    Field(
+        "training_rows",
+        "series or null",
+        "The newest rows of its fit, on which `sample` measures errors if there is no calibration",
+        None,
+        only_for_learning=True,
+    ),
 ]
 _EVERY_READOUT = [
     Field("feature_map", "any_feature_map", "The fitted feature map"),
@@ -451,6 +458,8 @@ _READOUTS = {
             Field("scale", "array", "(H, d)"),
             Field("quantiles", "array", "(H, levels): of an error's size over its scale"),
             Field("n_rows", "integer", "How many rows the errors came from"),
+            Field("one_step_errors", "array or null", "(n, d): signed and in order, for sample paths", None),
+            Field("is_whole", "array or null", "(d,): which columns held only whole numbers", None),
         ],
     ),
     "logarithm": Record(
