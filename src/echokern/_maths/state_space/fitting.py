@@ -10,7 +10,7 @@ from ..._devices.base import Device
 from ..._devices.cpu.blas_threads import blas_threads_for
 from ..batch import SeriesBatch
 from .dynamics import Dynamics
-from .estimation import Estimate, start_again
+from .estimation import K, Estimate, start_again
 from .race import Form, Race
 
 _RACED_ROWS = 3000
@@ -38,7 +38,7 @@ def fit_dynamics(rows: SeriesBatch, form: Form, device: Device, seed: int) -> Fi
             winner = next(iter(fallbacks), None)
         if winner is None:
             raise ValueError("No state-space model could be fitted to these rows, not even a linear one.")
-        dynamics = _with_homes(winner.estimate, raced)
+        dynamics = _finished(winner.estimate, raced)
     return Fit(dynamics if raced.n_rows == rows.n_rows else refit_dynamics(dynamics, rows, device), has_converged)
 
 
@@ -53,16 +53,26 @@ def refit_dynamics(dynamics: Dynamics, rows: SeriesBatch, device: Device) -> Dyn
         refits = race.run([start], _LAST_STEPS, is_sparse=True)
         before = race.judged(start)
     is_better = bool(refits) and refits[0].cost < before.cost + refits[0].estimate.n_determined / rows.values.size
-    return _with_homes(refits[0].estimate if is_better else start, rows)
+    return _finished(refits[0].estimate if is_better else start, rows)
 
 
-def _with_homes(estimate: Estimate, rows: SeriesBatch) -> Dynamics:
-    """Only where the states keep coming back to one region. A series that is on its way out has no home."""
-    states = estimate.states
+def _finished(estimate: Estimate, rows: SeriesBatch) -> Dynamics:
+    """Ready for new rows.
+
+    Those will fit the weights less well than these did, and a filter that trusts its dynamics too much loses the
+    state. So it gets process noise that gives the states about as much freedom as the weights had.
+    """
+    dynamics = estimate.dynamics
+    freedom = estimate.n_determined / np.count_nonzero(~np.isnan(rows.values))
+    process = dynamics.process + K("OPT", 2) * freedom**2 * dynamics.measurement.mean()
+    return replace(dynamics, process=process, homes=_homes(estimate.states, rows))
+
+
+def _homes(states: NDArray[Any], rows: SeriesBatch) -> NDArray[Any]:
+    """None unless the states keep coming back to one region. A series that is on its way out has no home."""
     earlier = states[rows.positions < 0.75 * np.repeat(rows.lengths, rows.lengths)]
     is_recurrent = (np.ptp(earlier, axis=0) >= 0.8 * np.ptp(states, axis=0))[: rows.width].all()
-    numbers = np.linspace(0, len(states) - 1, min(_HOMES, len(states)) * is_recurrent).astype(int)
-    return replace(estimate.dynamics, homes=states[numbers])
+    return states[np.linspace(0, len(states) - 1, min(_HOMES, len(states)) if is_recurrent else 0).astype(int)]
 
 
 def _rows_to_race_on(rows: SeriesBatch) -> SeriesBatch:
