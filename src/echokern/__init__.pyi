@@ -5,6 +5,7 @@ from . import metrics as metrics
 from . import plot as plot
 from . import sktime as sktime
 from . import theory as theory
+from ._denoising.denoise import denoise as denoise
 from ._features.composite import Deep as Deep
 from ._features.composite import Parallel as Parallel
 from ._features.delays import Delays as Delays

@@ -1,0 +1,1 @@
+"""`denoise`: candidate smoothers, and the validation that blends them for each column."""

@@ -1,0 +1,54 @@
+"""Which ways to smooth are tried on some rows."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .._data.batch import LabelledBatch
+from .._data.schema import Schema
+from .._data.seasons import find_seasons
+from . import smoothers
+from .validation import Candidate, Smoother
+
+_WINDOWS = (16, 64, 256, 1024)
+_FEWEST_COLUMNS = 3  # for principal components
+
+
+def standardised(batch: LabelledBatch, schema: Schema) -> LabelledBatch:
+    return batch.replacing(
+        values=(batch.values - schema.scaling.offset) / schema.scaling.scale,
+        known=(batch.known - schema.known_scaling.offset) / schema.known_scaling.scale,
+    )
+
+
+def _in_own_units(schema: Schema, fit: Callable[[LabelledBatch], Smoother], batch: LabelledBatch) -> Smoother:
+    smoother = fit(standardised(batch, schema))
+
+    def smooth(batch: LabelledBatch) -> NDArray[Any]:
+        return schema.scaling.offset + schema.scaling.scale * smoother(standardised(batch, schema))
+
+    return smooth
+
+
+def candidates(batch: LabelledBatch, schema: Schema) -> list[Candidate]:
+    """The spline comes first, because a column keeps the first unless another is shown to be better."""
+    standard = standardised(batch, schema)
+    splines = smoothers.Splines.of(standard)
+    fits: dict[str, Callable[[LabelledBatch], Smoother]] = {
+        "smoothing spline": lambda _: splines,
+        "steps": lambda _: smoothers.steps(splines),
+    }
+    for window in _WINDOWS:
+        if window <= batch.lengths.max():
+            fits[f"spectra of {window} rows"] = lambda _, window=window: smoothers.local_spectra(splines, window)
+    if batch.known.shape[1]:
+        fits["inputs"] = partial(smoothers.regression, splines, [])
+    periods = find_seasons(batch)
+    if periods:
+        name = f"seasons of {' and '.join(f'{period:.4g}' for period in periods)} rows"
+        fits[name + (" with inputs" if batch.known.shape[1] else "")] = partial(smoothers.regression, splines, periods)
+    if min(batch.width, batch.n_rows) >= _FEWEST_COLUMNS:
+        fits["principal components"] = partial(smoothers.components, splines)
+    return [Candidate(name, partial(_in_own_units, schema, fit)) for name, fit in fits.items()]

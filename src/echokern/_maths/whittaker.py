@@ -1,0 +1,202 @@
+"""Whittaker's smoother of one column, with its order and strength chosen by likelihood.
+
+The smoothed values z minimise `|y - z|^2 + penalty * (|D z|^2 + pull * |z|^2)`, where the first sum leaves out gaps.
+D takes differences of some order, or is the like filter that cancels an oscillation. The pull towards zero makes z a
+stationary process with a Butterworth spectrum: orders can then be compared, and a long gap is not filled by a
+polynomial that runs away.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft, optimize
+
+from .._devices.cpu.compiler import compiled
+
+FEWEST_VALUES = 8  # that can tell noise from signal
+_ORDERS = (1, 2, 3, 4, 6, 8)
+_OSCILLATING_ORDERS = (1, 2, 3)
+_FEWEST_CYCLES = 2.5
+_MOST_CONDITION = 1e24  # of the normal equations. Rotations feel only its square root
+_NOISELESS = 1e-7  # the greatest share of any frequency that a smoother without noise takes out
+_FAINT_NOISE = 1e3  # a smoother that divides no frequency by more than this might as well have none
+# Deviance is -2 log likelihood.
+_DEVIANCE_FOR_NOISE = 4.0  # what noise must explain to be believed in
+_DEVIANCE_FOR_FREQUENCY = 6.0  # what choosing the highest peak gains by chance
+_DEVIANCE_OF_RIVALS = 6.0  # smoothers so near the best are averaged with it
+
+
+def _solve(
+    values: NDArray[Any], positions: NDArray[Any], taps: NDArray[Any], penalty: float, pull: float, smooth: bool
+) -> tuple[NDArray[Any], NDArray[Any], float]:
+    """The smoothed values if `smooth`, the pivots of the normal equations, and the least sum of squares.
+
+    Each row of D is rotated into a banded triangle, without square roots, as Gentleman does. Cholesky's method would
+    square the condition number, and lose every digit at a high order.
+    """
+    n = len(values)
+    reach = len(taps) - 1
+    ridge = penalty * pull
+    pivots = np.empty(n)
+    solution = np.empty(n)
+    upper = np.zeros((n, reach))
+    row = np.empty(reach + 1)
+    squares = 0.0
+    for t in range(n):
+        is_gap = np.isnan(values[t])
+        pivots[t] = ridge if is_gap else 1 + ridge
+        solution[t] = 0.0 if is_gap else values[t] / (1 + ridge)
+        squares += solution[t] ** 2 * ridge * (1 + ridge)
+        if positions[t] < reach:
+            continue
+        for i in range(reach + 1):
+            row[i] = taps[i]
+        weight = penalty
+        target = 0.0
+        for i in range(reach + 1):
+            at = t - reach + i
+            lead = row[i]
+            pivot = pivots[at] + weight * lead * lead
+            cosine = pivots[at] / pivot
+            sine = weight * lead / pivot
+            pivots[at] = pivot
+            weight *= cosine
+            for k in range(reach - i):
+                entry = row[i + 1 + k]
+                row[i + 1 + k] = entry - lead * upper[at, k]
+                upper[at, k] = cosine * upper[at, k] + sine * entry
+            remainder = target - lead * solution[at]
+            solution[at] = cosine * solution[at] + sine * target
+            target = remainder
+        squares += weight * target * target
+    if smooth:
+        for t in range(n - 2, -1, -1):
+            for k in range(min(reach, n - 1 - t)):
+                solution[t] -= upper[t, k] * solution[t + 1 + k]
+    return solution, pivots, squares
+
+
+class _Model(NamedTuple):
+    taps: NDArray[Any]  # a row of D
+    penalty: float
+    pull: float
+    noise: float  # a variance
+    deviance: float
+
+
+class _Likelihood:
+    """Of a column, under one D. Its arguments are the logarithms of the penalty and the pull, over twice the order."""
+
+    def __init__(self, values: NDArray[Any], positions: NDArray[Any], order: int, frequency: float) -> None:
+        self.values = values
+        self.positions = positions
+        self.order = order
+        self.frequency = frequency
+        factor = [1.0, -2 * np.cos(frequency), 1.0] if frequency else [1.0, -1.0]
+        self.taps = np.polynomial.polynomial.polypow(factor, order)
+        self.gain = float(abs(self.taps).sum() ** 2)  # the greatest eigenvalue of D'D
+        self.n_values = int((~np.isnan(values)).sum())
+        lengths = np.diff(np.flatnonzero(positions == 0), append=len(positions))
+        self.lengths = np.unique(lengths, return_counts=True)
+        self.prior = cache(self._prior)
+
+    def _prior(self, pull: float) -> float:
+        """The log determinant of D'D + pull. Each row adds the same to it, once the start is forgotten."""
+        memory = int(30 * self.order * (self.gain / pull) ** (0.5 / self.order))
+        total = 0.0
+        for length, count in zip(*self.lengths, strict=True):
+            n = min(length, memory)
+            pivots = compiled(_solve)(np.full(n, np.nan), np.arange(n), self.taps, 1.0, pull, False)[1]
+            total += count * (np.log(pivots).sum() + (length - n) * np.log(pivots[n // 2]))
+        return total
+
+    def model(self, log_penalty: float, log_pull: float) -> _Model:
+        penalty = float(np.exp(2 * self.order * log_penalty))
+        pull = float(np.exp(2 * self.order * log_pull))
+        _, pivots, squares = compiled(_solve)(self.values, self.positions, self.taps, penalty, pull, False)
+        noise = max(squares / self.n_values, np.finfo(float).tiny)
+        deviance = self.n_values * np.log(noise) + np.log(pivots / penalty).sum() - self.prior(pull)
+        return _Model(self.taps, penalty, pull, noise, deviance + _DEVIANCE_FOR_FREQUENCY * bool(self.frequency))
+
+    def deviance(self, point: Any) -> float:
+        return self.model(*point).deviance
+
+    def best(self) -> _Model:
+        """The likeliest model. Its noise is zero unless there is evidence of some."""
+        log_condition = np.log(_MOST_CONDITION / self.gain) / (2 * self.order)
+        longest = np.log(10 * len(self.values) / (np.sin(self.frequency) or 1))
+        penalties = np.log(_NOISELESS / self.gain) / (2 * self.order), min(log_condition, longest)
+        pulls = -penalties[1], np.log(0.7)  # with more pull, the signal would be white too
+        # The deviance is flat towards every bound, so a search must start near its least.
+        grid = np.linspace(-np.log(10 * self.gain) / (2 * self.order), penalties[1], 8)
+        log_penalty = min(grid, key=lambda each: self.deviance((each, pulls[0])))
+        log_pull = min(np.linspace(*pulls, 6), key=lambda each: self.deviance((log_penalty, each)))
+        start = np.array([log_penalty, log_pull])
+        inwards = 0.4 * np.sign(np.mean([penalties, pulls], axis=1) - start)
+        options = {"initial_simplex": [start, *(start + np.diag(inwards))], "xatol": 0.1, "fatol": 0.2, "maxfev": 80}
+        found = optimize.minimize(self.deviance, start, method="Nelder-Mead", bounds=[penalties, pulls], options=options)
+        noisy = self.model(*found.x)
+        if noisy.penalty * self.gain > _FAINT_NOISE * self.n_values:
+            return noisy
+        found = optimize.minimize_scalar(
+            lambda each: self.deviance((penalties[0], each)), bounds=pulls, options={"xatol": 0.03}
+        )
+        noiseless = self.model(penalties[0], found.x)._replace(noise=0.0, deviance=found.fun - _DEVIANCE_FOR_NOISE)
+        return min(noisy, noiseless, key=lambda model: model.deviance)
+
+
+def _strongest_frequency(values: NDArray[Any]) -> float:
+    """In radians a row, or 0 if that is too slow to be an oscillation."""
+    size = fft.next_fast_len(8 * len(values), real=True)
+    power = abs(fft.rfft(np.nan_to_num(values), size))
+    top = int(power[:-1].argmax())
+    if top * len(values) < _FEWEST_CYCLES * size:
+        return 0.0
+    before, peak, after = power[top - 1 : top + 2]
+    return float(2 * np.pi * (top + np.clip((after - before) / (2 * peak - before - after) / 2, -0.5, 0.5)) / size)
+
+
+@dataclass(frozen=True, eq=False)
+class Whittaker:
+    """The likeliest smoothers of a column, to be averaged. `positions` are those of its rows within their series."""
+
+    models: list[_Model]
+    weights: NDArray[Any]
+
+    @classmethod
+    def of(cls, values: NDArray[Any], positions: NDArray[Any]) -> "Whittaker":
+        present = values[~np.isnan(values)]
+        if len(present) < FEWEST_VALUES or not np.ptp(present):
+            straight_lines = _Model(np.array([1.0, -1.0]), _NOISELESS, 1 / _MOST_CONDITION, 0.0, 0.0)
+            return cls([straight_lines], np.ones(1))
+        centred = values - present.mean()
+        frequency = _strongest_frequency(centred)
+        families = {frequency: _OSCILLATING_ORDERS} | {0.0: _ORDERS}
+        models = []
+        for frequency, orders in families.items():
+            least = np.inf
+            for order in orders:
+                models.append(_Likelihood(centred, positions, order, frequency).best())
+                least = min(least, models[-1].deviance)
+                if models[-1].deviance > least + _DEVIANCE_OF_RIVALS / 2 or 4 * order > len(present):
+                    break
+        best = min(models, key=lambda model: model.deviance)
+        rivals = [model for model in models if model.deviance < best.deviance + _DEVIANCE_OF_RIVALS]
+        rivals = rivals if best.noise else [best]
+        weights = np.exp([(best.deviance - model.deviance) / 2 for model in rivals])
+        return cls(rivals, weights / weights.sum())
+
+    @property
+    def noise(self) -> float:
+        """The variance of the white noise."""
+        return float(self.weights @ [model.noise for model in self.models])
+
+    def __call__(self, values: NDArray[Any], positions: NDArray[Any]) -> NDArray[Any]:
+        present = values[~np.isnan(values)]
+        mean = present.mean() if len(present) else 0.0
+        solve = compiled(_solve)
+        each = [solve(values - mean, positions, model.taps, model.penalty, model.pull, True)[0] for model in self.models]
+        return mean + self.weights @ each
