@@ -14,7 +14,7 @@ from ._data.labelled import by_name
 from ._data.series import is_labelled, numbers, read_series
 from ._support import settings
 
-__all__ = ["attractor", "error_by_horizon", "forecast", "space_time"]
+__all__ = ["attractor", "denoised", "error_by_horizon", "forecast", "space_time"]
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -79,10 +79,10 @@ def _draw_column(
     return drawn
 
 
-def _label_columns(ax: Axes, past: pd.DataFrame, drawn: list[dict[str, Artist]]) -> None:
-    """The legend names the columns, or if there is only one, its parts."""
+def _label_columns(ax: Axes, past: pd.DataFrame, drawn: list[dict[str, Artist]], main: str) -> None:
+    """The legend names the columns, by their `main` parts, or if there is only one, its parts."""
     labels = [_escaped(name) for name in past.columns]
-    handles = [parts["data"] for parts in drawn]
+    handles = [parts[main] for parts in drawn]
     ax.set_ylabel("value")
     if len(drawn) == 1:
         if isinstance(past.columns[0], str):
@@ -141,7 +141,49 @@ def forecast(
     if len(past):
         ax.axvline(past.index[-1], color="0.7", linewidth=0.8)
     _label_time(ax, past.index if len(past) else future.index)
-    _label_columns(ax, past, drawn)
+    _label_columns(ax, past, drawn, "data")
+    return ax
+
+
+def denoised(measured: ArrayLike, denoised: ArrayLike, ax: Axes | None = None) -> Axes:
+    """Draw the measured values as dots, and the denoised ones as a line through them.
+
+    Parameters
+    ----------
+    measured : array-like of shape (T,) or (T, d)
+        The series, with NaN in its gaps.
+    denoised : array-like of shape (T,) or (T, d)
+        The same rows, as `echokern.denoise` returns them.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> ax = denoised([1.1, np.nan, 2.9], [1, 2, 3], Figure().subplots())
+    >>> [text.get_text() for text in ax.get_legend().texts]
+    ['measured', 'denoised']
+    """
+    dots = _drawable(_in_time_order(measured))
+    names = list(dots.columns) if isinstance(measured, pd.DataFrame) else None
+    lines = _in_time_order(by_name(denoised, names, "denoised"))
+    if dots.shape != lines.shape:
+        raise ValueError(f"measured has shape {dots.shape}, but denoised has {lines.shape}.")
+    ax = _axes(ax)
+    size = np.clip(90 / max(len(dots), 1) ** 0.5, 1, 5)
+    drawn: list[dict[str, Artist]] = []
+    for column, (given, smooth) in enumerate(zip(numbers(dots, "measured").T, numbers(lines, "denoised").T, strict=True)):
+        color = f"C{column}" if dots.shape[1] > 1 else "0.3"
+        points = ax.plot(dots.index, given, ".", color=color, markersize=size, alpha=0.4, rasterized=True)[0]
+        line = ax.plot(dots.index, smooth, color=f"C{column}", linewidth=1.2, zorder=3)[0]
+        drawn.append({"measured": points, "denoised": line})
+    _label_time(ax, dots.index)
+    _label_columns(ax, dots, drawn, "denoised")
     return ax
 
 

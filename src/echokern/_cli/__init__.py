@@ -71,7 +71,7 @@ Seasons = Annotated[
 Nonnegative = Annotated[
     bool | None,
     Option(
-        "--nonnegative/--signed", help="Never forecast below zero, or let any column cross it. By default it is judged."
+        "--nonnegative/--signed", help="Never go below zero, or let any column cross it. By default it is judged."
     ),
 ]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw to this .png, .svg or .pdf file.")]
@@ -79,7 +79,7 @@ _COVERAGE = Option(min=0.01, max=0.99, help="The share of the values that the in
 
 # The arguments of `echokern.read_table`: name, type, placeholder and help.
 _READING = [
-    ("columns", str, "A,B", "The columns to forecast, by name or number. By default, all that are signals."),
+    ("columns", str, "A,B", "The columns to use, by name or number. By default, all that are signals."),
     ("inputs", str, "C,D", "Known inputs. Last rows that have only these are the future."),
     ("categories", str, "E,F", "Known inputs whose numbers are only labels. Inputs of text need no mention."),
     ("time", str, "COLUMN", "The time column, or DATE,HOUR, YEAR,MONTH,DAY, YEAR,QUARTER or none."),
@@ -216,6 +216,23 @@ def update(
     from . import commands
 
     commands.update(model, file, reading, learn, device)
+
+
+@app.command()
+@_reads_a_file
+def denoise(
+    file: File,
+    nonnegative: Nonnegative = None,
+    seed: Seed = 0,
+    output: Output = None,
+    plot: Plot = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Print FILE's own rows as CSV, with the noise out and the gaps filled."""
+    from . import commands
+
+    commands.denoise(file, reading, nonnegative, seed, output, plot)
 
 
 @app.command()

@@ -12,7 +12,7 @@ from .._persistence.atomic import locked, replacing
 from .._tables.formats import READERS
 from .data import Data, horizon_for, note, read_for, rows_to_take
 from .fitting import FitOptions
-from .outputs import Outputs, draw_forecast, refuse_overwriting
+from .outputs import Outputs, draw_denoised, draw_forecast, refuse_overwriting
 
 if TYPE_CHECKING:
     from .._forecasting.base import BaseForecaster
@@ -194,6 +194,20 @@ def _move_past(model: "BaseForecaster", data: Data, learn: bool) -> bool:
     if remarks:
         note(remarks)
     return True
+
+
+def denoise(
+    file: Path, reading: dict[str, Any], nonnegative: bool | None, seed: int, output: Path | None, plot: Path | None
+) -> None:
+    """Write the file's rows, denoised."""
+    from .._denoising.denoise import denoised
+
+    with Outputs([file], output, plot) as outputs:
+        data = Data.read_whole(file, reading)
+        result = denoised(data.y, data.known, data.missing, "auto" if nonnegative is None else nonnegative, seed)
+        note(result.summary)
+        outputs.draw(partial(draw_denoised, data.y, result.rows))
+        outputs.write(result.rows.rename_axis(data.y.index.name or "time"))
 
 
 def simulate(system: str, steps: int, dt: float | None, seed: int, output: Path | None) -> None:

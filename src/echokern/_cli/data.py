@@ -61,6 +61,15 @@ class Data(NamedTuple):
         inputs = table.frame[table.inputs]
         return cls(y.iloc[past], inputs.iloc[past], inputs.iloc[table.n_past :], table.timed, options.missing)
 
+    @classmethod
+    def read_whole(cls, file: Path, reading: dict[str, Any]) -> "Data":
+        """As `read`, but empty rows at the start and at the end are gaps like any others."""
+        options = ReadOptions(**reading)
+        table = read_file(file, options, None)
+        note(table.summary)
+        known = table.frame[table.inputs] if table.inputs else None
+        return cls(table.frame.drop(columns=table.inputs), known, None, table.timed, options.missing)
+
     def named_as(self, model: "BaseForecaster") -> "Data":
         """With the model's own column names, or as plain arrays if it has none."""
         return self._replace(

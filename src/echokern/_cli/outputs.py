@@ -80,3 +80,20 @@ def draw_forecast(data: pd.DataFrame, future: pd.DataFrame, bounds: list[pd.Data
         ax.axvline(mesh.get_coordinates()[0, -1 - len(future), 0], color="black")
         ax.set_title("The data, and to the right of the line its forecast")
         figure.colorbar(mesh, label="value")
+
+
+def draw_denoised(measured: pd.DataFrame, denoised: pd.DataFrame, figure: "Figure") -> None:
+    from .. import plot
+
+    if measured.shape[1] <= _MOST_PANELS:
+        figure.set_figheight(max(4, 1.7 * measured.shape[1]))
+        for number, ax in enumerate(figure.subplots(measured.shape[1], sharex=True, squeeze=False)[:, 0]):
+            plot.denoised(measured.iloc[:, number], denoised.iloc[:, number], ax).label_outer()
+    else:
+        figure.set_figheight(6)
+        axes = figure.subplots(2, sharex=True)
+        limits = {"vmin": denoised.min(axis=None), "vmax": denoised.max(axis=None)}
+        for ax, title, rows in zip(axes, ("Measured", "Denoised"), (measured, denoised), strict=True):
+            plot.space_time(rows, ax, **limits).set_title(title)
+            ax.label_outer()
+        figure.colorbar(axes[1].collections[0], ax=axes, label="value")

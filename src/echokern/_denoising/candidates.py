@@ -38,11 +38,11 @@ def candidates(batch: LabelledBatch, schema: Schema) -> list[Candidate]:
     splines = smoothers.Splines.of(standard)
     fits: dict[str, Callable[[LabelledBatch], Smoother]] = {
         "smoothing spline": lambda _: splines,
-        "steps": lambda _: smoothers.steps(splines),
+        "steps": partial(smoothers.steps, splines),
     }
     for window in _WINDOWS:
         if window <= batch.lengths.max():
-            fits[f"spectra of {window} rows"] = lambda _, window=window: smoothers.local_spectra(splines, window)
+            fits[f"spectra of {window} rows"] = partial(smoothers.local_spectra, splines, window)
     if batch.known.shape[1]:
         fits["inputs"] = partial(smoothers.regression, splines, [])
     periods = find_seasons(batch)

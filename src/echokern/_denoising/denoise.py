@@ -12,15 +12,17 @@ from .._data.schema import Schema, shaped_like
 from .._data.screening.codes import parse_missing
 from .._data.screening.nonnegative import find_floors, never_negative
 from .._data.screening.screen import screen_training
+from .._devices.base import is_tensor
 from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .._forecasting.intake import read_training
 from .._support import settings
 from .candidates import candidates, standardised
+from .describe import describe
 from .exact import is_exact
+from .rounding import crossings, rounding_unit
 from .validation import blended
 
 _LEAST_NOISE = 1e-6  # standard deviations. To take out less would only spoil the user's digits
-_MOST_DESCRIBED = 12  # columns
 
 
 class Denoised(NamedTuple):
@@ -75,7 +77,7 @@ def denoise(
 @blas_on_idle_cores()
 def denoised(y: Any, X: Any, missing: Any, nonnegative: Any, random_state: int | None) -> Denoised:
     """Do the work of `denoise`, and say what was done."""
-    rng = np.random.default_rng(None if random_state is None else settings.whole("random_state", random_state, 0))
+    rng = settings.generator(random_state, "denoise")
     given = read_training(y, X)
     screened = screen_training(given, parse_missing(missing))
     table = np.asarray(screened.table, float)
@@ -86,14 +88,34 @@ def denoised(y: Any, X: Any, missing: Any, nonnegative: Any, random_state: int |
         warnings.warn(note, stacklevel=4)
 
     scale = schema.scaling.scale
-    tried = candidates(batch, schema)
-    values, weights = blended(batch, tried, scale, rng)
+    is_clean = _exact_columns(batch, schema, given.dtype)
+    values, models = _smoothed(batch, schema, is_clean, rng)
     noise = np.sqrt(np.nanmean(((batch.values - values) / scale) ** 2, axis=0))
-    noise[(noise < _LEAST_NOISE) | _exact_columns(batch, schema, given.dtype)] = 0
+    noise[is_clean | (noise < _LEAST_NOISE)] = 0
     np.copyto(values, batch.values, where=(noise == 0) & ~np.isnan(batch.values))
     np.maximum(values, 0, out=values, where=has_floor)
-    summary = _summary(batch, [candidate.name for candidate in tried], weights, noise, scale)
-    return Denoised(shaped_like(y, given, values.astype(given.dtype, order="C"), str(getattr(y, "device", "cpu"))), summary)
+    device = str(y.device) if is_tensor(y) else "cpu"
+    rows = shaped_like(y, given, values.astype(given.dtype, order="C"), device)
+    return Denoised(rows, describe(batch, models, noise, scale))
+
+
+def _smoothed(
+    batch: LabelledBatch, schema: Schema, is_clean: NDArray[Any], rng: np.random.Generator
+) -> tuple[NDArray[Any], dict[str, NDArray[Any]]]:
+    """The values, and each candidate's share of each column."""
+    telling = batch.values.copy()
+    reach = np.full(batch.width, np.inf)  # how far a value may move
+    for column in np.flatnonzero(~is_clean):
+        found = map(crossings, batch.split(batch.values[:, column]))
+        thinned = [each for each in found if each is not None]
+        if len(thinned) == len(batch.lengths):
+            telling[:, column] = np.concatenate(thinned)
+            reach[column] = rounding_unit(batch.values[:, column]) / 2 or np.inf
+    thinned_batch = batch.replacing(values=telling)
+    tried = candidates(thinned_batch, schema)
+    values, weights = blended(thinned_batch, tried, schema.scaling.scale, rng)
+    values = np.fmin(np.fmax(values, batch.values - reach), batch.values + reach)
+    return values, {candidate.name: shares for candidate, shares in zip(tried, weights, strict=True)}
 
 
 def _floors(values: NDArray[Any], setting: Any) -> NDArray[Any]:
@@ -102,29 +124,6 @@ def _floors(values: NDArray[Any], setting: Any) -> NDArray[Any]:
 
 
 def _exact_columns(batch: LabelledBatch, schema: Schema, dtype: np.dtype[Any]) -> NDArray[Any]:
-    rounding = np.finfo(dtype).eps * np.nanmax(abs(batch.values), axis=0) / schema.scaling.scale
+    precision = np.finfo(dtype).eps * np.nanmax(abs(batch.values), axis=0) / schema.scaling.scale
     apart = np.insert(standardised(batch, schema).values, batch.ends[:-1], np.nan, axis=0)
-    return np.array([is_exact(column, each) for column, each in zip(apart.T, rounding, strict=True)])
-
-
-def _summary(
-    batch: LabelledBatch, names: list[str], weights: NDArray[Any], noise: NDArray[Any], scale: NDArray[Any]
-) -> str:
-    """`noise` is in standard deviations."""
-    lines = []
-    n_gaps = np.isnan(batch.values).sum(axis=0)
-    for column in range(min(batch.width, _MOST_DESCRIBED)):
-        shares = sorted(zip(weights[:, column], names, strict=True), reverse=True)
-        model = ", ".join(name if share == 1 else f"{share:.0%} {name}" for share, name in shares if share >= 0.005)
-        taken = f"took out noise of {noise[column] * scale[column]:.3g} ({100 * noise[column]:.3g}% of its spread)"
-        done = taken if noise[column] else "found no noise"
-        if n_gaps[column]:
-            done += f" and filled {n_gaps[column]:,} missing value{'s' if n_gaps[column] > 1 else ''}"
-        lines.append(f"{batch.column_name(column)}: {done}" + (f". Model: {model}." if noise[column] or n_gaps[column] else "."))
-    if batch.width > _MOST_DESCRIBED:
-        rest = slice(_MOST_DESCRIBED, None)
-        lines.append(
-            f"The other {batch.width - _MOST_DESCRIBED:,}: took out noise of {100 * noise[rest].min():.3g}% to "
-            f"{100 * noise[rest].max():.3g}% of their spread. Chief model: {names[weights[:, rest].sum(axis=1).argmax()]}."
-        )
-    return "\n".join(lines)
+    return np.array([is_exact(column, each) for column, each in zip(apart.T, precision, strict=True)])

@@ -7,19 +7,20 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft
 
+from .rounding import rounding_unit
+
 _TOLERANCE = 1e-6  # standard deviations
-_LAGS = (4, 12, 48)
+_LAGS = (3, 6, 12, 48)
 _MOST_WINDOWS = 500
 _FEWEST_MATCHES = 8
-_FEWEST_LEVELS = 6  # of a rounded signal. With fewer, they are taken for states
 
 
-def is_exact(column: NDArray[Any], rounding: float) -> bool:
-    """`column` is standardised, with a gap between any two series. `rounding` is the precision of its numbers."""
-    tolerance = max(_TOLERANCE, 4 * rounding)
-    if _repeats(np.diff(column), tolerance):
+def is_exact(column: NDArray[Any], precision: float) -> bool:
+    """`column` is standardised, with a gap between any two series. `precision` is that of its numbers."""
+    tolerance = max(_TOLERANCE, 4 * precision)
+    if any(_repeats(np.diff(column, order), tolerance) for order in (1, 4)):
         return True
-    return not _is_quantised(column, tolerance) and (_is_piecewise(column, tolerance) or _recurs(column, tolerance))
+    return not rounding_unit(column) and (_is_piecewise(column, tolerance) or _recurs(column, tolerance))
 
 
 def _recurs(column: NDArray[Any], tolerance: float) -> bool:
@@ -38,7 +39,7 @@ def _recurs(column: NDArray[Any], tolerance: float) -> bool:
 
 
 def _repeats(changes: NDArray[Any], tolerance: float) -> bool:
-    """Whether the changes come again after some period, as those of a fixed season on a straight line do."""
+    """Whether the changes come again after some period, as those of a fixed season on a smooth trend do."""
     is_present = ~np.isnan(changes)
     if is_present.sum() < 2 * _FEWEST_MATCHES:
         return False
@@ -53,23 +54,10 @@ def _repeats(changes: NDArray[Any], tolerance: float) -> bool:
 
 
 def _is_piecewise(column: NDArray[Any], tolerance: float) -> bool:
-    """Whether it is made of flat, straight or parabolic pieces, with lone breaks between them."""
-    for order in (1, 2, 3):
+    """Whether it is made of flat, straight or smooth pieces, with lone breaks between them."""
+    for order in range(1, 9):
         differences = np.diff(column, order)
         is_break = abs(differences[~np.isnan(differences)]) > 2**order * tolerance
         if len(is_break) >= _FEWEST_MATCHES and is_break.mean() < 0.4:
             return not sliding_window_view(is_break, 2 * order + 2).all(axis=1).any()
     return False
-
-
-def _is_quantised(column: NDArray[Any], tolerance: float) -> bool:
-    """Whether its flat pieces come of rounding: it moves both ways by one unit, and flickers or has many levels."""
-    changes = np.nan_to_num(np.diff(column))
-    moves = changes[abs(changes) > tolerance]
-    if len(moves) < _FEWEST_MATCHES or not moves.min() < 0 < moves.max():
-        return False
-    unit = abs(moves).min()
-    if np.median(abs(moves)) > unit + tolerance or (abs(changes) <= tolerance).mean() < 0.3:
-        return False
-    flickers = (changes[1:] * changes[:-1] < -(tolerance**2)).sum() > len(moves) / 20
-    return bool(flickers or np.nanmax(column) - np.nanmin(column) > (_FEWEST_LEVELS - 1.5) * unit)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ from .._devices import get_device
 from .._maths.gaps import bridged
 from .._maths.profile import Profile
 from .._maths.segments import flattened
-from .._maths.shrinkage import shrunk
-from .._maths.whittaker import Whittaker
+from .._maths.shrinkage import noise_floor, shrunk
+from .._maths.whittaker import Whittaker, spacing
 from .validation import Smoother
 
 _SAMPLED_ROWS = 4000  # that principal components are found in
 _MOST_COMPONENTS = 64
+_WHITE = 0.7  # the share of its variance that a spline takes for noise, in a series that looks white
 _FILLS = 8  # rounds of filling gaps from the other columns
 
 
@@ -29,9 +31,8 @@ class Splines:
     columns: list[Whittaker]
 
     @classmethod
-    def of(cls, batch: LabelledBatch) -> "Splines":
-        positions = batch.positions
-        return cls([Whittaker.of(column, positions) for column in batch.values.T])
+    def of(cls, batch: LabelledBatch, is_rough: bool = False) -> "Splines":
+        return cls([Whittaker.of(column, batch.lengths, is_rough) for column in batch.values.T])
 
     @property
     def noise(self) -> NDArray[Any]:
@@ -39,27 +40,27 @@ class Splines:
         return np.array([spline.noise for spline in self.columns])
 
     def __call__(self, batch: LabelledBatch) -> NDArray[Any]:
-        positions = batch.positions
-        return np.array([spline(each, positions) for spline, each in zip(self.columns, batch.values.T, strict=True)]).T
+        return np.array([spline(each, batch.lengths) for spline, each in zip(self.columns, batch.values.T, strict=True)]).T
 
 
 def _refined(
-    batch: LabelledBatch, splines: Splines, refine: Callable[[NDArray[Any], NDArray[Any], float], NDArray[Any]]
+    splines: Splines, refiners: list[Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]], batch: LabelledBatch
 ) -> NDArray[Any]:
-    """The splines' values, after `refine(values, guess, noise)` on each column of each series."""
+    """The splines' values, after each column's `refine(values, guess)` on each series."""
     smoothed = splines(batch)
     for values, guesses in zip(batch.split(batch.values), batch.split(smoothed), strict=True):
-        for column, noise in enumerate(splines.noise):
-            guesses[:, column] = refine(values[:, column], guesses[:, column], noise)
+        for column, refine in enumerate(refiners):
+            guesses[:, column] = refine(values[:, column], guesses[:, column])
     return smoothed
 
 
-def local_spectra(splines: Splines, window: int) -> Smoother:
-    return lambda batch: _refined(batch, splines, lambda values, guess, noise: shrunk(values, guess, noise, window))
+def local_spectra(splines: Splines, window: int, batch: LabelledBatch) -> Smoother:
+    noise = [own or noise_floor(column) for own, column in zip(splines.noise, batch.values.T, strict=True)]
+    return partial(_refined, splines, [partial(shrunk, noise=each, window=window) for each in noise])
 
 
-def steps(splines: Splines) -> Smoother:
-    return lambda batch: _refined(batch, splines, lambda values, guess, noise: flattened(values, guess))
+def steps(splines: Splines, batch: LabelledBatch) -> Smoother:
+    return partial(_refined, splines, [flattened] * batch.width)
 
 
 def _profile(batch: LabelledBatch, values: NDArray[Any], periods: list[float]) -> NDArray[Any]:
@@ -78,12 +79,11 @@ def _effect_of_inputs(batch: LabelledBatch, values: NDArray[Any], rest: Splines)
     effect = np.zeros_like(values)
     if not batch.known.shape[1]:
         return effect
-    positions = batch.positions
     known = bridged(get_device("cpu"), batch.known, batch.lengths)
     for column, spline in enumerate(rest.columns):
         is_present = ~np.isnan(values[:, column])
         inputs = np.where(is_present, known.T, np.nan)
-        rough = np.array([each - spline(each, positions) for each in inputs])[:, is_present]
+        rough = np.array([each - spline(each, batch.lengths) for each in inputs])[:, is_present]
         slopes = np.linalg.lstsq(rough @ known[is_present], rough @ values[is_present, column], 1e-8)[0]
         effect[:, column] = known @ slopes
     return effect
@@ -101,15 +101,25 @@ def regression(splines: Splines, periods: list[float], batch: LabelledBatch) -> 
 
     def smooth(batch: LabelledBatch) -> NDArray[Any]:
         part = explained(batch, rest)
-        return part + rest(batch.replacing(values=batch.values - part))
+        smoothed = part + rest(batch.replacing(values=batch.values - part))
+        return np.where(is_unseen, splines(batch), smoothed) if is_unseen.any() else smoothed
 
+    # A column that is read every so many rows says nothing of the seasons between them, and validation cannot tell.
+    is_unseen = np.isnan(batch.values) & [bool(periods) and spacing(column) > 1 for column in batch.values.T]
     rest = Splines.of(batch.replacing(values=batch.values - explained(batch, splines)))
     return smooth
 
 
-def _leading_components(values: NDArray[Any]) -> NDArray[Any]:
+def _unshared(sample: NDArray[Any]) -> NDArray[Any]:
+    """The size of what the other columns cannot predict of each, up to a common factor."""
+    _, singular, basis = np.linalg.svd(sample, full_matrices=False)
+    ridge = np.median(singular) ** 2 * sample.shape[1] / len(sample) + 1e-12 * len(sample)
+    precision = 1 / (singular**2 + ridge) @ basis**2 + np.maximum(1 - (basis**2).sum(axis=0), 0) / ridge
+    return (precision / precision.min()) ** -0.5
+
+
+def _leading_components(sample: NDArray[Any]) -> NDArray[Any]:
     """The rows of an orthonormal basis, for the directions that stand out from noise."""
-    sample = values[:: 1 + len(values) // _SAMPLED_ROWS]
     _, singular, basis = np.linalg.svd(sample, full_matrices=False)
     aspect = min(sample.shape) / max(sample.shape)
     edge = (1.2 + aspect**0.5) * np.median(singular) / (1 - aspect / 3) ** 0.5  # a little past Marchenko and Pastur's
@@ -118,12 +128,9 @@ def _leading_components(values: NDArray[Any]) -> NDArray[Any]:
 
 def components(splines: Splines, batch: LabelledBatch) -> Smoother:
     """A spline of each principal component, in which the columns' noise averages out, and of what is left of each."""
-    filled = np.where(np.isnan(batch.values), splines(batch), batch.values)
-    basis = _leading_components(filled)
-    # A noisy column should count for less, and what the components leave of it shows its noise.
-    scale = (filled - filled @ basis.T @ basis).std(axis=0)
-    scale = np.maximum(scale, np.median(scale) / 2) + np.finfo(float).eps
-    basis = _leading_components(filled / scale)
+    sample = np.where(np.isnan(batch.values), splines(batch), batch.values)[:: 1 + batch.n_rows // _SAMPLED_ROWS]
+    scale = _unshared(sample)  # a noisy column should count for less
+    basis = _leading_components(sample / scale)
 
     def split(batch: LabelledBatch) -> tuple[LabelledBatch, LabelledBatch]:
         values = batch.values / scale
@@ -142,8 +149,11 @@ def components(splines: Splines, batch: LabelledBatch) -> Smoother:
         smoothed += kept * np.nan_to_num(scores.values - smoothed)
         return (smoothed @ basis + of_rest(rest)) * scale
 
-    of_scores, of_rest = map(Splines.of, split(batch))
-    # What looks white in a component is signal, as far as it exceeds the noise that the columns bring.
+    scores, rest = split(batch)
+    of_scores = Splines.of(scores)
+    of_rest = Splines.of(rest, is_rough=True)
+    # A component that looks white is signal, as far as it exceeds the noise that the columns bring.
     noise = basis**2 @ of_rest.noise / (1 - len(basis) / batch.width)
     kept = 1 - np.minimum(noise / np.maximum(of_scores.noise, np.finfo(float).eps), 1)
+    kept *= of_scores.noise > _WHITE * np.nanvar(scores.values, axis=0)
     return smooth

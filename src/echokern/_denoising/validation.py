@@ -14,7 +14,8 @@ _FOLDS = 10  # each hides that share of the values
 _SCORED_ROWS = 3000  # no more folds are run than give so many to each column
 _SCORED_VALUES = 50_000  # or so many in all
 _FEWEST_SCORED = 16
-_STANDARD_ERRORS = 2.0  # by which a candidate must improve on the blend
+_STANDARD_ERRORS = 3.0  # by which a candidate must improve on the blend
+_LEAST_SHARE = 0.1
 _MOST_STEPS = 4
 
 
@@ -65,19 +66,24 @@ def blend_weights(errors: NDArray[Any]) -> NDArray[Any]:
 
 
 def _step(blend: NDArray[Any], errors: NDArray[Any]) -> tuple[float, float]:
-    """The share that a candidate should get, and by how much that lowers the mean squared error."""
+    """The share that a candidate should get, and a measure of what that gains."""
     is_scored = np.isfinite(blend + errors)
     blend = blend[is_scored]
     change = blend - errors[is_scored]
-    size = change @ change
-    if len(blend) < _FEWEST_SCORED or size <= 1e-12 * (blend @ blend):
+    if len(blend) < _FEWEST_SCORED or change @ change <= 1e-12 * (blend @ blend):
         return 0.0, 0.0
-    share = blend @ change / size
-    uncertainty = np.linalg.norm((blend - share * change) * change) / size
-    if share <= _STANDARD_ERRORS * uncertainty:
+    # Large changes come with large errors, as at a jump, so they count for no more than ordinary ones.
+    bound = np.median(abs(blend)) + 1e-6 * abs(change).max()
+    bounded = np.clip(change, -bound, bound)
+    evidence = blend * bounded
+    if evidence.sum() <= _STANDARD_ERRORS * np.linalg.norm(evidence):
         return 0.0, 0.0
-    taken = 1.0 if share + uncertainty > 1 else share
-    return taken, taken * (2 * share - taken) * size / len(blend)
+    share = evidence.sum() / (change @ bounded)
+    if share < _LEAST_SHARE:
+        return 0.0, 0.0
+    uncertainty = np.linalg.norm((blend - share * change) * bounded) / (change @ bounded)
+    taken = 1.0 if share + max(uncertainty, _LEAST_SHARE / 2) > 1 else share
+    return taken, taken * (2 * share - taken) * (change @ bounded) / bound / len(blend)
 
 
 def blended(

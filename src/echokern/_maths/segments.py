@@ -9,6 +9,7 @@ from scipy import special
 from .._devices.cpu.compiler import compiled
 
 _SHORTEST = 2  # values in a stretch. One alone is noise
+_FARTHEST = 8.0  # standard deviations of the noise. A value farther from its level is a stretch after all
 _WIDEST_SEARCH = 4096  # values, which keeps the time linear
 
 
@@ -51,4 +52,5 @@ def flattened(values: NDArray[Any], guess: NDArray[Any]) -> NDArray[Any]:
     present = values[rows]
     noise = (np.median(abs(np.diff(present))) / special.ndtri(0.75)) ** 2 / 2
     levels = compiled(_levels)(present, (4 + 2 * np.log(len(rows))) * noise)
+    levels = np.where((present - levels) ** 2 > _FARTHEST**2 * noise, present, levels)
     return np.interp(np.arange(len(values)), rows, levels)

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from scipy import fft, ndimage
 
 _OVERLAP = 4  # windows that hold each row
+_FLOOR_WINDOW = 16
+_BURSTS = 5.0  # a frequency's mean power over its median, which is 1.44 in a stationary series
 _THRESHOLD = 3.0  # times the noise's power, which a first guess takes off
 
 
@@ -33,6 +35,18 @@ def _overlapped(spectra: NDArray[Any], window: int) -> NDArray[Any]:
 
 def _power(spectra: NDArray[Any]) -> NDArray[Any]:
     return spectra.real**2 + spectra.imag**2
+
+
+def noise_floor(values: NDArray[Any]) -> float:
+    """The variance of the noise between bursts, which hide it from a stationary model. Without bursts, 0."""
+    if len(values) < _FLOOR_WINDOW:
+        return 0.0
+    power = _power(_spectra(values, _FLOOR_WINDOW))
+    power = power[~np.isnan(power[:, 0])]
+    if not len(power) or (power.mean(axis=0) <= _BURSTS * np.median(power, axis=0))[2:-1].all():
+        return 0.0
+    middle, high = (np.median(band) / np.log(2) for band in np.split(power[:, _FLOOR_WINDOW // 4 : -1], 2, axis=1))
+    return float(min(middle, high)) if middle < 2 * high else 0.0
 
 
 def shrunk(values: NDArray[Any], guess: NDArray[Any], noise: float, window: int) -> NDArray[Any]:

@@ -20,11 +20,15 @@ FEWEST_VALUES = 8  # that can tell noise from signal
 _ORDERS = (1, 2, 3, 4, 6, 8)
 _OSCILLATING_ORDERS = (1, 2, 3)
 _FEWEST_CYCLES = 2.5
+_MARGIN = 32  # gaps around each series, without which the process would vary more at its ends
+_GRID_STEP = 0.6  # between the logarithms of the cutoffs that a search may start from
+_RATIOS = (10.0, 1e4)  # and of the signal's power to the noise's, where it passes
 _MOST_CONDITION = 1e24  # of the normal equations. Rotations feel only its square root
 _NOISELESS = 1e-7  # the greatest share of any frequency that a smoother without noise takes out
 _FAINT_NOISE = 1e3  # a smoother that divides no frequency by more than this might as well have none
+_NEARLY_WHITE = 0.6  # the share of a signal's variance that its past does not predict
 # Deviance is -2 log likelihood.
-_DEVIANCE_FOR_NOISE = 4.0  # what noise must explain to be believed in
+_DEVIANCE_FOR_NOISE = 8.0  # what noise must explain to be believed in
 _DEVIANCE_FOR_FREQUENCY = 6.0  # what choosing the highest peak gains by chance
 _DEVIANCE_OF_RIVALS = 6.0  # smoothers so near the best are averaged with it
 
@@ -60,8 +64,9 @@ def _solve(
             at = t - reach + i
             lead = row[i]
             pivot = pivots[at] + weight * lead * lead
-            cosine = pivots[at] / pivot
-            sine = weight * lead / pivot
+            inverse = 1 / pivot
+            cosine = pivots[at] * inverse
+            sine = weight * lead * inverse
             pivots[at] = pivot
             weight *= cosine
             for k in range(reach - i):
@@ -105,12 +110,12 @@ class _Likelihood:
 
     def _prior(self, pull: float) -> float:
         """The log determinant of D'D + pull. Each row adds the same to it, once the start is forgotten."""
-        memory = int(30 * self.order * (self.gain / pull) ** (0.5 / self.order))
+        memory = int(5 * self.order * (self.gain / pull) ** (0.5 / self.order))
         total = 0.0
         for length, count in zip(*self.lengths, strict=True):
             n = min(length, memory)
             pivots = compiled(_solve)(np.full(n, np.nan), np.arange(n), self.taps, 1.0, pull, False)[1]
-            total += count * (np.log(pivots).sum() + (length - n) * np.log(pivots[n // 2]))
+            total += count * (np.log(pivots).sum() + (length - n) * np.log(pivots[max(n - len(self.taps), 0)]))
         return total
 
     def model(self, log_penalty: float, log_pull: float) -> _Model:
@@ -130,11 +135,10 @@ class _Likelihood:
         longest = np.log(10 * len(self.values) / (np.sin(self.frequency) or 1))
         penalties = np.log(_NOISELESS / self.gain) / (2 * self.order), min(log_condition, longest)
         pulls = -penalties[1], np.log(0.7)  # with more pull, the signal would be white too
-        # The deviance is flat towards every bound, so a search must start near its least.
-        grid = np.linspace(-np.log(10 * self.gain) / (2 * self.order), penalties[1], 8)
-        log_penalty = min(grid, key=lambda each: self.deviance((each, pulls[0])))
-        log_pull = min(np.linspace(*pulls, 6), key=lambda each: self.deviance((log_penalty, each)))
-        start = np.array([log_penalty, log_pull])
+        # The deviance is flat towards every bound and may have several dips, so a search must start near its least.
+        cutoffs = np.arange(-np.log(self.gain) / (2 * self.order), penalties[1], _GRID_STEP)
+        grid = [(each, np.clip(-each - np.log(ratio) / (2 * self.order), *pulls)) for each in cutoffs for ratio in _RATIOS]
+        start = np.array(min(grid, key=self.deviance))
         inwards = 0.4 * np.sign(np.mean([penalties, pulls], axis=1) - start)
         options = {"initial_simplex": [start, *(start + np.diag(inwards))], "xatol": 0.1, "fatol": 0.2, "maxfev": 80}
         found = optimize.minimize(self.deviance, start, method="Nelder-Mead", bounds=[penalties, pulls], options=options)
@@ -144,45 +148,74 @@ class _Likelihood:
         found = optimize.minimize_scalar(
             lambda each: self.deviance((penalties[0], each)), bounds=pulls, options={"xatol": 0.03}
         )
-        noiseless = self.model(penalties[0], found.x)._replace(noise=0.0, deviance=found.fun - _DEVIANCE_FOR_NOISE)
+        noiseless = self.model(penalties[0], found.x)
+        # To be rough is common in a signal, but to be nearly white is not.
+        unpredictable = noiseless.noise / noiseless.penalty / np.nanvar(self.values)
+        credit = _DEVIANCE_FOR_NOISE * (1 - (unpredictable / _NEARLY_WHITE) ** 2) / (len(self.taps) - 1) ** 2
+        noiseless = noiseless._replace(noise=0.0, deviance=noiseless.deviance - credit)
         return min(noisy, noiseless, key=lambda model: model.deviance)
+
+
+def spacing(values: NDArray[Any]) -> int:
+    """The rows from one value to the next, if hardly any are closer. Faster waves cannot be told from slower ones."""
+    steps = np.diff(np.flatnonzero(~np.isnan(values)))
+    return int(np.quantile(steps, 0.03)) if len(steps) else 1
 
 
 def _strongest_frequency(values: NDArray[Any]) -> float:
     """In radians a row, or 0 if that is too slow to be an oscillation."""
-    size = fft.next_fast_len(8 * len(values), real=True)
+    size = fft.next_fast_len(4 * len(values), real=True)
     power = abs(fft.rfft(np.nan_to_num(values), size))
-    top = int(power[:-1].argmax())
+    top = int(power[: size // 2 // spacing(values)].argmax())
     if top * len(values) < _FEWEST_CYCLES * size:
         return 0.0
-    before, peak, after = power[top - 1 : top + 2]
-    return float(2 * np.pi * (top + np.clip((after - before) / (2 * peak - before - after) / 2, -0.5, 0.5)) / size)
+    rows = np.flatnonzero(~np.isnan(values))
+
+    def misfit(place: float) -> float:
+        angles = 2 * np.pi * (top + place) / size * rows
+        waves = np.array([np.cos(angles), np.sin(angles), np.ones(len(rows))])
+        products = waves @ values[rows]
+        return -float(products @ np.linalg.lstsq(waves @ waves.T, products, 1e-10)[0])
+
+    return float(2 * np.pi * (top + optimize.minimize_scalar(misfit, bounds=(-1, 1)).x) / size)
+
+
+def _with_margins(values: NDArray[Any], lengths: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """The values with gaps around each series, each one's position in its series, and which are the old rows."""
+    padded_lengths = lengths + 2 * _MARGIN
+    positions = np.arange(padded_lengths.sum()) - np.repeat(padded_lengths.cumsum() - padded_lengths, padded_lengths)
+    rows = np.arange(len(values)) + _MARGIN * (1 + 2 * np.repeat(np.arange(len(lengths)), lengths))
+    padded = np.full(len(positions), np.nan)
+    padded[rows] = values
+    return padded, positions, rows
 
 
 @dataclass(frozen=True, eq=False)
 class Whittaker:
-    """The likeliest smoothers of a column, to be averaged. `positions` are those of its rows within their series."""
+    """The likeliest smoothers of a column, to be averaged. `lengths` are those of the series that it runs through."""
 
     models: list[_Model]
     weights: NDArray[Any]
 
     @classmethod
-    def of(cls, values: NDArray[Any], positions: NDArray[Any]) -> "Whittaker":
+    def of(cls, values: NDArray[Any], lengths: NDArray[Any], is_rough: bool = False) -> "Whittaker":
+        """With `is_rough`, only the lowest order is tried, which is far quicker."""
         present = values[~np.isnan(values)]
         if len(present) < FEWEST_VALUES or not np.ptp(present):
             straight_lines = _Model(np.array([1.0, -1.0]), _NOISELESS, 1 / _MOST_CONDITION, 0.0, 0.0)
             return cls([straight_lines], np.ones(1))
-        centred = values - present.mean()
-        frequency = _strongest_frequency(centred)
-        families = {frequency: _OSCILLATING_ORDERS} | {0.0: _ORDERS}
+        centred, positions, _ = _with_margins(values - present.mean(), lengths)
+        families: dict[float, tuple[int, ...]] = {0.0: _ORDERS[:1] if is_rough else _ORDERS}
+        if not is_rough:
+            families.setdefault(_strongest_frequency(values - present.mean()), _OSCILLATING_ORDERS)
         models = []
         for frequency, orders in families.items():
             least = np.inf
             for order in orders:
                 models.append(_Likelihood(centred, positions, order, frequency).best())
-                least = min(least, models[-1].deviance)
-                if models[-1].deviance > least + _DEVIANCE_OF_RIVALS / 2 or 4 * order > len(present):
+                if models[-1].deviance > least or 4 * order > len(present):
                     break
+                least = models[-1].deviance
         best = min(models, key=lambda model: model.deviance)
         rivals = [model for model in models if model.deviance < best.deviance + _DEVIANCE_OF_RIVALS]
         rivals = rivals if best.noise else [best]
@@ -194,9 +227,9 @@ class Whittaker:
         """The variance of the white noise."""
         return float(self.weights @ [model.noise for model in self.models])
 
-    def __call__(self, values: NDArray[Any], positions: NDArray[Any]) -> NDArray[Any]:
+    def __call__(self, values: NDArray[Any], lengths: NDArray[Any]) -> NDArray[Any]:
         present = values[~np.isnan(values)]
         mean = present.mean() if len(present) else 0.0
-        solve = compiled(_solve)
-        each = [solve(values - mean, positions, model.taps, model.penalty, model.pull, True)[0] for model in self.models]
-        return mean + self.weights @ each
+        centred, positions, rows = _with_margins(values - mean, lengths)
+        each = [compiled(_solve)(centred, positions, model.taps, model.penalty, model.pull, True)[0] for model in self.models]
+        return mean + (self.weights @ each)[rows]
