@@ -177,7 +177,9 @@ def denoised(measured: ArrayLike, denoised: ArrayLike, ax: Axes | None = None) -
     ax = _axes(ax)
     size = np.clip(90 / max(len(dots), 1) ** 0.5, 1, 5)
     drawn: list[dict[str, Artist]] = []
-    for column, (given, smooth) in enumerate(zip(numbers(dots, "measured").T, numbers(lines, "denoised").T, strict=True)):
+    for column, (given, smooth) in enumerate(
+        zip(numbers(dots, "measured").T, numbers(lines, "denoised").T, strict=True)
+    ):
         color = f"C{column}" if dots.shape[1] > 1 else "0.3"
         points = ax.plot(dots.index, given, ".", color=color, markersize=size, alpha=0.4, rasterized=True)[0]
         line = ax.plot(dots.index, smooth, color=f"C{column}", linewidth=1.2, zorder=3)[0]

@@ -70,9 +70,7 @@ Seasons = Annotated[
 ]
 Nonnegative = Annotated[
     bool | None,
-    Option(
-        "--nonnegative/--signed", help="Never go below zero, or let any column cross it. By default it is judged."
-    ),
+    Option("--nonnegative/--signed", help="Never go below zero, or let any column cross it. By default it is judged."),
 ]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw to this .png, .svg or .pdf file.")]
 _COVERAGE = Option(min=0.01, max=0.99, help="The share of the values that the intervals should hold, such as 0.9.")

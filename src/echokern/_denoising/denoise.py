@@ -19,7 +19,7 @@ from .._support import settings
 from .candidates import candidates, standardised
 from .describe import describe
 from .exact import is_exact
-from .rounding import crossings, rounding_unit
+from .rounding import is_mostly_rounding, rounding_unit, unrounded
 from .validation import blended
 
 _LEAST_NOISE = 1e-6  # standard deviations. To take out less would only spoil the user's digits
@@ -103,18 +103,17 @@ def _smoothed(
     batch: LabelledBatch, schema: Schema, is_clean: NDArray[Any], rng: np.random.Generator
 ) -> tuple[NDArray[Any], dict[str, NDArray[Any]]]:
     """The values, and each candidate's share of each column."""
-    telling = batch.values.copy()
-    reach = np.full(batch.width, np.inf)  # how far a value may move
-    for column in np.flatnonzero(~is_clean):
-        found = map(crossings, batch.split(batch.values[:, column]))
-        thinned = [each for each in found if each is not None]
-        if len(thinned) == len(batch.lengths):
-            telling[:, column] = np.concatenate(thinned)
-            reach[column] = rounding_unit(batch.values[:, column]) / 2 or np.inf
-    thinned_batch = batch.replacing(values=telling)
-    tried = candidates(thinned_batch, schema)
-    values, weights = blended(thinned_batch, tried, schema.scaling.scale, rng)
-    values = np.fmin(np.fmax(values, batch.values - reach), batch.values + reach)
+    offset = schema.scaling.offset
+    scale = schema.scaling.scale
+    tried = candidates(batch, schema)
+    values, weights = blended(batch, tried, scale, rng)
+    for number in np.flatnonzero(~is_clean):
+        column = batch.values[:, number]
+        unit = rounding_unit(column)
+        if unit and is_mostly_rounding(column, values[:, number], unit):
+            smoothed = unrounded((column - offset[number]) / scale[number], batch, unit / scale[number])
+            values[:, number] = offset[number] + scale[number] * smoothed
+            weights[:, number] = np.eye(len(tried))[0]
     return values, {candidate.name: shares for candidate, shares in zip(tried, weights, strict=True)}
 
 

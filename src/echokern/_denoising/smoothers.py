@@ -40,7 +40,9 @@ class Splines:
         return np.array([spline.noise for spline in self.columns])
 
     def __call__(self, batch: LabelledBatch) -> NDArray[Any]:
-        return np.array([spline(each, batch.lengths) for spline, each in zip(self.columns, batch.values.T, strict=True)]).T
+        return np.array(
+            [spline(each, batch.lengths) for spline, each in zip(self.columns, batch.values.T, strict=True)]
+        ).T
 
 
 def _refined(

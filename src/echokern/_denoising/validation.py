@@ -101,7 +101,9 @@ def blended(
         scored = np.concatenate([(smoother(hidden[fold]) - batch.values)[masks[fold]] for fold in folds])
         own_errors[: len(scored)] = scored
         smoothers.append(smoother)
-    by_column = np.split(errors[:, columns.argsort()], np.bincount(columns, minlength=batch.width).cumsum()[:-1], axis=1)
+    by_column = np.split(
+        errors[:, columns.argsort()], np.bincount(columns, minlength=batch.width).cumsum()[:-1], axis=1
+    )
     weights = np.column_stack([blend_weights(each / size) for each, size in zip(by_column, scale, strict=True)])
 
     first = smoothers[0](batch)

@@ -137,11 +137,15 @@ class _Likelihood:
         pulls = -penalties[1], np.log(0.7)  # with more pull, the signal would be white too
         # The deviance is flat towards every bound and may have several dips, so a search must start near its least.
         cutoffs = np.arange(-np.log(self.gain) / (2 * self.order), penalties[1], _GRID_STEP)
-        grid = [(each, np.clip(-each - np.log(ratio) / (2 * self.order), *pulls)) for each in cutoffs for ratio in _RATIOS]
+        grid = [
+            (each, np.clip(-each - np.log(ratio) / (2 * self.order), *pulls)) for each in cutoffs for ratio in _RATIOS
+        ]
         start = np.array(min(grid, key=self.deviance))
         inwards = 0.4 * np.sign(np.mean([penalties, pulls], axis=1) - start)
         options = {"initial_simplex": [start, *(start + np.diag(inwards))], "xatol": 0.1, "fatol": 0.2, "maxfev": 80}
-        found = optimize.minimize(self.deviance, start, method="Nelder-Mead", bounds=[penalties, pulls], options=options)
+        found = optimize.minimize(
+            self.deviance, start, method="Nelder-Mead", bounds=[penalties, pulls], options=options
+        )
         noisy = self.model(*found.x)
         if noisy.penalty * self.gain > _FAINT_NOISE * self.n_values:
             return noisy
@@ -231,5 +235,8 @@ class Whittaker:
         present = values[~np.isnan(values)]
         mean = present.mean() if len(present) else 0.0
         centred, positions, rows = _with_margins(values - mean, lengths)
-        each = [compiled(_solve)(centred, positions, model.taps, model.penalty, model.pull, True)[0] for model in self.models]
+        each = [
+            compiled(_solve)(centred, positions, model.taps, model.penalty, model.pull, True)[0]
+            for model in self.models
+        ]
         return mean + (self.weights @ each)[rows]
