@@ -107,6 +107,15 @@ def test_a_long_gap_in_chaos_stays_within_its_range():
     assert abs(filled).max() < 1.2 * abs(clean).max()
 
 
+@pytest.mark.parametrize("by_local_time", [False, True])
+def test_seasons_fill_a_long_gap_across_a_change_of_the_clocks(by_local_time):
+    times = pd.date_range("2024-03-18", periods=600, freq="h", tz="Europe/Paris")
+    clean = PATTERN[times.hour if by_local_time else T % 24] + T / 300
+    gaps = abs(T - 310) < 40
+    filled = ek.denoise(pd.Series(np.where(gaps, np.nan, noisy(clean)), times))
+    assert rms((filled - clean)[gaps]) < 0.1
+
+
 def test_rounding_is_noise():
     clean = 9.2 * np.sin(T / 61)
     assert rms(ek.denoise(clean.round()) - clean) < 0.25 * rms(clean.round() - clean)
@@ -171,8 +180,7 @@ def test_codes_are_gaps():
 
 
 def test_what_is_never_negative_stays_so():
-    measured = np.maximum(np.sin(T / 8), 0) * noisy(np.ones(600))
-    measured = np.maximum(measured, 0)
+    measured = np.maximum(noisy(np.sin(T / 8)), 0)
     assert ek.denoise(measured).min() == 0 > ek.denoise(measured, nonnegative=False).min()
 
 

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .._data.batch import LabelledBatch
 from .._data.schema import Schema
-from .._data.seasons import find_seasons
+from .._data.seasons import find_seasons, follows_the_wall
 from . import smoothers
 from .validation import Candidate, Smoother
 
@@ -32,6 +33,12 @@ def _in_own_units(schema: Schema, fit: Callable[[LabelledBatch], Smoother], batc
     return smooth
 
 
+def _clock_shifts(batch: LabelledBatch) -> NDArray[Any]:
+    """The rows by which changes of the clocks have moved each row's local time."""
+    ends = zip(batch.clocks, batch.lengths.tolist(), strict=True)
+    return np.concatenate([clock.local_shifts(clock, 1 - n, n) if clock else np.zeros(n, int) for clock, n in ends])
+
+
 def candidates(batch: LabelledBatch, schema: Schema) -> list[Candidate]:
     """The spline comes first, because a column keeps the first unless another is shown to be better."""
     standard = standardised(batch, schema)
@@ -44,11 +51,15 @@ def candidates(batch: LabelledBatch, schema: Schema) -> list[Candidate]:
         if window <= batch.lengths.max():
             fits[f"spectra of {window} rows"] = partial(smoothers.local_spectra, splines, window)
     if batch.known.shape[1]:
-        fits["inputs"] = partial(smoothers.regression, splines, [])
+        fits["inputs"] = partial(smoothers.regression, splines, [], batch.positions)
     periods = find_seasons(batch)
     if periods:
         name = f"seasons of {' and '.join(f'{period:.4g}' for period in periods)} rows"
-        fits[name + (" with inputs" if batch.known.shape[1] else "")] = partial(smoothers.regression, splines, periods)
+        name += " with inputs" if batch.known.shape[1] else ""
+        fits[name] = partial(smoothers.regression, splines, periods, batch.positions)
+        shifts = _clock_shifts(batch) if follows_the_wall(batch.clock, periods) else np.zeros(1)
+        if shifts.any():  # people keep to the local clock, and the sun does not
+            fits[f"{name} by local time"] = partial(smoothers.regression, splines, periods, batch.positions + shifts)
     if min(batch.width, batch.n_rows) >= _FEWEST_COLUMNS:
         fits["principal components"] = partial(smoothers.components, splines)
     return [Candidate(name, partial(_in_own_units, schema, fit)) for name, fit in fits.items()]

@@ -59,5 +59,5 @@ def _is_piecewise(column: NDArray[Any], tolerance: float) -> bool:
         differences = np.diff(column, order)
         is_break = abs(differences[~np.isnan(differences)]) > 2**order * tolerance
         if len(is_break) >= _FEWEST_MATCHES and is_break.mean() < 0.4:
-            return not sliding_window_view(is_break, 2 * order + 2).all(axis=1).any()
+            return bool(np.convolve(is_break, np.ones(2 * order + 2)).max() < 2 * order + 2)
     return False

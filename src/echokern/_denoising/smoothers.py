@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.batch import LabelledBatch
-from .._data.seasons import follows_the_wall
 from .._devices import get_device
 from .._maths.gaps import bridged
 from .._maths.profile import Profile
@@ -21,7 +20,7 @@ from .validation import Smoother
 _SAMPLED_ROWS = 4000  # that principal components are found in
 _MOST_COMPONENTS = 64
 _WHITE = 0.7  # the share of its variance that a spline takes for noise, in a series that looks white
-_FILLS = 8  # rounds of filling gaps from the other columns
+_FILLS = 12  # rounds of filling gaps from the other columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,15 +64,10 @@ def steps(splines: Splines, batch: LabelledBatch) -> Smoother:
     return partial(_refined, splines, [flattened] * batch.width)
 
 
-def _profile(batch: LabelledBatch, values: NDArray[Any], periods: list[float]) -> NDArray[Any]:
+def _profile(batch: LabelledBatch, values: NDArray[Any], periods: list[float], places: NDArray[Any]) -> NDArray[Any]:
     """The seasons' part of `values`. Each series has its own."""
-    parts = []
-    for series, own_values in zip(batch.each(), batch.split(values), strict=True):
-        places = np.arange(series.n_rows)
-        if series.clock and follows_the_wall(series.clock, periods):
-            places = places + series.clock.local_shifts(series.clock, 1 - series.n_rows, series.n_rows)
-        parts.append(np.zeros_like(own_values) + Profile.of([own_values], [places], periods).at(places))
-    return np.concatenate(parts)
+    series = zip(batch.split(values), batch.split(places), strict=True)
+    return np.concatenate([np.zeros_like(own) + Profile.of([own], [at], periods).at(at) for own, at in series])
 
 
 def _effect_of_inputs(batch: LabelledBatch, values: NDArray[Any], rest: Splines) -> NDArray[Any]:
@@ -91,14 +85,14 @@ def _effect_of_inputs(batch: LabelledBatch, values: NDArray[Any], rest: Splines)
     return effect
 
 
-def regression(splines: Splines, periods: list[float], batch: LabelledBatch) -> Smoother:
-    """Fixed seasons and a linear effect of the known inputs, and a spline of the rest."""
+def regression(splines: Splines, periods: list[float], places: NDArray[Any], batch: LabelledBatch) -> Smoother:
+    """Fixed seasons and a linear effect of the known inputs, and a spline of the rest. `places` are in the seasons."""
 
     def explained(batch: LabelledBatch, rest: Splines) -> NDArray[Any]:
         effect = _effect_of_inputs(batch, batch.values, rest)
         if not periods:
             return effect
-        seasons = _profile(batch, batch.values - effect, periods)
+        seasons = _profile(batch, batch.values - effect, periods, places)
         return seasons + _effect_of_inputs(batch, batch.values - seasons, rest)
 
     def smooth(batch: LabelledBatch) -> NDArray[Any]:
@@ -128,18 +122,28 @@ def _leading_components(sample: NDArray[Any]) -> NDArray[Any]:
     return basis[: np.clip((singular > edge).sum(), 1, _MOST_COMPONENTS)]
 
 
+def _filled_across(guess: NDArray[Any], is_gap: NDArray[Any], basis: NDArray[Any]) -> NDArray[Any]:
+    """With the guesses in each row's gaps drawn towards what its other columns imply."""
+    filled = guess.copy()
+    for _ in range(_FILLS if is_gap.any() else 0):
+        np.copyto(filled, filled @ basis.T @ basis, where=is_gap)
+    return filled
+
+
 def components(splines: Splines, batch: LabelledBatch) -> Smoother:
     """A spline of each principal component, in which the columns' noise averages out, and of what is left of each."""
-    sample = np.where(np.isnan(batch.values), splines(batch), batch.values)[:: 1 + batch.n_rows // _SAMPLED_ROWS]
-    scale = _unshared(sample)  # a noisy column should count for less
-    basis = _leading_components(sample / scale)
+    sampled = slice(None, None, 1 + batch.n_rows // _SAMPLED_ROWS)
+    is_missing = np.isnan(batch.values[sampled])
+    sample = np.where(is_missing, splines(batch)[sampled], batch.values[sampled])
+    for _ in range(3 if is_missing.any() else 1):
+        scale = _unshared(sample)  # a noisy column should count for less
+        basis = _leading_components(sample / scale)
+        sample = _filled_across(sample / scale, is_missing, basis) * scale
 
     def split(batch: LabelledBatch) -> tuple[LabelledBatch, LabelledBatch]:
         values = batch.values / scale
         is_gap = np.isnan(values)
-        filled = np.where(is_gap, splines(batch) / scale, values)
-        for _ in range(_FILLS if is_gap.any() else 0):
-            np.copyto(filled, filled @ basis.T @ basis, where=is_gap)
+        filled = _filled_across(np.where(is_gap, splines(batch) / scale, values), is_gap, basis)
         scores = filled @ basis.T
         rest = values - scores @ basis
         scores[is_gap.all(axis=1)] = np.nan

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from .._data.batch import LabelledBatch
 
@@ -15,8 +16,11 @@ _SCORED_ROWS = 3000  # no more folds are run than give so many to each column
 _SCORED_VALUES = 50_000  # or so many in all
 _FEWEST_SCORED = 16
 _STANDARD_ERRORS = 3.0  # by which a candidate must improve on the blend
+_STANDARD_ERRORS_IN_ONE_FOLD = 2.0  # across folds, two neighbours vouch for each other and are counted twice
+_STANDARD_ERRORS_IF_USUAL = 0.5  # where it does so in most columns
 _LEAST_SHARE = 0.1
 _MOST_STEPS = 4
+_LONG_GAP = 12  # rows
 
 
 class Candidate(NamedTuple):
@@ -31,11 +35,11 @@ class Candidate(NamedTuple):
     is_costly: bool = False
 
 
-def _masks(batch: LabelledBatch, rng: np.random.Generator) -> list[NDArray[Any]]:
-    """Which values each fold hides. Neighbouring columns hide different rows, so that they can fill each other in."""
-    blocks = np.tile(np.arange(_FOLDS, dtype=np.int8), (-(-batch.n_rows // _FOLDS), 1))
-    folds = rng.permuted(blocks, axis=1).ravel()[: batch.n_rows, None]
-    folds = (folds + (np.arange(batch.width) % _FOLDS).astype(np.int8)) % _FOLDS
+def _masks(batch: LabelledBatch, rng: np.random.Generator, stretch: int, staggered: bool) -> list[NDArray[Any]]:
+    """Which values each fold hides, `stretch` rows together. `staggered` columns can fill each other in."""
+    blocks = np.tile(np.arange(_FOLDS, dtype=np.int8), (1 + batch.n_rows // (_FOLDS * stretch), 1))
+    folds = rng.permuted(blocks, axis=1).repeat(stretch)[: batch.n_rows, None]
+    folds = (folds + (staggered * np.arange(batch.width) % _FOLDS).astype(np.int8)) % _FOLDS
     is_present = ~np.isnan(batch.values)
     share = min(_SCORED_ROWS * batch.width, _SCORED_VALUES) / is_present.sum()
     return [is_present & (folds == fold) for fold in range(min(_FOLDS, int(np.ceil(_FOLDS * share))))]
@@ -45,70 +49,103 @@ def _hiding(batch: LabelledBatch, mask: NDArray[Any]) -> LabelledBatch:
     return batch.replacing(values=np.where(mask, np.nan, batch.values))
 
 
-def blend_weights(errors: NDArray[Any]) -> NDArray[Any]:
-    """Weights that sum to 1, from (candidates, hidden values) errors, which are NaN where there was no score.
+class _Step(NamedTuple):
+    """From a blend towards a candidate."""
 
-    Every error holds the same noise, which swamps their differences. So the blend starts as the first candidate, and
-    moves towards another only as far as their paired errors show to be right.
-    """
-    weights = np.eye(len(errors))[0]
-    blend = errors[0]
-    for _ in range(_MOST_STEPS):
-        steps = np.array([_step(blend, each) for each in errors])
-        best = int(steps[:, 1].argmax())
-        share, gain = steps[best]
-        if not gain:
-            break
-        weights *= 1 - share
-        weights[best] += share
-        blend = blend + share * (errors[best] - blend)
-    return weights
+    share: float = 0.0  # how far to go
+    gain: float = 0.0  # a measure of how much that lowers the errors
+    evidence: float = 0.0  # in standard errors
 
 
-def _step(blend: NDArray[Any], errors: NDArray[Any]) -> tuple[float, float]:
-    """The share that a candidate should get, and a measure of what that gains."""
+def _step(blend: NDArray[Any], errors: NDArray[Any]) -> _Step:
     is_scored = np.isfinite(blend + errors)
     blend = blend[is_scored]
     change = blend - errors[is_scored]
     if len(blend) < _FEWEST_SCORED or change @ change <= 1e-12 * (blend @ blend):
-        return 0.0, 0.0
+        return _Step()
     # Large changes come with large errors, as at a jump, so they count for no more than ordinary ones.
     bound = np.median(abs(blend)) + 1e-6 * abs(change).max()
     bounded = np.clip(change, -bound, bound)
-    evidence = blend * bounded
-    if evidence.sum() <= _STANDARD_ERRORS * np.linalg.norm(evidence):
-        return 0.0, 0.0
-    share = evidence.sum() / (change @ bounded)
+    size = change @ bounded
+    share = blend @ bounded / size
     if share < _LEAST_SHARE:
-        return 0.0, 0.0
-    uncertainty = np.linalg.norm((blend - share * change) * bounded) / (change @ bounded)
+        return _Step()
+    uncertainty = np.linalg.norm((blend - share * change) * bounded) / size
     taken = 1.0 if share + max(uncertainty, _LEAST_SHARE / 2) > 1 else share
-    return taken, taken * (2 * share - taken) * (change @ bounded) / bound / len(blend)
+    gain = taken * (2 * share - taken) * size / bound / len(blend)
+    return _Step(taken, gain, blend @ bounded / np.linalg.norm(blend * bounded))
+
+
+def _column_weights(errors: NDArray[Any], start: NDArray[Any], needed: NDArray[Any]) -> NDArray[Any]:
+    """Weights that sum to 1, from (candidates, hidden values) errors, which are NaN where there was no score.
+
+    Every error holds the same noise, which swamps their differences. So the blend moves from its `start` towards a
+    candidate only if their paired errors give the evidence that is `needed` of it.
+    """
+    weights = start.copy()
+    blend = start[start > 0] @ errors[start > 0]
+    for _ in range(_MOST_STEPS):
+        steps = [_step(blend, each) for each in errors]
+        gains = [step.gain * (step.evidence > least) for step, least in zip(steps, needed, strict=True)]
+        best = int(np.argmax(gains))
+        if not gains[best]:
+            break
+        weights *= 1 - steps[best].share
+        weights[best] += steps[best].share
+        blend = blend + steps[best].share * (errors[best] - blend)
+    return weights
+
+
+def _weights(
+    batch: LabelledBatch,
+    fitted: list[tuple[Candidate, Smoother]],
+    masks: list[NDArray[Any]],
+    scale: NDArray[Any],
+    start: NDArray[Any],
+) -> NDArray[Any]:
+    """Each candidate's share of each column, by how it fills what the masks hide."""
+    columns = np.concatenate([np.nonzero(mask)[1] for mask in masks])
+    errors = np.full((len(fitted), len(columns)), np.nan)
+    for (candidate, smoother), own_errors in zip(fitted, errors, strict=True):
+        own_masks = masks[:1] if candidate.is_costly else masks
+        scored = np.concatenate([(smoother(_hiding(batch, mask)) - batch.values)[mask] for mask in own_masks])
+        own_errors[: len(scored)] = scored
+    ends = np.bincount(columns, minlength=batch.width).cumsum()
+    by_column = np.split((errors / scale[columns])[:, columns.argsort()], ends[:-1], axis=1)
+    evidence = np.median([[_step(own[0], each).evidence for each in own] for own in by_column], axis=0)
+    is_usual = evidence > _STANDARD_ERRORS_IF_USUAL + _STANDARD_ERRORS / batch.width**0.5
+    needed = np.where([candidate.is_costly for candidate, _ in fitted], _STANDARD_ERRORS_IN_ONE_FOLD, _STANDARD_ERRORS)
+    needed[is_usual] = _STANDARD_ERRORS_IF_USUAL
+    return np.column_stack([_column_weights(*own, needed) for own in zip(by_column, start.T, strict=True)])
+
+
+def _gap_lengths(values: NDArray[Any]) -> NDArray[Any]:
+    """For each value, the rows in its gap, or 0."""
+    gaps, _ = ndimage.label(np.isnan(values), [[0, 1, 0]] * 3)
+    return np.bincount(gaps.ravel()).astype(np.int32)[gaps] * (gaps > 0)
 
 
 def blended(
     batch: LabelledBatch, candidates: list[Candidate], scale: NDArray[Any], rng: np.random.Generator
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """The smoothed values, and the (candidates, columns) weights. The first candidate must smooth every column."""
-    masks = _masks(batch, rng)
-    hidden = [_hiding(batch, mask) for mask in masks]
-    columns = np.concatenate([np.nonzero(mask)[1] for mask in masks])
-    errors = np.full((len(candidates), len(columns)), np.nan)
-    smoothers = []
-    for candidate, own_errors in zip(candidates, errors, strict=True):
-        smoother = candidate.fit(hidden[0] if candidate.is_costly else batch)
-        folds = range(1 if candidate.is_costly else len(masks))
-        scored = np.concatenate([(smoother(hidden[fold]) - batch.values)[masks[fold]] for fold in folds])
-        own_errors[: len(scored)] = scored
-        smoothers.append(smoother)
-    by_column = np.split(
-        errors[:, columns.argsort()], np.bincount(columns, minlength=batch.width).cumsum()[:-1], axis=1
-    )
-    weights = np.column_stack([blend_weights(each / size) for each, size in zip(by_column, scale, strict=True)])
+    masks = _masks(batch, rng, 1, staggered=True)
+    fitted = [(each, each.fit(_hiding(batch, masks[0]) if each.is_costly else batch)) for each in candidates]
+    only_the_first = np.outer(np.eye(len(candidates))[0], np.ones(batch.width))
+    weights = _weights(batch, fitted, masks, scale, only_the_first)
 
-    first = smoothers[0](batch)
+    # What fills a lone value best may know nothing far from its neighbours, so long gaps get a blend of their own.
+    gap_lengths = _gap_lengths(batch.values)
+    is_far = gap_lengths >= _LONG_GAP
+    far_weights = weights
+    if is_far.any():
+        stretch = int(min(np.median(gap_lengths[is_far]), 1 + batch.n_rows / _FOLDS))
+        staggered = is_far.all(axis=1).mean() < is_far.mean() / 2
+        far_weights = _weights(batch, fitted, _masks(batch, rng, stretch, staggered), scale, weights)
+
+    first = fitted[0][1](batch)
     values = first.copy()
-    for smoother, shares in zip(smoothers[1:], weights[1:], strict=True):
-        if shares.any():
-            values += shares * np.nan_to_num(smoother(batch) - first, posinf=0, neginf=0)
+    for (_, smoother), near, far in zip(fitted[1:], weights[1:], far_weights[1:], strict=True):
+        if near.any() or far.any():
+            values += np.where(is_far, far, near) * np.nan_to_num(smoother(batch) - first, posinf=0, neginf=0)
     return values, weights

@@ -206,7 +206,7 @@ class Whittaker:
         """With `is_rough`, only the lowest order is tried, which is far quicker."""
         present = values[~np.isnan(values)]
         if len(present) < FEWEST_VALUES or not np.ptp(present):
-            straight_lines = _Model(np.array([1.0, -1.0]), _NOISELESS, 1 / _MOST_CONDITION, 0.0, 0.0)
+            straight_lines = _Model(np.array([1.0, -1.0]), 1 / _MOST_CONDITION, 1 / _MOST_CONDITION, 0.0, 0.0)
             return cls([straight_lines], np.ones(1))
         centred, positions, _ = _with_margins(values - present.mean(), lengths)
         families: dict[float, tuple[int, ...]] = {0.0: _ORDERS[:1] if is_rough else _ORDERS}
