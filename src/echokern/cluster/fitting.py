@@ -1,5 +1,7 @@
 """Fit a forecaster on a cluster: measure the columns, set the model up, and learn from the pieces."""
 
+from __future__ import annotations  # the manual is built without Dask, whose names are then stand-ins
+
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -67,7 +69,7 @@ class ColumnStatistics(NamedTuple):
     std: NDArray[Any]
 
     @classmethod
-    def of(cls, piece: Piece, schema: Schema, missing: Any) -> "ColumnStatistics":
+    def of(cls, piece: Piece, schema: Schema, missing: Any) -> ColumnStatistics:
         batch = without_codes(read_piece(piece, schema), parse_missing(missing))
         values = np.hstack([batch.values, batch.known])
         if has_gaps(values):
@@ -77,7 +79,7 @@ class ColumnStatistics(NamedTuple):
         return cls(batch.lengths, *mean_and_std(values))
 
     @classmethod
-    def joined(cls, parts: list["ColumnStatistics"]) -> "ColumnStatistics":
+    def joined(cls, parts: list[ColumnStatistics]) -> ColumnStatistics:
         sizes = np.array([part.lengths.sum() for part in parts])
         shares = sizes / sizes.sum()
         offsets = np.array([part.mean - parts[0].mean for part in parts])
