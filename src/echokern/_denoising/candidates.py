@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 from .._data.batch import LabelledBatch
 from .._data.schema import Schema
 from .._data.seasons import find_seasons, follows_the_wall
+from .._data.series import NothingToLearnError
+from .._forecasting.state_space import StateSpaceForecaster, suits_state_space
 from . import smoothers
 from .validation import Candidate, Smoother
 
 _WINDOWS = (16, 64, 256, 1024)
+_FEWEST_FOR_DYNAMICS = 100  # steps
 _FEWEST_COLUMNS = 3  # for principal components
 
 
@@ -39,6 +42,13 @@ def _clock_shifts(batch: LabelledBatch) -> NDArray[Any]:
     return np.concatenate([clock.local_shifts(clock, 1 - n, n) if clock else np.zeros(n, int) for clock, n in ends])
 
 
+def _learned_dynamics(batch: LabelledBatch) -> Smoother:
+    try:
+        return StateSpaceForecaster()._fitted(batch)._smoothed
+    except NothingToLearnError:
+        return lambda rows: np.full(rows.values.shape, np.nan)
+
+
 def candidates(batch: LabelledBatch, schema: Schema) -> list[Candidate]:
     """The spline comes first, because a column keeps the first unless another is shown to be better."""
     standard = standardised(batch, schema)
@@ -62,4 +72,7 @@ def candidates(batch: LabelledBatch, schema: Schema) -> list[Candidate]:
             fits[f"{name} by local time"] = partial(smoothers.regression, splines, periods, batch.positions + shifts)
     if min(batch.width, batch.n_rows) >= _FEWEST_COLUMNS:
         fits["principal components"] = partial(smoothers.components, splines)
-    return [Candidate(name, partial(_in_own_units, schema, fit)) for name, fit in fits.items()]
+    tried = [Candidate(name, partial(_in_own_units, schema, fit)) for name, fit in fits.items()]
+    if batch.n_rows - len(batch.lengths) >= _FEWEST_FOR_DYNAMICS and suits_state_space(batch):
+        tried.append(Candidate("learned dynamics", _learned_dynamics, is_costly=True))
+    return tried

@@ -141,6 +141,9 @@ class BaseForecaster(ForecasterCore):
     ) -> tuple[Any, Any]:
         """Give bounds around the forecast, from the errors that calibration measured.
 
+        A `StateSpaceForecaster`, and a blend that one leads, run their own noise forward instead. Their bounds depend
+        on the state, need no calibration and reach any horizon.
+
         Parameters
         ----------
         horizon : int
@@ -181,7 +184,8 @@ class BaseForecaster(ForecasterCore):
         Each predicted row gets one of the model's held-out one-step errors before it is read back. Up to
         `calibrated_horizon_`, the errors are scaled to keep the paths near the width of the 90% interval.
         A model that is not calibrated first measures its errors, once, with a copy that is fitted without
-        the last fifth of its newest training rows. The model is not changed.
+        the last fifth of its newest training rows. A `StateSpaceForecaster`, and a blend that one leads, draw
+        from their own noise instead. The model is not changed.
 
         Parameters
         ----------
@@ -316,6 +320,8 @@ class BaseForecaster(ForecasterCore):
     def calibrated_horizon_(self) -> int:
         """How far ahead `forecast_interval` reaches."""
         self._require_fit()
+        if self._noise_model:
+            return settings.LONGEST_HORIZON
         return len(self.calibration_.scale) if self.calibration_ else 0
 
     @property
@@ -376,18 +382,9 @@ class BaseForecaster(ForecasterCore):
         batch = read_history(model, history, history_X)
         layout = model.layout_ if batch is None else batch.layout
         known = read_future(model, horizon, X, batch)
-        paths = sampling.make_paths(model, type(model)._draw_paths, horizon, known, batch, n_paths, rng)
+        paths = sampling.make_paths(model, horizon, known, batch, n_paths, rng)
         report_blow_ups(paths.max(axis=1), layout.single)  # the maximum is NaN wherever any path is
         return paths, layout
-
-    def _draw_paths(
-        self, state: Any, known: NDArray[Any], horizon: int, n_paths: int, rng: np.random.Generator
-    ) -> NDArray[Any]:
-        """Paths from a state, (n, n_paths, horizon, d), before levels and floors, and NaN from where they blow up.
-
-        A forecaster with a model of its own noise puts that in place of the bootstrap.
-        """
-        return sampling.bootstrap_paths(self, state, known, horizon, n_paths, rng)
 
     def _read_unseen(self, y: Any, X: Any) -> LabelledBatch:
         """Series to measure forecasts on."""

@@ -10,8 +10,9 @@ the model: those that move it return a copy, so that a failure leaves it as it w
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -29,6 +30,20 @@ from .._maths.intervals import Calibration
 from .._maths.states import map_arrays
 from .._persistence.saveable import Saveable
 from .journal import Journal
+
+
+class NoiseModel(Protocol):
+    """A forecaster that knows how unsure of its state it is, and how much noise drives and hides that state."""
+
+    noise_: NDArray[Any]  # the standard deviation of each column's measurements
+
+    def _true_paths(
+        self, state: Any, known: NDArray[Any], n_paths: int, gain: float, rng: np.random.Generator
+    ) -> Iterator[NDArray[Any]]:
+        """Possible futures of one series without measurement noise, (n_paths, steps, d), some steps at a time.
+
+        `gain` multiplies its doubts. A path is NaN from where it blows up.
+        """
 
 
 class ForecasterCore(Saveable, BaseEstimator, ABC):
@@ -181,6 +196,15 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
     def _parts(self) -> list[Any]:
         """The fitted forecasters inside this one."""
         return []
+
+    @property
+    def _noise_model(self) -> NoiseModel | None:
+        """The forecaster, this or one inside it, whose own noise gives the paths and the intervals."""
+        return None
+
+    def _noise_state(self, state: Any) -> Any:
+        """That forecaster's part of a state."""
+        return state
 
     @property
     def _grid(self) -> tuple[int, ...] | None:

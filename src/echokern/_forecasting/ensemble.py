@@ -12,6 +12,7 @@ from .._data.batch import LabelledBatch, encoded_columns
 from .._devices.base import to_host
 from .._support import settings
 from .base import BaseForecaster
+from .core import NoiseModel
 
 
 class Ensemble(BaseForecaster):
@@ -182,6 +183,22 @@ class Ensemble(BaseForecaster):
         pairs = zip(self._members_with(batch), state, strict=True)
         model.forecasters_ = [member._with_state(own, view) for (member, view), own in pairs]
         return model
+
+    @property
+    def _leader(self) -> int | None:
+        """The member that reads everything, and has at least half of the weight in each column."""
+        number = int(self.weights_.reshape(len(self.weights_), -1).min(axis=1).argmax())
+        inputs = encoded_columns(self.schema_.categories, self.inputs_of_[number])
+        reads_all = [self.columns_of_[number], inputs] == [[*range(self.schema_.width)], [*range(self.schema_.known_width)]]
+        return number if reads_all and np.min(self.weights_[number]) >= 0.5 and not self._leads else None
+
+    @property
+    def _noise_model(self) -> NoiseModel | None:
+        return None if self._leader is None else self.forecasters_[self._leader]._noise_model
+
+    def _noise_state(self, state: list[Any]) -> Any:
+        assert self._leader is not None
+        return self.forecasters_[self._leader]._noise_state(state[self._leader])
 
     @property
     def _member_floors(self) -> NDArray[Any]:

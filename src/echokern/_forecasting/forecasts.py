@@ -17,6 +17,7 @@ from .._maths.feature_map import DivergenceError
 from .._support import settings
 from . import intake
 from .core import ForecasterCore
+from .own_noise import own_bounds
 
 _BYTES_PER_VALUE = 24
 
@@ -92,7 +93,11 @@ def make_forecasts(
     start = find_start(model, history)
     layout = model.layout_ if history is None else history.layout
     forecasts = Forecasts(model._run(start.state, known, horizon, layout.dtype), [])
-    if coverage and model.calibration_:
+    if coverage and model._noise_model:
+        lower, upper = own_bounds(model, start.state, known[:, :horizon], coverage)
+        centre = to_host(forecasts.centre)
+        forecasts = forecasts._replace(bounds=[np.fmin(lower, centre), np.fmax(upper, centre)])
+    elif coverage and model.calibration_:
         calibrated = to_host(forecasts.centre)[:, : len(model.calibration_.scale)]
         lower, upper = model.calibration_.bounds(calibrated, coverage)
         # Where only some members have a floor, their mean may pass it, but its interval goes no further than the mean.

@@ -101,7 +101,7 @@ def screened_for_fit(model: ForecasterCore, batch: LabelledBatch) -> tuple[Label
 def with_journal(model: Model, batch: LabelledBatch, read: LabelledBatch, screened: Screened) -> Model:
     """A model just fitted on `read`, the screened form of `batch`, made ready for the rows that follow."""
     model.screen_ = screened.screen
-    model.training_rows_ = None if model.calibration_ else _newest_rows(read)
+    model.training_rows_ = None if model.calibration_ or model._noise_model else _newest_rows(read)
     if not (batch.layout.single and _keeps_a_journal(model)):
         return model
     begin = oldest_correctable(batch.values)

@@ -8,16 +8,20 @@ from .._maths.patches import Tiling
 from .._maths.predictor import Origin
 from .._maths.profile import Profile
 from .._maths.smoothing import Smoother
+from .._maths.state_space.basis import Basis
+from .._maths.state_space.dynamics import Belief, Dynamics
 from .._persistence.mapping import register
 from .adjusted import Adjusted
 from .ensemble import Ensemble
 from .forecaster import Forecaster
 from .journal import Journal
 from .local import LocalForecaster
+from .state_space import StateSpaceForecaster
 
 FORECASTER = {"training_data": "schema_", "output_form": "layout_", "is_nonnegative": "floor_"}
 register("forecaster", Forecaster, FORECASTER | {"feature_map": "_features_"})
 register("local_forecaster", LocalForecaster, FORECASTER | {"feature_map": "_features_", "alphas": "alpha_"})
+register("state_space_forecaster", StateSpaceForecaster, FORECASTER | {"origin": "state_"})
 register(
     "adjusted",
     Adjusted,
@@ -43,6 +47,9 @@ register("tiling", Tiling, {"read_columns": "windows", "predicted_columns": "cor
 register("logarithm", Logarithm)
 register("seasons", Profile)
 register("smoother", Smoother)
+register("dynamics", Dynamics, {"measurement_variances": "measurement", "process_variances": "process"})
+register("basis", Basis)
+register("belief", Belief, {"mean": "means", "covariance": "covariances", "surprise": "surprises"})
 
 
 class _Checkpoint(NamedTuple):

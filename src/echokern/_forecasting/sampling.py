@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -17,10 +16,8 @@ from .._maths.logarithm import Logarithm
 from .._maths.states import arrays_of, map_arrays
 from .core import ForecasterCore
 from .forecasts import Forecasts, Start, at_levels_and_floors, clip_at_floors, find_start, require_room
+from .own_noise import own_paths
 from .scoring import calibration_for_paths
-
-# As `bootstrap_paths`: from the model, a state, the known inputs, the horizon, the number of paths and a generator.
-DrawPaths = Callable[[Any, Any, NDArray[Any], int, int, np.random.Generator], NDArray[Any]]
 
 _FEWEST_PATHS = 64  # that run together, since their spread is measured
 _MOST_ROUNDS = 4  # of drawing, where paths blow up
@@ -39,19 +36,19 @@ _ADVICE = "Use a shorter horizon, or fewer paths or histories."
 
 def make_paths(
     model: ForecasterCore,
-    draw: DrawPaths,
     horizon: int,
     known: NDArray[Any],
     history: LabelledBatch | None,
     n_paths: int,
     rng: np.random.Generator,
 ) -> NDArray[Any]:
-    """The paths that `draw` gives, (n, n_paths, horizon, d), at their levels and floors."""
+    """Paths, (n, n_paths, horizon, d), at their levels and floors."""
     width = model.schema_.width
     require_room(horizon, len(known) * n_paths * width, _ADVICE)
     layout = model.layout_ if history is None else history.layout
     # A state holds the clocks of a list's series in a form that cannot be repeated for each path.
     histories = history.each() if history is not None and len(history.clocks) > 1 else [history]
+    draw = own_paths if model._noise_model else bootstrap_paths
     groups = []
     for own_history, own_known in zip(histories, np.split(known, len(histories)), strict=True):
         start = find_start(model, own_history)
@@ -97,10 +94,10 @@ def bootstrap_paths(
     paths = np.full((len(known), n_paths, horizon, model.schema_.width), np.nan)
     for _ in range(_MOST_ROUNDS):
         drawn = _noisy_loop(model, state, known, centre, calibration, n_together, rng)
-        for own_paths, own_drawn in zip(paths, drawn, strict=True):
-            wanted = np.flatnonzero(np.isnan(own_paths[:, -1, 0]))
+        for kept, own_drawn in zip(paths, drawn, strict=True):
+            wanted = np.flatnonzero(np.isnan(kept[:, -1, 0]))
             sound_first = np.argsort(np.isnan(own_drawn[:, -1, 0]), kind="stable")
-            own_paths[wanted] = own_drawn[sound_first[: len(wanted)]]
+            kept[wanted] = own_drawn[sound_first[: len(wanted)]]
         # Where the forecast itself blows up, no other draw would help.
         if not (np.isnan(paths[:, :, -1, 0]) & ~np.isnan(centre[:, None, -1, 0])).any():
             break

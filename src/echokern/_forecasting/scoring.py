@@ -1,6 +1,7 @@
 """Measure a forecaster's errors on series that it has not learned from."""
 
 import math
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -15,10 +16,12 @@ from .._maths.batch import SeriesBatch
 from .._maths.intervals import Calibration, one_step_errors_to_keep, origins_to_measure
 from .._maths.origins import rows_ahead, staggered_cuts
 from .core import ForecasterCore
+from .own_noise import needed_gain
 
 _SCORE_HORIZON = 20
 _SCORE_ORIGINS = 32
 _WORST_ERROR = 1e3  # what a blow-up counts as, in standard deviations
+_GAIN_ORIGINS = 16
 _RUNS = 4  # of successive origins, at which one-step errors are kept
 _MOST_SERIES_HELD = 32
 _LONGEST_HELD_LEAD = 100
@@ -57,10 +60,20 @@ def measure_calibration(model: ForecasterCore, origins: list[Origins], horizon: 
         raise NothingToLearnError(f"Column {name!r} has only gaps in the rows that errors are measured on.")
     span = sum(series.n_rows - int(cuts[0]) for series, cuts in origins)
     calibration = Calibration.of(forecasts, truth, span)
+    if model._noise_model:
+        calibration = replace(calibration, noise_gain=_noise_gain(model, origins, horizon))
     n_kept = one_step_errors_to_keep(truth.shape[2])
     if len(truth) == span <= n_kept:  # every row was an origin
         return calibration.with_one_step_errors(forecasts[:, :1], truth[:, :1])
     return calibration.with_one_step_errors(*_forecasts_and_truth(model, _successive_origins(origins, n_kept), 1))
+
+
+def _noise_gain(model: ForecasterCore, origins: list[Origins], horizon: int) -> float:
+    """Paths are dear, so this is measured from a few of the origins."""
+    n_in_each = math.ceil(_GAIN_ORIGINS / len(origins))
+    few = [Origins(series, cuts[:: math.ceil(len(cuts) / n_in_each)]) for series, cuts in origins[:_GAIN_ORIGINS]]
+    starts = [(model._read_along(series, cuts), model._known_after(series, cuts, horizon)) for series, cuts in few]
+    return needed_gain(model, starts, np.concatenate([rows_ahead(series.values, cuts, horizon) for series, cuts in few]))
 
 
 def _forecasts_and_truth(

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._data.batch import LabelledBatch
+from .._data.scaling import Scaling
 from .._data.schema import Schema, read_batch, shaped_like
 from .._data.series import NothingToLearnError, refuse_channels_as_series
 from .._devices import get_device
@@ -25,12 +27,14 @@ from .._readout.learning import KeptRows
 from .._support import settings
 from . import intake
 from .base import BaseForecaster
+from .core import NoiseModel
 from .forecasts import clip_at_floors
 
 FEWEST_ROWS = 20
 _WASHOUT = 50
 _REMEMBERED = 2000  # rows, after which the filter has forgotten where it began
 _MOST_WEIGHTS = 20_000
+_VALUES_AT_ONCE = 1 << 18  # of paths
 _ROWS_FOR_NOISE = 5000
 
 
@@ -76,6 +80,8 @@ class StateSpaceForecaster(BaseForecaster):
         What was used. `components_` is None if the columns were.
     is_flow_ : bool
         Whether F is a step of a vector field, and not a map.
+    is_deterministic_ : bool
+        Whether the measurement noise explains nearly all of its one-step errors, so that no model could do much better.
 
     Warns
     -----
@@ -96,6 +102,7 @@ class StateSpaceForecaster(BaseForecaster):
 
     dynamics_: Dynamics
     noise_: NDArray[Any]
+    is_deterministic_: bool
     state_: Belief | None
     learning_state_: KeptRows | None
 
@@ -161,8 +168,12 @@ class StateSpaceForecaster(BaseForecaster):
         model = self._with_schema(batch, self._schema_of(batch))
         rows = model._scaled(batch)
         seed = int(settings.generator(self.random_state, "units").integers(2**63))
-        model.dynamics_, has_converged = fit_dynamics(rows, self._form(rows), device, seed)
-        if not has_converged:
+        fit = fit_dynamics(rows, self._form(rows), device, seed)
+        if fit is None:
+            raise NothingToLearnError("No state-space fit of y converged, not even a linear one. Try AutoForecaster.")
+        model.dynamics_ = fit.dynamics
+        model.is_deterministic_ = fit.leaves_only_noise
+        if not fit.has_converged:
             warnings.warn(
                 f"The fit with degree={self.degree!r} and n_units={self.n_units!r} did not converge to anything better "
                 'than a linear model, so that is used. Leave them at "auto", or give more rows.',
@@ -210,18 +221,18 @@ class StateSpaceForecaster(BaseForecaster):
 
     def _schema_of(self, batch: LabelledBatch) -> Schema:
         schema = Schema.of(batch)
-        scaling = schema.scaling
-        if self.components is None:
-            return schema
-        scaled = batch.replacing(values=(batch.values - scaling.offset) / scaling.scale)
-        filled = bridged(get_device("cpu"), scaled.values, batch.lengths) * scaling.scale + scaling.offset
         if settings.is_auto(self.components):
-            count = count_components(scaling.principal_axes(filled)[0], noise_bound(scaled).mean(), batch.n_rows)
+            rows = _standardised(batch, schema.scaling)
+            count = count_components(_mean_squares(rows), noise_bound(rows).mean(), batch.n_rows)
         else:
-            count = settings.whole("components", self.components)
-        if count and count > batch.width:
+            count = None if self.components is None else settings.whole("components", self.components)
+        if not count:
+            return schema
+        if count > batch.width:
             raise ValueError(f"components is {count}, but y has only {batch.width} columns.")
-        return replace(schema, scaling=scaling.projected(filled, count)) if count else schema
+        offset = schema.scaling.offset
+        filled = offset + bridged(get_device("cpu"), batch.values - offset, batch.lengths)
+        return replace(schema, scaling=schema.scaling.projected(filled, count))
 
     def _form(self, rows: SeriesBatch) -> Form:
         def given(name: str, least: int) -> int | None:
@@ -251,6 +262,17 @@ class StateSpaceForecaster(BaseForecaster):
         paths[self.dynamics_.has_escaped(paths)] = np.nan
         return self._as_rows(paths).astype(dtype, copy=False)
 
+    def _true_paths(
+        self, state: Belief, known: NDArray[Any], n_paths: int, gain: float, rng: np.random.Generator
+    ) -> Iterator[NDArray[Any]]:
+        steps_at_once = max(8, _VALUES_AT_ONCE // (n_paths * self.schema_.width))
+        pieces = np.split(self._scaled_known(known), range(steps_at_once, len(known), steps_at_once))
+        return map(self._as_rows, self.dynamics_.noisy_runs(state, pieces, n_paths, gain, rng))
+
+    @property
+    def _noise_model(self) -> NoiseModel:
+        return self
+
     def _state_scales(self, state: Belief) -> Belief:
         return Belief(np.ones(state.means.shape), np.zeros(state.covariances.shape), np.zeros(1))
 
@@ -264,7 +286,7 @@ class StateSpaceForecaster(BaseForecaster):
 
     def _scaled(self, batch: LabelledBatch) -> SeriesBatch:
         scaling = self.schema_.scaling
-        values = (batch.values - scaling.offset) / scaling.scale
+        values = _standardised(batch, scaling).values
         if scaling.basis is not None:
             values = projected(values, scaling.basis)
         return SeriesBatch(values, self._scaled_known(self._known_without_gaps(batch)), batch.lengths)
@@ -323,3 +345,23 @@ class StateSpaceForecaster(BaseForecaster):
     @property
     def _is_by_column(self) -> bool:
         return True  # a history needs no row that is whole
+
+
+def suits_state_space(batch: LabelledBatch, least_noise: float = 0.0) -> bool:
+    """Whether a few states could describe these rows, and they may hold this much noise, in standard deviations."""
+    rows = _standardised(batch, Scaling.of(batch.values, True))
+    noise = noise_bound(rows)
+    if noise.max() < least_noise**2:
+        return False
+    return rows.width <= MOST_STATES or _mean_squares(rows)[MOST_STATES:].mean() < 2 * noise.mean()
+
+
+def _standardised(batch: LabelledBatch, scaling: Scaling) -> SeriesBatch:
+    return SeriesBatch((batch.values - scaling.offset) / scaling.scale, batch.known, batch.lengths)
+
+
+def _mean_squares(rows: SeriesBatch) -> NDArray[Any]:
+    """Along each principal axis of standardised rows, greatest first. With few rows, the last are zero."""
+    filled = bridged(get_device("cpu"), rows.values, rows.lengths)
+    mean_squares, _ = Scaling.of(filled, False).principal_axes(filled)
+    return np.pad(mean_squares, (0, rows.width - len(mean_squares)))

@@ -144,6 +144,7 @@ class Calibration:
     # Older files have neither of these.
     one_step_errors: NDArray[Any] | None = None  # (n, d): truth minus forecast in the warp, in the order of time
     is_whole: NDArray[Any] | None = None  # (d,): which columns held only whole numbers
+    noise_gain: float = 1.0  # for a model with its own noise: the factor on its doubts that those errors call for
 
     @classmethod
     def of(cls, forecasts: NDArray[Any], truth: NDArray[Any], span: int) -> "Calibration":

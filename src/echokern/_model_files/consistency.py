@@ -13,6 +13,7 @@ from .._forecasting.adjusted import Adjusted
 from .._forecasting.ensemble import Ensemble
 from .._forecasting.forecaster import Forecaster
 from .._forecasting.local import LocalForecaster
+from .._forecasting.state_space import StateSpaceForecaster
 from .._maths.batch import SeriesBatch
 from .._maths.intervals import LEVELS
 from .._maths.smoothing import HEAD
@@ -54,6 +55,8 @@ def _check_any_forecaster(model: Any) -> None:
         _check_forecaster(model)
     elif isinstance(model, LocalForecaster):
         _check_local(model)
+    elif isinstance(model, StateSpaceForecaster):
+        _check_state_space(model)
     elif isinstance(model, Adjusted):
         _check_adjusted(model)
     elif isinstance(model, Ensemble):
@@ -103,6 +106,7 @@ def _check_calibration(model: Any) -> None:
     expect_floats(calibration.scale, (horizon, model.schema_.width), "the calibration")
     expect_floats(calibration.quantiles, (horizon, len(LEVELS)), "the calibration")
     _check_logarithm(calibration.warp, model.schema_.width)
+    settings.number("the calibration's gain", calibration.noise_gain, positive=True)
     errors = calibration.one_step_errors
     if errors is not None:
         expect_floats(errors, (max(1, len(errors)), model.schema_.width), "the calibration")
@@ -229,6 +233,38 @@ def _check_local(model: Any) -> None:
     _check_origin(model.origin_, n_patches * state_size, width, dtype)
     if model.learning_state_ is not None:
         _check_kept_rows(model.learning_state_, width, known_width, dtype)
+
+
+def _check_state_space(model: Any) -> None:
+    dynamics = model.dynamics_
+    basis = dynamics.basis
+    n = dynamics.n_states
+    width = model.schema_.scaling.width
+    n_variables = n + model.schema_.known_width
+    n_sums = len(basis.unit_weights)
+    expect(0 < width <= n and 0 < basis.degree <= dynamics.weights.shape[1], "the dynamics")
+    expect(basis.unit_groups.shape == (n_sums,) and basis.unit_groups.dtype.kind == "i", "a unit")
+    expect(((basis.unit_groups >= 0) & (basis.unit_groups < n_sums + 2)).all(), "a unit")
+    shapes = [
+        (basis.unit_weights, (n_sums, 1 + n_variables)),
+        (dynamics.weights, (n, basis.n_terms)),
+        (dynamics.precisions, (n, basis.n_terms)),
+        (dynamics.bounds, (2, n_variables)),
+        (dynamics.measurement, (width,)),
+        (dynamics.process, (n,)),
+        (dynamics.mean, (n,)),
+        (dynamics.covariance, (n, n)),
+        (dynamics.homes, (len(dynamics.homes), n)),
+        (model.noise_, (model.schema_.width,)),
+    ]
+    if model.state_ is not None:
+        shapes += [(model.state_.means, (1, n)), (model.state_.covariances, (1, n, n)), (model.state_.surprises, (1,))]
+    for array, shape in shapes:
+        expect_floats(array, shape, "the dynamics")
+        expect(array.dtype == np.float64, "the dynamics")
+    expect((dynamics.measurement > 0).all() and (dynamics.process >= 0).all(), "the noise")
+    if model.learning_state_ is not None:
+        _check_kept_rows(model.learning_state_, width, model.schema_.known_width, np.float64)
 
 
 def _check_adjusted(model: Any) -> None:

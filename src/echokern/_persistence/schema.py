@@ -24,7 +24,7 @@ class Record(NamedTuple):
 
 
 GROUPS = {
-    "any_forecaster": "forecaster or local_forecaster or adjusted or ensemble or auto_forecaster",
+    "any_forecaster": "forecaster or local_forecaster or state_space_forecaster or adjusted or ensemble or auto_forecaster",
     "any_feature_map": "reservoir or recurrent_kernel or delays or parallel or deep",
     "any_model": "any_forecaster or any_feature_map or regressor or classifier",
     "any_network": "reservoir_network or kernel_network or delay_network or composite_network",
@@ -114,6 +114,18 @@ _MODELS = {
             Field("halo", "integer", "How far beyond it a patch reads"),
         ],
         [*_TRAINING, *_settings("shape patch halo periodic shared"), *_SCREENING],
+    ),
+    "state_space_forecaster": Record(
+        "A `StateSpaceForecaster`",
+        [
+            *_EVERY_FORECASTER,
+            Field("dynamics", "dynamics", "What it learned"),
+            Field("noise", "array", "(d,): the standard deviation of the measurement noise, in the data's units"),
+            Field("is_deterministic", "boolean", "Whether that noise explains nearly all of its one-step errors"),
+            Field("origin", "belief or null", "Where forecasts start; null after a fit on several series"),
+            Field("learning_state", "kept_rows or null", "What `partial_fit` needs", only_for_learning=True),
+        ],
+        [*_settings("degree n_units n_hidden components random_state"), *_SCREENING],
     ),
     "adjusted": Record(
         "An `Adjusted`",
@@ -460,6 +472,7 @@ _READOUTS = {
             Field("n_rows", "integer", "How many rows the errors came from"),
             Field("one_step_errors", "array or null", "(n, d): signed and in order, for sample paths", None),
             Field("is_whole", "array or null", "(d,): which columns held only whole numbers", None),
+            Field("noise_gain", "number", "The factor on the doubts of a model that has its own noise", 1.0),
         ],
     ),
     "logarithm": Record(
@@ -482,6 +495,40 @@ _READOUTS = {
             Field("rates", "array", "(d, 5): the rates of the level, slope and seasons, the drift and the damping"),
             Field("periods", "array", "Of the moving seasons, in rows"),
             Field("mean", "array", "(d,): the level of a column whose level does not move"),
+        ],
+    ),
+}
+
+_STATE_SPACE = {
+    "dynamics": Record(
+        "A step of n states, linear in F terms of v variables: the states, then the known inputs. All are scaled",
+        [
+            Field("basis", "basis", "The terms"),
+            Field("weights", "array", "(n, F)"),
+            Field("precisions", "array", "(n, F): of the weights' prior"),
+            Field("bounds", "array", "(2, v): the terms see a variable no further out than this, unless all are linear"),
+            Field("measurement_variances", "array", "One for each of the first states, which are the measured ones"),
+            Field("process_variances", "array", "(n,)"),
+            Field("mean", "array", "(n,): of the training states"),
+            Field("covariance", "array", "(n, n): of the training states"),
+            Field("homes", "array", "(count, n): a state out of bounds moves to the nearest. There may be none"),
+        ],
+    ),
+    "basis": Record(
+        "A constant, the monomials of each degree in the order of `Delays`, the cosines of some sums, and their sines",
+        [
+            Field("degree", "integer", "The highest"),
+            Field("is_flow", "boolean", "Whether they make a field for a Runge-Kutta step, and not the step's change"),
+            Field("unit_weights", "array", "(sums, 1 + v), with the bias first"),
+            Field("unit_groups", "array", "(sums,): which share a prior"),
+        ],
+    ),
+    "belief": Record(
+        "What a Kalman filter knows of the state",
+        [
+            Field("mean", "array", "(1, n)"),
+            Field("covariance", "array", "(1, n, n)"),
+            Field("surprise", "array", "(1,): a running mean of its squared errors, in variances"),
         ],
     ),
 }
@@ -513,4 +560,4 @@ _OTHER_LIBRARIES = {
     ),
 }
 
-RECORDS = _MODELS | _NETWORKS | _DATA | _READOUTS | _OTHER_LIBRARIES
+RECORDS = _MODELS | _NETWORKS | _DATA | _READOUTS | _STATE_SPACE | _OTHER_LIBRARIES

@@ -15,6 +15,7 @@ from .._devices.base import Array
 from .._devices.cpu.blas_threads import blas_threads_for
 from .._forecasting import intake
 from .._forecasting.base import BaseForecaster
+from .._forecasting.core import NoiseModel
 from .._forecasting.intake import Notes
 from .._forecasting.tiers import find_tiers
 from .._support import settings
@@ -34,10 +35,10 @@ class AutoForecaster(BaseForecaster):
     """Choose a model and its settings by closed-loop forecasts of held-out rows, then fit it on all rows.
 
     The candidates are reservoirs, recurrent kernels and polynomial delay lines, on the series itself or
-    after a logarithm, seasons and a trend are taken out; smoothing alone; and blends of them. Where none
-    beats a naive forecast, that is used, with a warning. Columns that do better apart are forecast apart,
-    and a sudden change of level is followed. The held-out errors calibrate `forecast_interval`. Ctrl-C
-    ends the search and keeps the best model so far.
+    after a logarithm, seasons and a trend are taken out; smoothing alone; on noisy dynamics, a
+    `StateSpaceForecaster`; and blends of them. Where none beats a naive forecast, that is used, with a warning.
+    Columns that do better apart are forecast apart, and a sudden change of level is followed. The held-out
+    errors calibrate `forecast_interval`. Ctrl-C ends the search and keeps the best model so far.
 
     Parameters
     ----------
@@ -49,7 +50,8 @@ class AutoForecaster(BaseForecaster):
     seasons : list of float or "auto", default="auto"
         Their lengths in rows, `[]` for none, or "auto" to find them from the dates and the data.
     models : list of str, default=("reservoir", "kernel", "delays")
-        The families to choose from. If any is left out, so are smoothing alone and the naive forecasts.
+        The families to choose from. If any is left out, so are the state-space model, smoothing alone and the naive
+        forecasts.
     missing : "auto", "none" or list of float, default="auto"
         As for `Forecaster`.
     nonnegative : bool or "auto", default="auto"
@@ -63,7 +65,7 @@ class AutoForecaster(BaseForecaster):
 
     Attributes
     ----------
-    best_estimator_ : Forecaster, Adjusted or Ensemble
+    best_estimator_ : Forecaster, StateSpaceForecaster, Adjusted or Ensemble
         The chosen model, fitted. Refitting it skips the search.
     summary_ : str
         What was chosen, and how it did, in a sentence or two.
@@ -265,6 +267,13 @@ class AutoForecaster(BaseForecaster):
     def _calibration_advice(self, horizon: int) -> str:
         remedy = f"Or fit with horizon={horizon}, on well over {horizon + FEWEST_ROWS} rows."
         return f"{super()._calibration_advice(horizon)} {remedy}"
+
+    @property
+    def _noise_model(self) -> NoiseModel | None:
+        return self.best_estimator_._noise_model
+
+    def _noise_state(self, state: Any) -> Any:
+        return self.best_estimator_._noise_state(state)
 
     @property
     def _member_floors(self) -> NDArray[Any]:

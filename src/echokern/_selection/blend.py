@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from .holdout import HoldoutScorer
-from .trials import Trial
+from .trials import Trial, is_conclusive
 
 NAIVE = ("mean", "persistence", "seasonal naive")
 _TRUST = 2.0  # the log-odds that one independent forecast gives to a lead of 1 in the loss
@@ -23,6 +23,9 @@ _FAR_BEHIND = 1.0  # in the loss
 
 def blend(trials: list[Trial], scorer: HoldoutScorer) -> dict[Trial, float]:
     """Weights fall with the loss, the faster the more rows were held out. Then members are added while that helps."""
+    for trial in trials:
+        if is_conclusive(trial, trials):
+            return {trial: 1.0}
     if scorer.is_intermittent.all() and not scorer.holdout.train.n_inputs:
         # A few held-out sales tell models apart less surely than all the rows show that there is no pattern.
         for trial in trials:
@@ -120,7 +123,7 @@ def _odds(trials: list[Trial], losses: NDArray[Any], scorer: HoldoutScorer) -> N
 def _prior(trial: Trial) -> float:
     """Where few rows can be held out, weights stay near these odds. They favour what suits most short series."""
     if trial.kind != "smoothing":
-        return 0.3 if trial.problem else 0.1
+        return 0.1 if trial.kind in NAIVE else 0.3
     model: Any = trial.fitted
     has_slow_level = model.level_rate != "auto"
     doubts = [not np.any(model.log), not model.seasons, has_slow_level, has_slow_level, model.damping == 1]

@@ -14,6 +14,7 @@ from .blend import NAIVE, weights_by_column
 from .dependence import related_groups
 from .holdout import FEWEST_ROWS, Holdout, HoldoutScorer
 from .selection import Searcher, Selection
+from .trials import STATE_SPACE
 
 # Further searches are as many as fit in this many rows for each of the effort's origins, within these bounds.
 _ROWS_PER_ORIGIN = 600
@@ -57,7 +58,7 @@ class ColumnChoice:
         self._best = self._forecasts(self.joint)
         if len(self._inputs) < self.batch.n_inputs:
             self._try_all_inputs()
-        if width == 1:
+        if width == 1 or self.joint.is_conclusive:
             return
         rows = self.holdout.train.n_rows
         budget = np.clip(_ROWS_PER_ORIGIN * self._searcher.effort.origins // rows, _FEWEST_SEARCHES, _MOST_SEARCHES)
@@ -125,7 +126,7 @@ class ColumnChoice:
         seasons = self._searcher.seasons_of(self.batch.select(columns, []))
         rival_loss = np.mean([self._loss(column) for column in columns]) + _BENEFIT_OF_DOUBT * is_unrelated
         try:
-            selection = self._searcher.select(self.holdout, columns, self._inputs, seasons, rival_loss)
+            selection = self._searcher.select(self.holdout, columns, self._inputs, seasons, rival_loss, is_unrelated)
         except NothingToLearnError:
             return
         forecasts = self._forecasts(selection)
@@ -142,7 +143,7 @@ class ColumnChoice:
 
     def _offer_smoothing(self, columns: list[int]) -> None:
         """For columns too many to search one by one: each one's own blend of the models that keep columns apart."""
-        trials = self.joint.trial_log.ranked(None)
+        trials = [trial for trial in self.joint.trial_log.ranked(None) if trial.kind != STATE_SPACE]
         weights = weights_by_column(trials, self.joint.trial_log.scorer)
         selections = [
             replace(self.joint, chosen={trial: 1.0}, shares=own)

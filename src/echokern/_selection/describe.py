@@ -8,6 +8,7 @@ from .._features.delays import Delays
 from .._features.recurrent import RecurrentKernel, Reservoir
 from .._forecasting.adjusted import Adjusted
 from .._forecasting.forecaster import Forecaster
+from .._forecasting.state_space import StateSpaceForecaster
 from .naive import naive_forecasters
 from .trials import Trial
 
@@ -31,6 +32,15 @@ def _adjustment(model: Adjusted) -> str:
     return ", ".join(parts) or "the mean"
 
 
+def _state_space(model: StateSpaceForecaster) -> str:
+    words = f"a state-space model of degree {model.degree_}"
+    extras = [f"{model.n_units_} units"] if model.n_units_ else []
+    if model.n_hidden_:
+        extras.append("1 hidden state" if model.n_hidden_ == 1 else f"{model.n_hidden_} hidden states")
+    words += f" with {' and '.join(extras)}" if extras else ""
+    return f"{words} on {model.components_} components" if model.components_ else words
+
+
 def describe_blend(chosen: dict[Trial, float]) -> str:
     leader = max(chosen, key=chosen.__getitem__)
     if len(chosen) == 1:
@@ -45,6 +55,8 @@ def describe(model: Any) -> str:
             if naive.get_params() == model.get_params():
                 return f"the {name} forecast"
         return f"{describe(model.forecaster) if model.forecaster else 'smoothing'} with {_adjustment(model)}"
+    if isinstance(model, StateSpaceForecaster):
+        return _state_space(model)
     if not isinstance(model, Forecaster):
         return repr(model)
     features = model.features
@@ -59,6 +71,8 @@ def describe(model: Any) -> str:
 
 def settings_of(model: Any) -> dict[str, Any]:
     """The settings that the search varies, for a row of the table of trials."""
+    if isinstance(model, StateSpaceForecaster):
+        return {"components": model.components_, "degree": model.degree_, "n_units": model.n_units_}
     found = {name.rpartition("__")[2]: value for name, value in model.get_params().items()}
     inner = model.forecaster_ if isinstance(model, Adjusted) else model
     solver = {"solver": inner.solver_} if isinstance(inner, Forecaster) else {}

@@ -7,6 +7,7 @@ from sklearn.base import clone
 from .._data.batch import LabelledBatch
 from .._forecasting.base import BaseForecaster
 from .._forecasting.ensemble import Ensemble
+from .._forecasting.state_space import StateSpaceForecaster
 from .trials import SEARCHED_ROWS, Trial, newest, share_out_of_range
 
 _ENOUGH_WEIGHT = 0.3  # that the sound members must hold, for the others to be left out
@@ -37,6 +38,8 @@ def on_all_rows(chosen: dict[Trial, float], batch: LabelledBatch) -> dict[Trial,
 
 def _refitted(trial: Trial, batch: LabelledBatch) -> Refit:
     """With the alpha that keeps best to the range."""
+    if isinstance(trial.fitted, StateSpaceForecaster):
+        return Refit(trial.fitted._refitted(batch), 0.0)
     if not trial.problem:
         return Refit(clone(trial.fitted)._fitted(batch), 0.0)
     recent = newest(batch, SEARCHED_ROWS)

@@ -14,6 +14,7 @@ from sklearn.base import clone
 from .._data.seasons import changes_its_clocks, follows_the_wall
 from .._forecasting.adjusted import Adjusted
 from .._forecasting.base import BaseForecaster
+from .._forecasting.state_space import StateSpaceForecaster, suits_state_space
 from .._support.progress import Report
 from . import candidates
 from .candidates import DelayShape
@@ -21,7 +22,7 @@ from .distribution import distribute
 from .holdout import Holdout
 from .naive import naive_forecasters
 from .trial_log import RANK_SCORE, TrialLog
-from .trials import Candidate, Problem, Trial, try_unlearned
+from .trials import Candidate, Problem, Trial, is_conclusive, try_state_space, try_unlearned
 
 FAMILIES = ("reservoir", "kernel", "delays")
 
@@ -49,10 +50,13 @@ _MORE_FOR_DELAYS = 1.5  # polynomials come in few sizes, far apart
 _ALL_ALPHAS = (1e-28, 1e-22, 1e-17, 1e-12, 1e-9, 1e-6, 1e-3, 1e-1, 1e1)
 _EXACT_KERNEL_ROWS = 2500
 _LEAST_KERNEL_ALPHA = 1e-9
+_FEWEST_FOR_STATE_SPACE = 150  # rows
+_LEAST_NOISE = 2e-4  # that it could help with, in standard deviations
 _AT_ONCE = 4  # candidates that run before the next are chosen
-# These three are in the units of the loss.
+# These four are in the units of the loss.
 _WORTH_PURSUING = 0.25  # how far behind the best a family is still worth work
 _DECISIVE = 2.0  # a lead over the naive forecasts that needs no adjustment
+_NONLINEAR_GAIN = 0.05  # over the best linear model, which shows that there are dynamics to learn
 _CLEAR_GAIN = 0.3  # a neighbour that is this much better is taken without a look at the larger ones
 
 
@@ -90,8 +94,10 @@ class Search:
     def run_naive(self, seasons: list[float]) -> None:
         self._try_unlearned(naive_forecasters(seasons))
 
-    def run(self, seasons: list[float]) -> None:
+    def run(self, seasons: list[float], with_state_space: bool) -> None:
         problems = self._try_small(seasons)
+        if with_state_space and self._has_noisy_dynamics(problems[0]) and self._state_space_is_conclusive():
+            return
         stages = [
             (0.3, "delays", self._climb_delays),
             (0.5, "reservoir", self._refine_reservoirs),
@@ -163,6 +169,28 @@ class Search:
         self._try(problem, first + [self._reservoir(problem, point, wide) for point in points[:8]])
         narrow = self._alphas_near_best(problem, "reservoir", (-4, -2, 0, 2, 4)) or wide
         self._try(problem, [self._reservoir(problem, point, narrow) for point in points[8:]])
+
+    def _has_noisy_dynamics(self, raw: Problem) -> bool:
+        """Whether a state-space model has a chance: the series itself has nonlinear dynamics, and noise hides them."""
+        best = self._log.best(raw)
+        if not (self._is_unrestricted and best and raw.train.n_rows >= _FEWEST_FOR_STATE_SPACE):
+            return False
+        is_noisy = self._log.scorer.mean_error(best.forecasts, lead=1) > _LEAST_NOISE
+        linear = [each["loss"] for each in self._log.records if each.get("degree", 1) == 1 and "n_units" not in each]
+        import os
+        if os.environ.get("G"): print("gate", best.loss, best.rank_score, min(linear), self._log.best_rank_score(), self._rival_loss)
+        is_nonlinear = best.loss < min(linear) - _NONLINEAR_GAIN
+        is_contending = best.rank_score < min(self._log.best_rank_score(), self._rival_loss) + _WORTH_PURSUING
+        return is_noisy and is_nonlinear and is_contending and suits_state_space(raw.train, _LEAST_NOISE)
+
+    def _state_space_is_conclusive(self) -> bool:
+        """Try it."""
+        self._report(0.2, "Fitting a state-space model; Ctrl-C keeps the best so far")
+        [trial] = distribute(try_state_space, self._log.scorer, [StateSpaceForecaster(**self._common)])
+        if trial is None:
+            return False
+        self._record([trial])
+        return is_conclusive(trial, self.finalists())
 
     def _climb_delays(self, problem: Problem) -> None:
         """Move to the best neighbouring delay line until none is better."""

@@ -16,7 +16,7 @@ from .holdout import Holdout, HoldoutScorer
 from .refit import combined
 from .search import FAMILIES, Effort, Search
 from .trial_log import TrialLog
-from .trials import SEARCHED_ROWS, Trial, newest
+from .trials import SEARCHED_ROWS, Trial, is_conclusive, newest
 
 _USUAL_HORIZON = 150
 _LONGEST_SCORED = 500
@@ -31,6 +31,11 @@ class Selection:
     trial_log: TrialLog
     chosen: dict[Trial, float]
     shares: NDArray[Any]  # its weight in the forecast of each of its columns
+
+    @property
+    def is_conclusive(self) -> bool:
+        """Whether it chose a state-space model that leaves only noise."""
+        return any(is_conclusive(trial, list(self.chosen)) for trial in self.chosen)
 
     def validated(self) -> BaseForecaster:
         """The blend, as it was fitted without the held-out rows."""
@@ -76,7 +81,7 @@ class Searcher:
         return HoldoutScorer.of(holdout, scored, self.effort.origins, also_short)
 
     def select(
-        self, holdout: Holdout, columns: list[int], inputs: list[int], seasons: list[float], rival_loss: float = np.inf
+        self, holdout: Holdout, columns: list[int], inputs: list[int], seasons: list[float], rival_loss: float = np.inf, with_state_space: bool = True
     ) -> Selection:
         """Search on these columns and inputs. A family far behind `rival_loss` is not pursued."""
         holdout = holdout.select(columns, inputs)
@@ -85,7 +90,7 @@ class Searcher:
         try:
             search.run_naive(seasons)
             if not self.interrupted:
-                search.run(seasons)
+                search.run(seasons, with_state_space)
         except KeyboardInterrupt:
             if not trial_log.trials:
                 raise

@@ -18,11 +18,13 @@ from .._maths.origins import staggered_cuts, stays_in_range
 from .holdout import Holdout, HoldoutScorer
 
 SEARCHED_ROWS = 100_000
+STATE_SPACE = "state space"  # the kind of that model's trial
 _WARM_UP = 400  # rows before the first origin
 # Handicaps, in the units of the loss.
 _LUCK = 0.25
 _LUCK_WHEN_SHORT = 1.0
 _OUT_OF_RANGE = 3.0
+_LUCK_OF_RIVALS = 0.1
 # The long forecasts that show whether a model keeps to the data's range.
 _LONG_STEPS = 1000
 _LONG_STARTS = 12
@@ -43,7 +45,7 @@ class Candidate(NamedTuple):
 class Trial:
     """A model that was tried, and how it did."""
 
-    kind: str  # a naive forecast's name, "smoothing", or a candidate's kind
+    kind: str  # a naive forecast's name, "smoothing", `STATE_SPACE`, or a candidate's kind
     fitted: BaseForecaster  # without the held-out rows
     forecasts: NDArray[Any]  # of the held-out rows
     loss: float
@@ -82,6 +84,28 @@ def try_unlearned(scorer: HoldoutScorer, named: tuple[str, BaseForecaster]) -> T
     fitted = model._fitted(scorer.holdout.train)
     forecasts = scorer.forecasts_by(fitted, scorer.holdout.whole_series)
     return Trial(kind, fitted, forecasts, scorer.loss(forecasts), scorer.holdout.train.n_rows)
+
+
+def try_state_space(scorer: HoldoutScorer, model: BaseForecaster) -> Trial | None:
+    """None if it cannot be fitted."""
+    try:
+        trial = try_unlearned(scorer, (STATE_SPACE, model))
+    except NothingToLearnError:
+        return None
+    trial.share_out_of_range = share_out_of_range(trial.fitted, scorer.holdout.train)
+    return trial
+
+
+def is_conclusive(trial: Trial, rivals: list[Trial]) -> bool:
+    """Whether it is a state-space model that misses the next row by the noise alone, and holds its own further ahead.
+
+    No model can then do much better. All training rows vouch for that, while on the few held-out ones the noise hides
+    a lead, and a blend would only blur the forecast.
+    """
+    model: Any = trial.fitted
+    if trial.kind != STATE_SPACE or trial.share_out_of_range or not model.is_deterministic_:
+        return False
+    return trial.loss < min(rival.rank_score for rival in rivals) + _LUCK_OF_RIVALS
 
 
 class _HeldOut(NamedTuple):
@@ -140,7 +164,7 @@ def newest(batch: LabelledBatch, count: int) -> LabelledBatch:
     return batch.pieces([Span(number, max(0, int(lengths[number]) - each), int(lengths[number])) for number in numbers])
 
 
-def share_out_of_range(model: Forecaster, batch: LabelledBatch) -> float:
+def share_out_of_range(model: BaseForecaster, batch: LabelledBatch) -> float:
     """The share of long forecasts from within these rows that go further outside their range than it is wide."""
     series = newest(batch, 2 * _WARM_UP + _LONG_STEPS).each()[-1]
     first = min(model._first_cut(series.n_rows), series.n_rows)

@@ -6,6 +6,7 @@
 All is in scaled units.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -104,8 +105,25 @@ class Dynamics:
         share([partial(work, starts[part], known, series[part], paths[part]) for part in parts])
         return paths
 
+    def noisy_runs(
+        self, belief: Belief, known: Iterable[NDArray[Any]], n_paths: int, gain: float, rng: np.random.Generator
+    ) -> Iterator[NDArray[Any]]:
+        """Paths from states that one belief allows, under process noise, for each stretch of known inputs in turn."""
+        variances, axes = np.linalg.eigh(belief.covariances[0])
+        offsets = rng.standard_normal((n_paths, self.n_states)) * np.sqrt(np.maximum(variances, 0)) @ axes.T
+        states = belief.means + gain * offsets
+        for inputs in known:
+            # Drawn in the order of time, so that a longer run begins as a shorter one does.
+            draws = rng.standard_normal((len(inputs), n_paths, self.n_states), np.float32).transpose(1, 0, 2)
+            paths = self.run(states, inputs[None], np.multiply(draws, gain * np.sqrt(self.process), order="C"))
+            paths[self.has_escaped(paths)] = np.nan
+            states = paths[:, -1]
+            yield paths
+
     def has_escaped(self, paths: NDArray[Any]) -> NDArray[Any]:
         """For each step of each path, whether it has by then gone twice as far out as the bounds."""
+        if len(self.homes):
+            return np.zeros(paths.shape[:-1], bool)
         low, high = self.bounds[:, : self.n_states]
         widths = 1e9 if self.basis.is_linear else 1.0
         is_inside = (abs(paths - (low + high) / 2) <= widths * (high - low)).all(axis=-1)

@@ -23,7 +23,8 @@ LEAST_VARIANCE = 1e-14
 _MARGIN = 0.3  # of the states' range, on each side
 # Process noise, beside the measurement noise, in variance. Lowering it slowly keeps the fit out of false minima.
 _FIRST_PROCESS = K("Q0", 0.1)
-_LEAST_PROCESS = K("LP", 1e-6)
+_LEAST_PROCESS = 1e-6
+_LEAST_IF_ITERATIVE = 1e-4  # that solver cannot tell how much of it the weights have absorbed
 _FASTEST_FALL = 10
 _NEW_TERMS = 1e-3  # the variance of a new unit's weight, beside a monomial's
 _LONGEST_MOVE = 1.0  # of the states in one step, in standard deviations
@@ -88,7 +89,7 @@ def _region(rows: SeriesBatch, states: NDArray[Any]) -> dict[str, Any]:
 
 def improved(estimate: Estimate, rows: SeriesBatch, n_steps: int, is_sparse: bool, device: Device) -> Estimate:
     """After up to so many steps. With `is_sparse`, each monomial's weight has a prior of its own."""
-    groups = estimate.dynamics.basis.groups(is_sparse and (K('SP',0) or is_direct(estimate.dynamics.weights.size)))
+    groups = estimate.dynamics.basis.groups(is_sparse and is_direct(estimate.dynamics.weights.size))
     for _ in range(n_steps):
         estimate = _stepped(estimate, rows, groups, device)
         if estimate.has_settled:
@@ -183,7 +184,8 @@ def _likelier_noise(
     factors = ratios(smoothed.pulls, pulls, absorbed.pulls, 1.0 * ~problem.is_first[:, None])
     hastened = np.minimum(factors, factors ** K("ACC", 3))  # a variance that is bound for zero gets there slowly
     process = dynamics.process * np.clip(hastened, 1 / fastest_fall, 4)
-    return measurement, np.maximum(process, _LEAST_PROCESS * measurement.min())
+    least = _LEAST_PROCESS if is_direct(dynamics.weights.size) else _LEAST_IF_ITERATIVE
+    return measurement, np.maximum(process, least * measurement.min())
 
 
 def smoothed_states(dynamics: Dynamics, rows: SeriesBatch) -> NDArray[Any]:

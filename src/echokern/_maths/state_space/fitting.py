@@ -10,7 +10,7 @@ from ..._devices.base import Device
 from ..._devices.cpu.blas_threads import blas_threads_for
 from ..batch import SeriesBatch
 from .dynamics import Dynamics
-from .estimation import K, Estimate, start_again
+from .estimation import Estimate, start_again
 from .race import Form, Race
 
 _RACED_ROWS = 3000
@@ -24,22 +24,26 @@ _WORSE_THAN_LINEAR = 0.05  # in the cost of a measurement
 class Fit(NamedTuple):
     dynamics: Dynamics
     has_converged: bool  # if not, the dynamics are linear, whatever form was asked for
+    leaves_only_noise: bool
 
 
-def fit_dynamics(rows: SeriesBatch, form: Form, device: Device, seed: int) -> Fit:
+def fit_dynamics(rows: SeriesBatch, form: Form, device: Device, seed: int) -> Fit | None:
+    """None if even a linear model fails."""
     raced = _rows_to_race_on(rows)
     with blas_threads_for(0):
         race = Race(raced, form, device, seed)
         winner = race.winner()
         is_forced = bool(form.degree or form.n_units)
-        fallbacks = race.linear() if is_forced or winner is None else []
+        fallbacks = race.linear if is_forced or winner is None else []
         has_converged = winner is not None and all(winner.cost < each.cost + _WORSE_THAN_LINEAR for each in fallbacks)
         if not has_converged:
             winner = next(iter(fallbacks), None)
         if winner is None:
-            raise ValueError("No state-space model could be fitted to these rows, not even a linear one.")
+            return None
         dynamics = _finished(winner.estimate, raced)
-    return Fit(dynamics if raced.n_rows == rows.n_rows else refit_dynamics(dynamics, rows, device), has_converged)
+    if raced.n_rows < rows.n_rows:
+        dynamics = refit_dynamics(dynamics, rows, device)
+    return Fit(dynamics, has_converged, race.leaves_only_noise(winner))
 
 
 def refit_dynamics(dynamics: Dynamics, rows: SeriesBatch, device: Device) -> Dynamics:
@@ -64,8 +68,9 @@ def _finished(estimate: Estimate, rows: SeriesBatch) -> Dynamics:
     """
     dynamics = estimate.dynamics
     freedom = estimate.n_determined / np.count_nonzero(~np.isnan(rows.values))
-    process = dynamics.process + K("OPT", 2) * freedom**2 * dynamics.measurement.mean()
-    return replace(dynamics, process=process, homes=_homes(estimate.states, rows))
+    process = dynamics.process + 2 * freedom**2 * dynamics.measurement.mean()
+    homes = dynamics.homes if dynamics.basis.is_linear else _homes(estimate.states, rows)
+    return replace(dynamics, process=process, homes=homes)
 
 
 def _homes(states: NDArray[Any], rows: SeriesBatch) -> NDArray[Any]:

@@ -29,6 +29,7 @@ _FEWEST_UNITS = 32
 _MOST_WITH_HIDDEN = 4  # measured columns
 _LITTLE_EXCESS = 0.06  # chaos alone gives some
 _LITTLE_PROCESS = 1e-4  # beside the measurement noise, in variance
+_BENDS = 0.005  # a gain over the linear model, without which units are not tried
 _SETTLING = 20  # rows that the filter is given to find the state
 _RUNS = 8  # free ones, that show whether the dynamics keep to the data
 _RUN_STEPS = 1000
@@ -73,12 +74,13 @@ class Race:
         finishers: list[Entrant] = []
         for starts in (self._all_measured, self._partly_hidden):
             finishers += self._heat(list(starts()), min((each.cost for each in finishers), default=np.inf))
-            if any(map(self._leaves_only_noise, finishers)):
+            if any(map(self.leaves_only_noise, finishers)):
                 break
-        if not any(map(self._leaves_only_noise, finishers)) and self._form.degree is None and not self._form.n_units:
-            finishers += self.linear()
+        if not any(map(self.leaves_only_noise, finishers)) and self._form.degree is None and not self._form.n_units:
+            finishers += self.linear
         return min(finishers, key=self._cost_with_escapes, default=None)
 
+    @cached_property
     def linear(self) -> list[Entrant]:
         """The plainest model, fitted."""
         width = self._rows.width
@@ -141,6 +143,8 @@ class Race:
         if self._is_exact(entrants[0]) and not self._form.n_units:
             return entrants[:1]
         leaders = [each for each in entrants[: int(K("K2", 2))] if each.cost < min(entrants[0].cost, to_beat) + K("GAP", 0.5)]
+        if self._form.n_units is None and self.linear:
+            leaders = [each for each in leaders if each.cost < self.linear[0].cost - _BENDS]
         widened = filter(None, (self._with_units(each.estimate) for each in leaders))
         finishers = self.run(list(widened), int(K("N3", 5)), is_sparse=True)
         finishers += self.run([each.estimate for each in finishers[:1]], int(K("N4", 10)), is_sparse=True)
@@ -170,14 +174,14 @@ class Race:
         cost = (dynamics.follow(self._rows).costs[self._is_scored].sum() + estimate.n_determined) / total
         return Entrant(estimate, cost, cost - self._counts @ (1 + np.log(dynamics.measurement)) / (2 * total))
 
-    def _leaves_only_noise(self, entrant: Entrant) -> bool:
+    def leaves_only_noise(self, entrant: Entrant) -> bool:
         """A model that has learned nothing also calls everything noise, so that must be little."""
         noise = entrant.estimate.dynamics.measurement
         return entrant.excess < _LITTLE_EXCESS and bool((noise < np.minimum(1.5 * self._noise, 0.3)).all())
 
     def _is_exact(self, entrant: Entrant) -> bool:
         dynamics = entrant.estimate.dynamics
-        return self._leaves_only_noise(entrant) and dynamics.process.max() < _LITTLE_PROCESS * dynamics.measurement.mean()
+        return self.leaves_only_noise(entrant) and dynamics.process.max() < _LITTLE_PROCESS * dynamics.measurement.mean()
 
     def _cost_with_escapes(self, entrant: Entrant) -> float:
         dynamics = entrant.estimate.dynamics

@@ -11,7 +11,7 @@ from ..._devices.base import Device, to_host
 from .linearised import Linearised
 
 _MOST_DIRECT = 900  # weights
-_CONJUGATE_STEPS = int(__import__('os').environ.get('CG', 12))
+_CONJUGATE_STEPS = 12
 _JITTER = 1e-13  # of the diagonal, so that terms that repeat one another still have a Cholesky factor
 
 
@@ -68,8 +68,6 @@ def _iterative(problem: Linearised, gradient: NDArray[Any]) -> Solver:
     kept = np.einsum("tjj,tj->j", gains.jacobians, 1 - np.einsum("tjj->tj", gains.gains)) / len(problem.terms)
     sizes = np.maximum(gains.precisions.mean(axis=0), gains.precisions.mean() / 100)
     rates = 2 ** np.round(np.log2(np.clip(1 - kept, 2**-7, 1)))  # rounded, so that states share their matrices
-    import os
-    if os.environ.get("V"): print(rates)
     grams = {}
     for rate in set(rates):
         sums = signal.lfilter([1], [1, rate - 1], problem.terms, axis=0)
