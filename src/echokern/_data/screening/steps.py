@@ -19,6 +19,7 @@ _LONGEST_CLIMB = 2  # rows between the old level and the new
 _MOST_STEPS = 2  # with more of one size, steps are part of how the column behaves
 _LEAST_RATIO = 1e-6  # any less is a drop to zero, but for rounding
 _RARE_CHANGES = 7  # more than those steps can make up, with their climbs
+_SWING_ROWS = 40
 _RECURRING_ROWS = 200  # how far back an exact value is looked for
 
 
@@ -44,7 +45,8 @@ def with_limit_above_habits(baseline: Baseline, column: NDArray[Any]) -> Baselin
     if baseline.wanders and baseline.limit < np.inf:
         # One change is all that shows a step here, so it must be beyond the column's own long tail of changes.
         changes = abs(present(np.diff(column)))
-        baseline = baseline._replace(limit=max(baseline.limit, float(np.sort(changes)[-_RARE_CHANGES])))
+        rare_change = float(np.sort(changes)[-_RARE_CHANGES])
+        baseline = baseline._replace(limit=max(baseline.limit, rare_change, _usual_swing(baseline, column)))
     steps: list[Step] = []
     for step in _find_steps(baseline, column, 0, is_floored=False):
         is_near = bool(steps) and step.row - steps[-1].row <= max(WINDOW, baseline.lag * baseline.cycles)
@@ -54,6 +56,16 @@ def with_limit_above_habits(baseline: Baseline, column: NDArray[Any]) -> Baselin
         return baseline
     sizes = sorted(abs(step.size) for step in steps)
     return baseline._replace(limit=1.5 * sizes[-1 - _MOST_STEPS])
+
+
+def _usual_swing(baseline: Baseline, column: NDArray[Any]) -> float:
+    """How far the column ranges within a short stretch, again and again. An oscillation's steepest flank is no step."""
+    level = present(column - baseline.drift * np.arange(len(column)))
+    n_stretches = len(level) // _SWING_ROWS
+    if n_stretches <= 2 * _MOST_STEPS:
+        return 0.0
+    ranges = np.ptp(level[-n_stretches * _SWING_ROWS :].reshape(n_stretches, -1), axis=1)
+    return float(np.sort(ranges)[-1 - _MOST_STEPS])
 
 
 def steps_in_turn(
