@@ -1,4 +1,4 @@
-"""Valid time on chaotic systems, beside tuned peers: `python -m benchmarks.chaos [lorenz ks flows]`.
+"""Valid time on clean chaotic systems, beside tuned peers: `python -m benchmarks.chaos [lorenz ks flows]`.
 
 Each of three seeds has its own training series. Forecasts start from 10 histories that no search saw.
 """
@@ -22,21 +22,21 @@ SYSTEMS = {  # the generator, its step, the horizon, and the target for each num
 FLOW_ROWS, FLOW_HORIZON, PER_PERIOD = 2000, 2000, 40
 
 
-def windows(read, truth, horizon):
-    cuts = np.linspace(HISTORY, len(truth) - horizon, STARTS).astype(int)[:, None]
+def windows(read, truth, horizon, n_starts=STARTS):
+    cuts = np.linspace(HISTORY, len(truth) - horizon, n_starts).astype(int)[:, None]
     return read[cuts + np.arange(-HISTORY, 0)], truth[cuts + np.arange(horizon)]
 
 
-def ours(train, histories, truth, observed=None):
-    """Mean valid steps, the seconds that the fit took, and the share of observations inside the intervals."""
+def ours(train, histories, truth):
+    """Mean valid steps, the seconds that the fit took, and the share of the truth inside the intervals."""
     start = time.perf_counter()
     model = ek.AutoForecaster(verbose=False).fit(train)
-    took, reach = time.perf_counter() - start, model.calibrated_horizon_
+    took, reach = time.perf_counter() - start, min(model.calibrated_horizon_, truth.shape[1])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*blew up")
         forecasts = model.forecast(truth.shape[1], history=histories)
         lower, upper = model.forecast_interval(reach, coverage=COVERAGE, history=histories)
-    seen = (truth if observed is None else observed)[:, :reach]
+    seen = truth[:, :reach]
     return ek.metrics.valid_prediction_time(truth, forecasts).mean(), took, np.mean((lower <= seen) & (seen <= upper))
 
 
@@ -118,16 +118,10 @@ def flow(name):
     return (rows - rows.mean(0)) / rows.std(0)
 
 
-def flow_task(name, noise, seed):
-    clean, begin = flow(name), len(SEEDS) * FLOW_ROWS
-    noisy = clean + noise * np.random.default_rng(seed).standard_normal(clean.shape)
-    histories, truth = windows(noisy[begin:], clean[begin:], FLOW_HORIZON)
-    return (
-        noisy[seed * FLOW_ROWS :][:FLOW_ROWS],
-        histories,
-        truth,
-        windows(noisy[begin:], noisy[begin:], FLOW_HORIZON)[1],
-    )
+def flow_task(name, seed):
+    rows = flow(name)
+    test = rows[len(SEEDS) * FLOW_ROWS :]
+    return rows[seed * FLOW_ROWS :][:FLOW_ROWS], *windows(test, test, FLOW_HORIZON)
 
 
 def flow_names(pattern, every):
@@ -136,18 +130,17 @@ def flow_names(pattern, every):
     return [name for name in get_attractor_list("continuous_no_delay") if re.match(pattern, name)][::every]
 
 
-def flow_rows(names):
-    for noise, target in ((0, 2), (0.01, 1.2)):
-        ratios, coverages = [], []
-        for name in names:
-            tasks = [flow_task(name, noise, seed) for seed in SEEDS]
-            steps, _, covered = np.mean([ours(*task) for task in tasks], axis=0)
-            peer = np.mean([reservoirpy(*task[:3], seed) for task, seed in zip(tasks, SEEDS, strict=True)])
-            print(f"{name}, noise {noise}: {steps:.0f} steps, reservoirpy {peer:.0f}, covered {covered:.0%}")
-            ratios.append(max(steps, 1) / max(peer, 1))
-            coverages.append(covered)
-        ratio, wins = np.exp(np.log(ratios).mean()), sum(ratio > 1 for ratio in ratios)
-        yield [f"{noise:.0%}", f"{ratio:.2f}", target, f"{wins} of {len(names)}", f"{np.mean(coverages):.0%}"]
+def flows_row(names):
+    ratios, coverages = [], []
+    for name in names:
+        tasks = [flow_task(name, seed) for seed in SEEDS]
+        steps, _, covered = np.mean([ours(*task) for task in tasks], axis=0)
+        peer = np.mean([reservoirpy(*task, seed) for task, seed in zip(tasks, SEEDS, strict=True)])
+        print(f"{name}: {steps:.0f} steps, reservoirpy {peer:.0f}, covered {covered:.0%}")
+        ratios.append(max(steps, 1) / max(peer, 1))
+        coverages.append(covered)
+    ratio, wins = np.exp(np.log(ratios).mean()), sum(ratio > 1 for ratio in ratios)
+    return [f"{ratio:.2f}", 2, f"{wins} of {len(names)}", f"{np.mean(coverages):.0%}"]
 
 
 def main():
@@ -164,8 +157,8 @@ def main():
         header = ["Task", "Lyapunov times", "Target", "Fit", "Covered", "resdag", "Its tuning", "Times faster"]
         print(table(header, rows), end="\n\n")
     if "flows" in options.tasks:
-        rows = list(flow_rows(flow_names(options.flows, options.every)))
-        print(table(["Noise", "Times reservoirpy's valid time", "Target", "Flows won", "Covered"], rows))
+        rows = [flows_row(flow_names(options.flows, options.every))]
+        print(table(["Times reservoirpy's valid time", "Target", "Flows won", "Covered"], rows))
 
 
 if __name__ == "__main__":

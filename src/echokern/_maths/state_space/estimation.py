@@ -87,19 +87,19 @@ def _region(rows: SeriesBatch, states: NDArray[Any]) -> dict[str, Any]:
     return {"bounds": bounds, "mean": own.mean(axis=1), "covariance": covariance, "homes": states[:0]}
 
 
-def improved(estimate: Estimate, rows: SeriesBatch, n_steps: int, is_sparse: bool, device: Device) -> Estimate:
+def improved(estimate: Estimate, rows: SeriesBatch, n_steps: int, is_sparse: bool, device: Device, slack: float = 1.0) -> Estimate:
     """After up to so many steps. With `is_sparse`, each monomial's weight has a prior of its own."""
     groups = estimate.dynamics.basis.groups(is_sparse and is_direct(estimate.dynamics.weights.size))
     for _ in range(n_steps):
-        estimate = _stepped(estimate, rows, groups, device)
+        estimate = _stepped(estimate, rows, groups, device, slack)
         if estimate.has_settled:
             break
     return estimate
 
 
-def _stepped(estimate: Estimate, rows: SeriesBatch, groups: NDArray[Any], device: Device) -> Estimate:
+def _stepped(estimate: Estimate, rows: SeriesBatch, groups: NDArray[Any], device: Device, slack: float) -> Estimate:
     dynamics = estimate.dynamics
-    problem = Linearised(dynamics, rows, estimate.states)
+    problem = Linearised(dynamics, rows, estimate.states, slack)
     solve = solver_for(problem, device)
     posterior = solve(dynamics.precisions)
     size = dynamics.weights.size

@@ -78,7 +78,9 @@ class Guesses:
         """For one column: its slope, and two integrals that suit many systems."""
         column = self.smooth[:, 0]
         first = self._integral(column, 0.25)
-        states = _beside(_beside(self.smooth, self._slopes[:, 0]), first)
+        with_slope = _beside(self.smooth, self._slopes[:, 0])
+        yield _beside(with_slope, self._integral(column**2, 0.17))
+        states = _beside(with_slope, first)
         yield _beside(states, self._integral(column**2, 0.33))
         yield _beside(states, self._integral(first, 0.33))
 

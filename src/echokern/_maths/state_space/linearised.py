@@ -14,7 +14,7 @@ from .dynamics import Dynamics
 
 _VALUES_AT_ONCE = 1 << 19
 _ANCHOR_SPACING = 4  # rows
-_ANCHOR_VARIANCE = 25.0  # beside the measurement noise's
+_ANCHOR_VARIANCE = float(__import__('os').environ.get('AV', 25))  # beside the measurement noise's
 _LEAST_ANCHOR_VARIANCE = 0.01
 
 
@@ -27,7 +27,8 @@ class Smoothed(NamedTuple):
 
 
 class Linearised:
-    def __init__(self, dynamics: Dynamics, rows: SeriesBatch, states: NDArray[Any]) -> None:
+    def __init__(self, dynamics: Dynamics, rows: SeriesBatch, states: NDArray[Any], slack: float = 1.0) -> None:
+        """With more `slack`, the states that are not measured may move further."""
         n_rows, n = states.shape
         self.dynamics = dynamics
         self.is_first = rows.positions == 0
@@ -37,7 +38,7 @@ class Linearised:
             array[self.is_first] = 0
         self.targets = np.zeros((n_rows, n))
         self.targets[:, : rows.width] = np.nan_to_num(rows.values - states[:, : rows.width])
-        self.noises = _noises(dynamics, rows, states)
+        self.noises = _noises(dynamics, rows, states, slack)
         self.gains = kalman.Gains(jacobians, np.empty((n_rows, n, n)), np.zeros((n_rows, n, n)), np.zeros((n_rows, n)))
         compiled(kalman.find_gains)(self.gains, self.is_first, self.noises, dynamics.process.copy())
 
@@ -92,7 +93,7 @@ class Linearised:
         return out
 
 
-def _noises(dynamics: Dynamics, rows: SeriesBatch, states: NDArray[Any]) -> NDArray[Any]:
+def _noises(dynamics: Dynamics, rows: SeriesBatch, states: NDArray[Any], slack: float) -> NDArray[Any]:
     """The variance of each state's measurement, (rows, n). An outlier's is larger.
 
     Where there is none, the guess itself serves as a weak one now and then. That damps the step, which would
@@ -100,7 +101,7 @@ def _noises(dynamics: Dynamics, rows: SeriesBatch, states: NDArray[Any]) -> NDAr
     """
     noises = np.full(states.shape, np.inf)
     if not dynamics.basis.is_linear:
-        noises[::_ANCHOR_SPACING] = max(_ANCHOR_VARIANCE * dynamics.measurement.mean(), _LEAST_ANCHOR_VARIANCE)
+        noises[::_ANCHOR_SPACING] = slack * max(_ANCHOR_VARIANCE * dynamics.measurement.mean(), _LEAST_ANCHOR_VARIANCE)
     measured = np.s_[:, : rows.width]
     outlying = kalman.OUTLYING * (dynamics.measurement + dynamics.process[: rows.width])
     own = dynamics.measurement * np.maximum(1, (rows.values - states[measured]) ** 2 / outlying)

@@ -140,6 +140,9 @@ class Race:
         entrants = self.run([each.estimate for each in entrants if each.cost < entrants[0].cost + K("GAP", 0.5)], int(K("N2", 10)), is_sparse=True)
         if not entrants:
             return []
+        if K('SL', 0) and entrants[0].estimate.dynamics.n_states > self._rows.width:
+            entrants += self.run([each.estimate for each in entrants[: int(K('K3', 2))]], int(K('N5', 10)), True, K('SL', 0))
+            entrants.sort(key=lambda each: each.cost)
         if self._is_exact(entrants[0]) and not self._form.n_units:
             return entrants[:1]
         leaders = [each for each in entrants[: int(K("K2", 2))] if each.cost < min(entrants[0].cost, to_beat) + K("GAP", 0.5)]
@@ -150,14 +153,14 @@ class Race:
         finishers += self.run([each.estimate for each in finishers[:1]], int(K("N4", 10)), is_sparse=True)
         return finishers if self._form.n_units else entrants + finishers
 
-    def run(self, estimates: list[Estimate], n_steps: int, is_sparse: bool) -> list[Entrant]:
+    def run(self, estimates: list[Estimate], n_steps: int, is_sparse: bool, slack: float = 1.0) -> list[Entrant]:
         """Those that come through so many more steps, best first."""
         results: list[Entrant | None] = [None] * len(estimates)
 
         def run_one(number: int) -> None:
             try:
                 with np.errstate(all="raise", under="ignore"):
-                    results[number] = self.judged(improved(estimates[number], self._rows, n_steps, is_sparse, self._device))
+                    results[number] = self.judged(improved(estimates[number], self._rows, n_steps, is_sparse, self._device, slack))
             except (FloatingPointError, np.linalg.LinAlgError):
                 return
 
@@ -171,7 +174,7 @@ class Race:
     def judged(self, estimate: Estimate) -> Entrant:
         dynamics = estimate.dynamics
         total = max(self._counts.sum(), 1)
-        cost = (dynamics.follow(self._rows).costs[self._is_scored].sum() + estimate.n_determined) / total
+        cost = (dynamics.follow(self._rows).costs[self._is_scored].sum() + K('CH', 1) * estimate.n_determined) / total
         return Entrant(estimate, cost, cost - self._counts @ (1 + np.log(dynamics.measurement)) / (2 * total))
 
     def leaves_only_noise(self, entrant: Entrant) -> bool:
