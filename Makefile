@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # The GPU code is tested on PyTorch's CPU device.
-TORCH ?= torch==2.13.0
+TORCH ?= torch
 
 .PHONY: demo test lowest lint docs benchmark accuracy study
 
@@ -37,7 +37,7 @@ lint: .venv/.lint
 benchmark: .venv/.peers
 	$(BIN)/python -m benchmarks.$(or $(NAME),engine) $(ARGS)
 
-accuracy: .venv/.accuracy
+accuracy: .venv/.peers
 	$(BIN)/python -m benchmarks.$(NAME) $(ARGS)
 
 study: .venv/.package
@@ -49,12 +49,16 @@ study: .venv/.package
 	$(BIN)/python -m pip install -q -e .
 	@touch $@
 
-.venv/.accuracy: .venv/.test  # resdag needs PyTorch
+# resdag needs PyTorch. rclib and statsforecast are built from source, with a C++ compiler.
+.venv/.peers: .venv/.test
+	$(BIN)/python -m pip install -q --group peers
+	$(BIN)/python -m pip install -q --no-deps --ignore-requires-python --group capped-peers
+	@touch $@
 
 .venv/.test: .venv/.package
 	$(BIN)/python -m pip install -q --group test $(TORCH)
 	@touch $@
 
-.venv/.docs .venv/.lint .venv/.peers .venv/.accuracy: .venv/.%: .venv/.package
+.venv/.docs .venv/.lint: .venv/.%: .venv/.package
 	$(BIN)/python -m pip install -q --group $*
 	@touch $@

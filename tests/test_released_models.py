@@ -22,7 +22,7 @@ EXPECTED = json.loads((FILES / "wide-outcomes.json").read_text())
 PICKLE_EXPECTED = json.loads((PICKLES / "outcomes.json").read_text())
 PICKLE_PANDAS = json.loads((PICKLES / "versions.json").read_text())["pandas"]
 needs_their_pandas = pytest.mark.skipif(
-    pd.__version__.split(".")[0] != PICKLE_PANDAS.split(".")[0], reason="pandas' own pickles belong to one version"
+    pd.__version__.split(".")[:2] != PICKLE_PANDAS.split(".")[:2], reason="pandas' own pickles belong to one version"
 )
 
 

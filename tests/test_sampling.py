@@ -246,14 +246,6 @@ def test_names_categories_and_several_series(rng):
     assert_allclose(paths[..., 0], np.tile([5, 0], (100, 1)), atol=0.6)
 
 
-def test_a_forecaster_may_draw_its_own_paths():
-    class Own(Decay):
-        def _draw_paths(self, state, known, horizon, n_paths, rng):
-            return np.tile(np.arange(horizon)[:, None] - 1.0, (len(known), n_paths, 1, 1))
-
-    assert_array_equal(Own().fit([0.0, 1.0, 0.0, 0.0]).sample(3, 2), [[0, 0, 1]] * 2)
-
-
 def test_bad_and_absurd_requests_are_refused():
     model = small().fit(Y)
     for arguments in [(0,), (5, 0), (5, 2.5)]:

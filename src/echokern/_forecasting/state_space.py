@@ -16,7 +16,7 @@ from .._data.series import NothingToLearnError, refuse_channels_as_series
 from .._devices import get_device
 from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .._maths.batch import SeriesBatch
-from .._maths.gaps import bridged
+from .._maths.gaps import bridged, gap_rows
 from .._maths.state_space.components import MOST_STATES, count_components, projected
 from .._maths.state_space.dynamics import Belief, Dynamics
 from .._maths.state_space.estimation import smoothed_states
@@ -230,9 +230,9 @@ class StateSpaceForecaster(BaseForecaster):
             return schema
         if count > batch.width:
             raise ValueError(f"components is {count}, but y has only {batch.width} columns.")
-        offset = schema.scaling.offset
-        filled = offset + bridged(get_device("cpu"), batch.values - offset, batch.lengths)
-        return replace(schema, scaling=schema.scaling.projected(filled, count))
+        scaling = schema.scaling
+        whole = scaling.offset + scaling.scale * _whole_rows(_standardised(batch, scaling))
+        return replace(schema, scaling=scaling.projected(whole, count))
 
     def _form(self, rows: SeriesBatch) -> Form:
         def given(name: str, least: int) -> int | None:
@@ -360,8 +360,14 @@ def _standardised(batch: LabelledBatch, scaling: Scaling) -> SeriesBatch:
     return SeriesBatch((batch.values - scaling.offset) / scaling.scale, batch.known, batch.lengths)
 
 
+def _whole_rows(rows: SeriesBatch) -> NDArray[Any]:
+    """Those without gaps if they are most, and otherwise all, with their gaps bridged."""
+    has_gap = gap_rows(rows.values)
+    return rows.values[~has_gap] if has_gap.mean() < 0.5 else bridged(get_device("cpu"), rows.values, rows.lengths)
+
+
 def _mean_squares(rows: SeriesBatch) -> NDArray[Any]:
     """Along each principal axis of standardised rows, greatest first. With few rows, the last are zero."""
-    filled = bridged(get_device("cpu"), rows.values, rows.lengths)
-    mean_squares, _ = Scaling.of(filled, False).principal_axes(filled)
+    whole = _whole_rows(rows)
+    mean_squares, _ = Scaling.of(whole, False).principal_axes(whole)
     return np.pad(mean_squares, (0, rows.width - len(mean_squares)))

@@ -253,9 +253,10 @@ class Clock:
             number, _ = monthly.nearest(self.slots, month, int(self.step), day[None])
             days = monthly.days_at(self.slots, month, int(self.step), number + positions)
         else:
-            months = day.astype("M8[M]") + offsets
-            ends = (months + 1).astype("M8[D]") - 1
-            days = ends if self.unit == "month end" else np.minimum(months.astype("M8[D]") + (self.day - 1), ends)
+            months = day.astype("M8[M]") + offsets * monthly.ONE_MONTH
+            days = (months + monthly.ONE_MONTH).astype("M8[D]") - monthly.ONE_DAY
+            if self.unit != "month end":
+                days = np.minimum(months.astype("M8[D]") + (self.day - 1) * monthly.ONE_DAY, days)
         return np.asarray(days + time_of_day)
 
     def __str__(self) -> str:

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 Slot = tuple[str, int]
 
+ONE_DAY = np.timedelta64(1, "D")
+ONE_MONTH = np.timedelta64(1, "M")
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MASKS = {"working day": "1111100"} | {name: name for name in _WEEKDAYS}
 _ROLLS: dict[str, Any] = {"day or before": "modifiedpreceding", "day or after": "modifiedfollowing"}  # to a working day
@@ -31,12 +33,12 @@ _HOLIDAY = 5  # by up to this many days
 
 def _days(slot: Slot, months: NDArray[Any]) -> NDArray[Any]:
     kind, number = slot
-    following = (months + 1).astype("M8[D]")
+    following = (months + ONE_MONTH).astype("M8[D]")
     start = months.astype("M8[D]") if number > 0 else following
     later = number - 1 if number > 0 else number
     if kind in _MASKS:
         return np.busday_offset(start, later, roll="forward", weekmask=_MASKS[kind])
-    days = np.minimum(start + later, following - 1)
+    days = np.minimum(start + later * ONE_DAY, following - ONE_DAY)
     return np.asarray(days if kind == "day" else np.busday_offset(days, 0, roll=_ROLLS[kind]))
 
 
@@ -47,14 +49,14 @@ def _table(slots: Sequence[Slot], months: NDArray[Any]) -> NDArray[Any]:
 def days_at(slots: Sequence[Slot], month: Any, step: int, numbers: NDArray[Any]) -> NDArray[Any]:
     """The days of these slots, which are numbered from the first in `month`, through every `step`th month."""
     cycles, within = np.divmod(numbers, len(slots))
-    return np.asarray(_table(slots, month + step * cycles)[np.arange(len(numbers)), within])
+    return np.asarray(_table(slots, month + step * cycles * ONE_MONTH)[np.arange(len(numbers)), within])
 
 
 def nearest(slots: Sequence[Slot], month: Any, step: int, days: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The number of the slot nearest to each day, and whether it is near enough to be meant."""
     cycles = (days.astype("M8[M]") - month).astype(int) // step
     first = cycles.min() - 1
-    table = _table(slots, month + step * np.arange(first, cycles.max() + 2)).ravel()
+    table = _table(slots, month + step * np.arange(first, cycles.max() + 2) * ONE_MONTH).ravel()
     after = np.searchsorted(table, days)
     early = (table[after] - days).astype(int)
     late = (days - table[after - 1]).astype(int)
@@ -79,7 +81,7 @@ def find_slots(days: NDArray[Any]) -> tuple[list[Slot], int] | None:
     if len(months) < _FEWEST_ROWS or len(days) > _MOST_SLOTS * len(months) or gaps.min() < 1:
         return None
     step = int(np.quantile(np.diff(months).astype(int), 0.5, method="lower"))
-    months = np.arange(months[0], months[-1] + 1, step)
+    months = np.arange(months[0], months[-1] + ONE_MONTH, step * ONE_MONTH)
     hits = np.array([_days(slot, days.astype("M8[M]")) == days for slot in _SLOTS])
     slots: list[Slot] = []
     left = np.ones(len(days), bool)

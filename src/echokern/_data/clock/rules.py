@@ -63,7 +63,9 @@ def _before(start: Any, offset: Any, count: int) -> Any:
 def labels(rule: Any, start: Any, first: int, count: int) -> Any:
     offset = offset_of(rule)
     begin = _before(start, offset, -first) if first < 0 else start
-    return pd.date_range(begin, periods=max(first, 0) + count, freq=offset, unit=start.unit)[max(first, 0) :]
+    skipped = max(first, 0)
+    # pandas cannot make a range of one label for the offsets that have no zero.
+    return pd.date_range(begin, periods=skipped + max(count, 2), freq=offset, unit=start.unit)[skipped:][:count]
 
 
 def steps_to(rule: Any, start: Any, index: Any) -> NDArray[Any]:

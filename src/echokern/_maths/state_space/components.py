@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 MOST_STATES = 24
 _FEWEST_COLUMNS = 8
 _FAINTEST = 1e-7  # a component's mean square, beside the first one's
+_ROUNDING = 1e-12
 _ROWS_AT_ONCE = 256
 
 
@@ -15,7 +16,8 @@ def count_components(mean_squares: NDArray[Any], noise: float, n_rows: int) -> i
     """Those that stand above the noise, or None where the columns themselves are few enough and hardly more."""
     width = len(mean_squares)
     if width < _FEWEST_COLUMNS:
-        return None
+        rank = max(1, int((mean_squares > _ROUNDING * mean_squares[0]).sum()))
+        return rank if rank < width else None  # a copy of a column must not vouch for its noise
     floor = min(noise, np.median(mean_squares)) * (1 + (width / n_rows) ** 0.5) ** 2  # Marchenko and Pastur's edge
     count = max(1, int((mean_squares > max(1.2 * floor, _FAINTEST * mean_squares[0])).sum()))
     is_reduced = count <= 0.7 * width and mean_squares[count:].mean() < 2 * noise + _FAINTEST * mean_squares[0]
