@@ -1,6 +1,7 @@
 """Which ways to smooth are tried on some rows."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -43,10 +44,12 @@ def _clock_shifts(batch: LabelledBatch) -> NDArray[Any]:
 
 
 def _learned_dynamics(batch: LabelledBatch) -> Smoother:
-    try:
-        return StateSpaceForecaster()._fitted(batch)._smoothed
-    except NothingToLearnError:
-        return lambda rows: np.full(rows.values.shape, np.nan)
+    """It says nothing where they turn out linear, since the other candidates do that with far fewer weights."""
+    with suppress(NothingToLearnError):
+        model = StateSpaceForecaster()._fitted(batch)
+        if not model.dynamics_.basis.is_linear:
+            return model._smoothed
+    return lambda rows: np.full(rows.values.shape, np.nan)
 
 
 def candidates(batch: LabelledBatch, schema: Schema) -> list[Candidate]:

@@ -189,7 +189,10 @@ class Ensemble(BaseForecaster):
         """The member that reads everything, and has at least half of the weight in each column."""
         number = int(self.weights_.reshape(len(self.weights_), -1).min(axis=1).argmax())
         inputs = encoded_columns(self.schema_.categories, self.inputs_of_[number])
-        reads_all = [self.columns_of_[number], inputs] == [[*range(self.schema_.width)], [*range(self.schema_.known_width)]]
+        reads_all = [self.columns_of_[number], inputs] == [
+            [*range(self.schema_.width)],
+            [*range(self.schema_.known_width)],
+        ]
         return number if reads_all and np.min(self.weights_[number]) >= 0.5 and not self._leads else None
 
     @property

@@ -73,7 +73,9 @@ def _noise_gain(model: ForecasterCore, origins: list[Origins], horizon: int) -> 
     n_in_each = math.ceil(_GAIN_ORIGINS / len(origins))
     few = [Origins(series, cuts[:: math.ceil(len(cuts) / n_in_each)]) for series, cuts in origins[:_GAIN_ORIGINS]]
     starts = [(model._read_along(series, cuts), model._known_after(series, cuts, horizon)) for series, cuts in few]
-    return needed_gain(model, starts, np.concatenate([rows_ahead(series.values, cuts, horizon) for series, cuts in few]))
+    return needed_gain(
+        model, starts, np.concatenate([rows_ahead(series.values, cuts, horizon) for series, cuts in few])
+    )
 
 
 def _forecasts_and_truth(

@@ -19,10 +19,10 @@ from .._maths.batch import SeriesBatch
 from .._maths.gaps import bridged, gap_rows
 from .._maths.state_space.components import MOST_STATES, count_components, projected
 from .._maths.state_space.dynamics import Belief, Dynamics
-from .._maths.state_space.estimation import smoothed_states
 from .._maths.state_space.fitting import fit_dynamics, refit_dynamics
 from .._maths.state_space.guesses import noise_bound
 from .._maths.state_space.race import Form
+from .._maths.state_space.smoothing import smoothed_states
 from .._readout.learning import KeptRows
 from .._support import settings
 from . import intake

@@ -506,7 +506,9 @@ _STATE_SPACE = {
             Field("basis", "basis", "The terms"),
             Field("weights", "array", "(n, F)"),
             Field("precisions", "array", "(n, F): of the weights' prior"),
-            Field("bounds", "array", "(2, v): the terms see a variable no further out than this, unless all are linear"),
+            Field(
+                "bounds", "array", "(2, v): the terms see a variable no further out than this, unless all are linear"
+            ),
             Field("measurement_variances", "array", "One for each of the first states, which are the measured ones"),
             Field("process_variances", "array", "(n,)"),
             Field("mean", "array", "(n,): of the training states"),

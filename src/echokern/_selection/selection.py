@@ -81,7 +81,13 @@ class Searcher:
         return HoldoutScorer.of(holdout, scored, self.effort.origins, also_short)
 
     def select(
-        self, holdout: Holdout, columns: list[int], inputs: list[int], seasons: list[float], rival_loss: float = np.inf, with_state_space: bool = True
+        self,
+        holdout: Holdout,
+        columns: list[int],
+        inputs: list[int],
+        seasons: list[float],
+        rival_loss: float = np.inf,
+        with_state_space: bool = True,
     ) -> Selection:
         """Search on these columns and inputs. A family far behind `rival_loss` is not pursued."""
         holdout = holdout.select(columns, inputs)

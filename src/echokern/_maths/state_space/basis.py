@@ -49,7 +49,9 @@ class Basis:
         mixed *= np.array(_INPUT_SCALES)[mixed_groups, None]
 
         weights = np.hstack([np.zeros((n_sums, 1)), np.vstack([mixed, single])])  # a cosine and a sine need no bias
-        return replace(self, unit_weights=weights, unit_groups=np.append(mixed_groups, len(_INPUT_SCALES) + single_groups))
+        return replace(
+            self, unit_weights=weights, unit_groups=np.append(mixed_groups, len(_INPUT_SCALES) + single_groups)
+        )
 
     @property
     def n_variables(self) -> int:

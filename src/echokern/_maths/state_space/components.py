@@ -34,5 +34,7 @@ def projected(values: NDArray[Any], basis: NDArray[Any]) -> NDArray[Any]:
         rows = partial_rows[first : first + _ROWS_AT_ONCE]
         sizes, directions = np.linalg.eigh((axes.T * is_present[rows, None]) @ axes)
         sizes[sizes[:, 0] < 0.02] = np.nan
-        components[rows] = np.einsum("tij,tj->ti", directions, np.einsum("tji,tj->ti", directions, components[rows]) / sizes)
+        components[rows] = np.einsum(
+            "tij,tj->ti", directions, np.einsum("tji,tj->ti", directions, components[rows]) / sizes
+        )
     return components

@@ -71,7 +71,9 @@ class Dynamics:
         if self.basis.is_linear:  # a straight line holds as far as it goes
             bounds[:] = [[-np.inf], [np.inf]]
         tableau = _RUNGE_KUTTA if self.basis.is_flow else _MAP
-        return field.Field(weights, self.basis.products, self.basis.unit_weights.copy(), bounds, tableau, self.homes.copy())
+        return field.Field(
+            weights, self.basis.products, self.basis.unit_weights.copy(), bounds, tableau, self.homes.copy()
+        )
 
     @property
     def reach(self) -> NDArray[Any]:

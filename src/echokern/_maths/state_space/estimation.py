@@ -5,7 +5,7 @@ likelihood of the linearised model is stationary (MacKay, 1992).
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +15,13 @@ from ..batch import SeriesBatch
 from .basis import Basis
 from .dynamics import Dynamics
 from .linearised import Linearised, Smoothed
+from .smoothing import smoothed_states
 from .solvers import Posterior, is_direct, solver_for
 
-import os
-def K(name, default): return float(os.environ.get(name, default))
 LEAST_VARIANCE = 1e-14
 _MARGIN = 0.3  # of the states' range, on each side
 # Process noise, beside the measurement noise, in variance. Lowering it slowly keeps the fit out of false minima.
-_FIRST_PROCESS = K("Q0", 0.1)
+_FIRST_PROCESS = 0.1
 _LEAST_PROCESS = 1e-6
 _LEAST_IF_ITERATIVE = 1e-4  # that solver cannot tell how much of it the weights have absorbed
 _FASTEST_FALL = 10
@@ -30,6 +29,14 @@ _NEW_TERMS = 1e-3  # the variance of a new unit's weight, beside a monomial's
 _LONGEST_MOVE = 1.0  # of the states in one step, in standard deviations
 _HALVINGS = 5
 _FEW_WEIGHTS = 200  # whose precisions are cheap enough to update several times in a step
+
+
+class Stage(NamedTuple):
+    """Some steps of a fit."""
+
+    n_steps: int  # at the most
+    is_sparse: bool = True  # whether each monomial's weight has a prior of its own
+    slack: float = 1.0  # with more, the steps of hidden states are damped less
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,17 +94,16 @@ def _region(rows: SeriesBatch, states: NDArray[Any]) -> dict[str, Any]:
     return {"bounds": bounds, "mean": own.mean(axis=1), "covariance": covariance, "homes": states[:0]}
 
 
-def improved(estimate: Estimate, rows: SeriesBatch, n_steps: int, is_sparse: bool, device: Device, slack: float = 1.0) -> Estimate:
-    """After up to so many steps. With `is_sparse`, each monomial's weight has a prior of its own."""
-    groups = estimate.dynamics.basis.groups(is_sparse and is_direct(estimate.dynamics.weights.size))
-    for _ in range(n_steps):
-        estimate = _stepped(estimate, rows, groups, device, slack)
+def improved(estimate: Estimate, rows: SeriesBatch, stage: Stage, device: Device) -> Estimate:
+    groups = estimate.dynamics.basis.groups(stage.is_sparse and is_direct(estimate.dynamics.weights.size))
+    for _ in range(stage.n_steps):
+        estimate = _stepped(estimate, rows, groups, stage.slack, device)
         if estimate.has_settled:
             break
     return estimate
 
 
-def _stepped(estimate: Estimate, rows: SeriesBatch, groups: NDArray[Any], device: Device, slack: float) -> Estimate:
+def _stepped(estimate: Estimate, rows: SeriesBatch, groups: NDArray[Any], slack: float, device: Device) -> Estimate:
     dynamics = estimate.dynamics
     problem = Linearised(dynamics, rows, estimate.states, slack)
     solve = solver_for(problem, device)
@@ -119,8 +125,6 @@ def _stepped(estimate: Estimate, rows: SeriesBatch, groups: NDArray[Any], device
         process=process,
         **_region(rows, states),
     )
-    if os.environ.get("V"):
-        print(f"  len {length:.2f} R {np.sqrt(measurement[:3]).round(4)} Q {np.array2string(np.sqrt(process[:4]), precision=1, formatter={'float': '{:.1e}'.format})} dof {posterior.determined.sum():.0f} move {smoothed.corrections.std():.1e}")
     has_settled = length == 1 and _is_slight(dynamics, moved, smoothed.corrections[:, : rows.width])
     return Estimate(moved, states, float(posterior.determined.sum()), has_settled)
 
@@ -182,18 +186,9 @@ def _likelier_noise(
     measurement = np.maximum(dynamics.measurement * np.clip(factors, 0.05, 10), LEAST_VARIANCE)
 
     factors = ratios(smoothed.pulls, pulls, absorbed.pulls, 1.0 * ~problem.is_first[:, None])
-    hastened = np.minimum(factors, factors ** K("ACC", 3))  # a variance that is bound for zero gets there slowly
+    hastened = np.minimum(factors, factors**3)  # a variance that is bound for zero gets there slowly
     process = dynamics.process * np.clip(hastened, 1 / fastest_fall, 4)
     least = _LEAST_PROCESS if is_direct(dynamics.weights.size) else _LEAST_IF_ITERATIVE
     return measurement, np.maximum(process, least * measurement.min())
 
 
-def smoothed_states(dynamics: Dynamics, rows: SeriesBatch) -> NDArray[Any]:
-    """The likeliest states, given all rows. They start as the filter's, and are drawn ever closer to the dynamics."""
-    states = dynamics.follow(rows).means
-    low, high = dynamics.reach
-    for slack in [0] if dynamics.basis.is_linear else [1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 0, 0]:
-        loosened = replace(dynamics, process=dynamics.process + slack * dynamics.measurement.mean())
-        corrections = Linearised(loosened, rows, states).smoothed().corrections
-        states = np.clip(states + corrections, low, high)
-    return states

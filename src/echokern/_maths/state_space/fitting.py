@@ -10,13 +10,13 @@ from ..._devices.base import Device
 from ..._devices.cpu.blas_threads import blas_threads_for
 from ..batch import SeriesBatch
 from .dynamics import Dynamics
-from .estimation import Estimate, start_again
+from .estimation import Estimate, Stage, start_again
 from .race import Form, Race
 
 _RACED_ROWS = 3000
 _RACED_ROWS_PER_STATE = 600  # if that is more
 _LONGEST_BRIDGED = 8  # rows of a gap
-_LAST_STEPS = 4
+_LAST_STAGE = Stage(4)
 _HOMES = 256
 _WORSE_THAN_LINEAR = 0.05  # in the cost of a measurement
 
@@ -54,7 +54,7 @@ def refit_dynamics(dynamics: Dynamics, rows: SeriesBatch, device: Device) -> Dyn
     with blas_threads_for(0):
         race = Race(rows, Form(None, None, None), device, 0)
         start = start_again(dynamics, rows)
-        refits = race.run([start], _LAST_STEPS, is_sparse=True)
+        refits = race.run([start], _LAST_STAGE)
         before = race.judged(start)
     is_better = bool(refits) and refits[0].cost < before.cost + refits[0].estimate.n_determined / rows.values.size
     return _finished(refits[0].estimate if is_better else start, rows)

@@ -14,7 +14,7 @@ from .dynamics import Dynamics
 
 _VALUES_AT_ONCE = 1 << 19
 _ANCHOR_SPACING = 4  # rows
-_ANCHOR_VARIANCE = float(__import__('os').environ.get('AV', 25))  # beside the measurement noise's
+_ANCHOR_VARIANCE = 4.0  # beside the measurement noise's
 _LEAST_ANCHOR_VARIANCE = 0.01
 
 
@@ -27,7 +27,7 @@ class Smoothed(NamedTuple):
 
 
 class Linearised:
-    def __init__(self, dynamics: Dynamics, rows: SeriesBatch, states: NDArray[Any], slack: float = 1.0) -> None:
+    def __init__(self, dynamics: Dynamics, rows: SeriesBatch, states: NDArray[Any], slack: float) -> None:
         """With more `slack`, the states that are not measured may move further."""
         n_rows, n = states.shape
         self.dynamics = dynamics

@@ -4,9 +4,11 @@ Starts race one another, and the laggards drop out. They are judged by how well 
 those before it. A fit that went astray does badly at that, whatever it claims of itself, and a linear model always runs.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +19,18 @@ from ..._devices.cpu.threads import share
 from ..batch import SeriesBatch
 from .basis import Basis
 from .dynamics import Dynamics
-from .estimation import Estimate, improved, start_from, with_units, K
+from .estimation import Estimate, Stage, improved, start_from, with_units
 from .guesses import Guesses, noise_bound
 from .solvers import is_direct
 
+_LINEAR = Stage(15, is_sparse=False)
+_QUALIFYING = Stage(5, is_sparse=False)
+_SPARSE = Stage(10)
+_SLACK = Stage(12, slack=6)
+_FIRST_WITH_UNITS = Stage(5)
+_LAST_WITH_UNITS = Stage(10)
+_COST = attrgetter("cost")
+_FAR_BEHIND = 0.5  # in the cost
 _MOST_TERMS = 400
 _MOST_CUBIC_WEIGHTS = 520
 _WEIGHTS_WITH_UNITS = 560
@@ -30,6 +40,7 @@ _MOST_WITH_HIDDEN = 4  # measured columns
 _LITTLE_EXCESS = 0.06  # chaos alone gives some
 _LITTLE_PROCESS = 1e-4  # beside the measurement noise, in variance
 _BENDS = 0.005  # a gain over the linear model, without which units are not tried
+_LUCK = 8.0  # in the log-likelihood
 _SETTLING = 20  # rows that the filter is given to find the state
 _RUNS = 8  # free ones, that show whether the dynamics keep to the data
 _RUN_STEPS = 1000
@@ -76,18 +87,23 @@ class Race:
             finishers += self._heat(list(starts()), min((each.cost for each in finishers), default=np.inf))
             if any(map(self.leaves_only_noise, finishers)):
                 break
-        if not any(map(self.leaves_only_noise, finishers)) and self._form.degree is None and not self._form.n_units:
+        if self._form.degree is None and not self._form.n_units:
             finishers += self.linear
-        return min(finishers, key=self._cost_with_escapes, default=None)
+        return min(finishers, key=self._final_cost, default=None)
 
     @cached_property
     def linear(self) -> list[Entrant]:
-        """The plainest model, fitted."""
+        """The plainest models, fitted, best first."""
         width = self._rows.width
-        n_hidden = self._form.n_hidden
-        if n_hidden is None:
-            n_hidden = 0 if width > _MOST_WITH_HIDDEN else min(3 if width == 1 else width, self._rows.n_rows // 30)
-        return self.run([self._start(self._guesses.delayed(n_hidden, False), False, 1)], 10, is_sparse=False)
+        if width > _MOST_WITH_HIDDEN:
+            counts = {0}
+            stage = _QUALIFYING
+        else:
+            counts = {0, min(3 if width == 1 else width, self._rows.n_rows // 30)}
+            stage = _LINEAR
+        if self._form.n_hidden is not None:
+            counts = {self._form.n_hidden}
+        return self.run([self._start(self._guesses.delayed(count, False), False, 1) for count in counts], stage)
 
     # The starts
 
@@ -116,7 +132,9 @@ class Race:
     def _start(self, states: NDArray[Any], is_flow: bool, degree: int | None = None) -> Estimate:
         n_states = states.shape[1]
         n_variables = n_states + self._rows.known.shape[1]
-        basis = Basis.of(n_variables, degree or self._form.degree or self._highest_degree(n_states, n_variables), is_flow)
+        basis = Basis.of(
+            n_variables, degree or self._form.degree or self._highest_degree(n_states, n_variables), is_flow
+        )
         return start_from(basis, self._rows, states, self._noise)
 
     def _highest_degree(self, n_states: int, n_variables: int) -> int:
@@ -136,45 +154,37 @@ class Race:
     # Running them
 
     def _heat(self, starts: list[Estimate], to_beat: float) -> list[Entrant]:
-        entrants = self.run(starts, int(K("N1", 5)), is_sparse=False)[: int(K("K1", 4))]
-        entrants = self.run([each.estimate for each in entrants if each.cost < entrants[0].cost + K("GAP", 0.5)], int(K("N2", 10)), is_sparse=True)
-        if not entrants:
-            return []
-        if K('SL', 0) and entrants[0].estimate.dynamics.n_states > self._rows.width:
-            entrants += self.run([each.estimate for each in entrants[: int(K('K3', 2))]], int(K('N5', 10)), True, K('SL', 0))
-            entrants.sort(key=lambda each: each.cost)
-        if self._is_exact(entrants[0]) and not self._form.n_units:
-            return entrants[:1]
-        leaders = [each for each in entrants[: int(K("K2", 2))] if each.cost < min(entrants[0].cost, to_beat) + K("GAP", 0.5)]
-        if self._form.n_units is None and self.linear:
-            leaders = [each for each in leaders if each.cost < self.linear[0].cost - _BENDS]
-        widened = filter(None, (self._with_units(each.estimate) for each in leaders))
-        finishers = self.run(list(widened), int(K("N3", 5)), is_sparse=True)
-        finishers += self.run([each.estimate for each in finishers[:1]], int(K("N4", 10)), is_sparse=True)
+        """Polynomials first, and then the best of them with units, unless they have no need or no hope."""
+        entrants = self.run(_leaders(self.run(starts, _QUALIFYING), 4), _SPARSE)
+        if entrants and entrants[0].estimate.dynamics.n_states > self._rows.width:
+            entrants = sorted(entrants + self.run(_leaders(entrants, 3), _SLACK), key=_COST)
+        if self._form.n_units is None and entrants:
+            if self._is_exact(entrants[0]):
+                return entrants[:1]
+            to_beat = min([to_beat + _FAR_BEHIND, *(each.cost - _BENDS for each in self.linear)])
+            hopeful = [each for each in entrants if each.cost < to_beat]
+        else:
+            hopeful = entrants
+        finishers = self.run(list(filter(None, map(self._with_units, _leaders(hopeful, 2)))), _FIRST_WITH_UNITS)
+        finishers += self.run(_leaders(finishers, 1), _LAST_WITH_UNITS)
         return finishers if self._form.n_units else entrants + finishers
 
-    def run(self, estimates: list[Estimate], n_steps: int, is_sparse: bool, slack: float = 1.0) -> list[Entrant]:
-        """Those that come through so many more steps, best first."""
+    def run(self, estimates: list[Estimate], stage: Stage) -> list[Entrant]:
+        """Those that come through a stage, best first."""
         results: list[Entrant | None] = [None] * len(estimates)
 
         def run_one(number: int) -> None:
-            try:
-                with np.errstate(all="raise", under="ignore"):
-                    results[number] = self.judged(improved(estimates[number], self._rows, n_steps, is_sparse, self._device, slack))
-            except (FloatingPointError, np.linalg.LinAlgError):
-                return
+            with suppress(FloatingPointError, np.linalg.LinAlgError), np.errstate(all="raise", under="ignore"):
+                results[number] = self.judged(improved(estimates[number], self._rows, stage, self._device))
 
         if estimates:
             share([partial(run_one, number) for number in range(len(estimates))])
-        out = sorted((each for each in results if each and np.isfinite(each.cost)), key=lambda each: each.cost)
-        import os
-        if os.environ.get("VV"): print("   ", [f"{e.estimate.dynamics.n_states}{'fm'[1-e.estimate.dynamics.basis.is_flow]}{e.estimate.dynamics.basis.degree}u{e.estimate.dynamics.basis.n_units} {e.cost:.3f}/{e.excess:.3f}" for e in out], len(estimates))
-        return out
+        return sorted((each for each in results if each and np.isfinite(each.cost)), key=_COST)
 
     def judged(self, estimate: Estimate) -> Entrant:
         dynamics = estimate.dynamics
         total = max(self._counts.sum(), 1)
-        cost = (dynamics.follow(self._rows).costs[self._is_scored].sum() + K('CH', 1) * estimate.n_determined) / total
+        cost = (dynamics.follow(self._rows).costs[self._is_scored].sum() + estimate.n_determined) / total
         return Entrant(estimate, cost, cost - self._counts @ (1 + np.log(dynamics.measurement)) / (2 * total))
 
     def leaves_only_noise(self, entrant: Entrant) -> bool:
@@ -184,14 +194,26 @@ class Race:
 
     def _is_exact(self, entrant: Entrant) -> bool:
         dynamics = entrant.estimate.dynamics
-        return self.leaves_only_noise(entrant) and dynamics.process.max() < _LITTLE_PROCESS * dynamics.measurement.mean()
+        return (
+            self.leaves_only_noise(entrant) and dynamics.process.max() < _LITTLE_PROCESS * dynamics.measurement.mean()
+        )
 
-    def _cost_with_escapes(self, entrant: Entrant) -> float:
-        dynamics = entrant.estimate.dynamics
-        return entrant.cost + _ESCAPE_COST * share_escaping(dynamics, entrant.estimate.states, self._rows.known) ** 0.5
+    def _final_cost(self, entrant: Entrant) -> float:
+        """A nonlinear model is the best of many starts, and holds only where it has learned. So it must win clearly."""
+        estimate = entrant.estimate
+        if estimate.dynamics.basis.is_linear:
+            return entrant.cost
+        luck = (_LUCK + estimate.n_determined / 2) / max(self._counts.sum(), 1)
+        escaping = _share_escaping(estimate.dynamics, estimate.states, self._rows.known)
+        return float(entrant.cost + luck + _ESCAPE_COST * escaping**0.5)
 
 
-def share_escaping(dynamics: Dynamics, states: NDArray[Any], known: NDArray[Any]) -> float:
+def _leaders(entrants: list[Entrant], count: int) -> list[Estimate]:
+    """Of entrants that are sorted."""
+    return [each.estimate for each in entrants[:count] if each.cost < entrants[0].cost + _FAR_BEHIND]
+
+
+def _share_escaping(dynamics: Dynamics, states: NDArray[Any], known: NDArray[Any]) -> float:
     """Of long free runs from these states, under the known inputs that followed them."""
     firsts = np.linspace(0, len(states) - 1, _RUNS + 1).astype(int)[1:]
     paths = dynamics.run(states[firsts], known[(firsts[:, None] + 1 + np.arange(_RUN_STEPS)) % len(known)])

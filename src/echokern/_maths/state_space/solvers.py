@@ -34,10 +34,12 @@ def solver_for(problem: Linearised, device: Device) -> Solver:
     """A function of the prior's precisions."""
     weights = problem.dynamics.weights
     gradient = problem.gradient(problem.smoothed())
+    if not np.isfinite(gradient).all():
+        raise FloatingPointError("The linearised model has overflowed.")
     if not is_direct(weights.size):
         return _iterative(problem, gradient)
-    blocks = ((device.array(block), device.empty((len(block), 0), float)) for block in problem.design())
-    gram = to_host(device.moments(blocks, weights.size, 0)[0])
+    blocks = ((device.array(block), device.zeros((len(block), 1), float)) for block in problem.design())
+    gram = to_host(device.moments(blocks, weights.size, 1)[0])
     draws = np.random.default_rng(0).standard_normal(weights.size)
 
     def solve(precisions: NDArray[Any]) -> Posterior:
