@@ -31,7 +31,7 @@ def ours(train, histories, truth):
     """Mean valid steps, the seconds that the fit took, and the share of the truth inside the intervals."""
     start = time.perf_counter()
     model = ek.AutoForecaster(verbose=False).fit(train)
-    took, reach = time.perf_counter() - start, min(model.calibrated_horizon_, truth.shape[1])
+    took, reach = time.perf_counter() - start, model.calibrated_horizon_
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*blew up")
         forecasts = model.forecast(truth.shape[1], history=histories)

@@ -165,3 +165,44 @@ def local_forecast(states, regression, y, X, patch, halo, periodic, shared, alph
             row[core(corner)] = readout.predict(design(y, corner)[-1:]).reshape([patch] * len(shape))
         y = np.concatenate([y, row[None]])
     return y[n_rows:]
+
+
+def state_space_step(dynamics, state, known):
+    """One step of a `StateSpaceForecaster`'s dynamics, within their bounds."""
+    basis = dynamics.basis
+
+    def field(state):
+        variables = np.concatenate([state, known])
+        monomials = [
+            np.prod(factors)
+            for degree in range(basis.degree + 1)
+            for factors in itertools.combinations_with_replacement(variables, degree)
+        ]
+        sums = basis.unit_weights @ np.append(1, variables)
+        return dynamics.weights @ np.concatenate([monomials, np.cos(sums), np.sin(sums)])
+
+    first = field(state)
+    if not basis.is_flow:
+        return state + first
+    second = field(state + first / 2)
+    third = field(state + second / 2)
+    return state + (first + 2 * second + 2 * third + field(state + third)) / 6
+
+
+def state_space_jacobian(dynamics, state, known):
+    nudges = 1e-5 * np.eye(len(state))
+    ends = [[state_space_step(dynamics, state + sign * nudge, known) for nudge in nudges] for sign in (1, -1)]
+    return np.subtract(*ends).T / 2e-5
+
+
+def extended_kalman(dynamics, state, covariance, rows, known):
+    """The state and its covariance after the rows, which measure the first states and may have gaps."""
+    for row, inputs in zip(rows, known, strict=True):
+        jacobian = state_space_jacobian(dynamics, state, inputs)
+        state = state_space_step(dynamics, state, inputs)
+        covariance = jacobian @ covariance @ jacobian.T + np.diag(dynamics.process)
+        seen = np.flatnonzero(~np.isnan(row))
+        gain = covariance[:, seen] @ np.linalg.inv(covariance[np.ix_(seen, seen)] + np.diag(dynamics.measurement[seen]))
+        state = state + gain @ (row[seen] - state[seen])
+        covariance = covariance - gain @ covariance[seen]
+    return state, covariance

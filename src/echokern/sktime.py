@@ -133,7 +133,7 @@ class EchoForecaster(BaseForecaster):
         model = copy.copy(self.model_)
         arguments = self._arguments(fh, X)
         rows = self._leads(fh) - 1
-        if model.calibrated_horizon_ < arguments["horizon"]:
+        if not model._has_intervals(arguments["horizon"]):
             batch, _ = screened_for_fit(model, read_training(self._rows, self._known, model))
             chosen = model.best_estimator_ if isinstance(model, AutoForecaster) else model
             model.calibration_ = held_out_calibration(chosen, batch, arguments["horizon"])

@@ -103,7 +103,7 @@ def _future_inputs(model: "BaseForecaster", data: Data | None, horizon: int) -> 
 
 
 def _require_calibration(model: "BaseForecaster", horizon: int, is_saved: bool) -> None:
-    if horizon > model.calibrated_horizon_:
+    if not model._has_intervals(horizon):
         remedy = f"run `fit` with --horizon {horizon}" if is_saved else "give a longer file"
         raise ValueError(
             f"The model's errors are measured for {model.calibrated_horizon_} steps, so there is no interval for "

@@ -147,7 +147,7 @@ class BaseForecaster(ForecasterCore):
         Parameters
         ----------
         horizon : int
-            How many rows, up to `calibrated_horizon_`.
+            How many rows. For other models, up to `calibrated_horizon_`.
         X : array-like of shape (horizon, k), optional
             The known inputs of those rows.
         coverage : float, default=0.9
@@ -164,7 +164,7 @@ class BaseForecaster(ForecasterCore):
         """
         horizon = self._check_horizon(horizon)
         coverage = settings.number("coverage", coverage, positive=True, most=MOST_COVERAGE)
-        if horizon > self.calibrated_horizon_:
+        if not self._has_intervals(horizon):
             raise ValueError(self._calibration_advice(horizon))
         forecasts, layout = self._forecast(horizon, X, history, history_X, coverage)
         lower, upper = (layout.restore(bound.astype(layout.dtype), self._device) for bound in forecasts.bounds)
@@ -318,10 +318,8 @@ class BaseForecaster(ForecasterCore):
 
     @property
     def calibrated_horizon_(self) -> int:
-        """How far ahead `forecast_interval` reaches."""
+        """How far ahead its errors are measured. Intervals reach no further, unless they come from its own noise."""
         self._require_fit()
-        if self._noise_model:
-            return settings.LONGEST_HORIZON
         return len(self.calibration_.scale) if self.calibration_ else 0
 
     @property
@@ -398,6 +396,9 @@ class BaseForecaster(ForecasterCore):
         if self._leads and horizon > self._leads:
             raise ValueError(f"This direct model has {self._leads} leads. Refit with horizon={horizon}.")
         return horizon
+
+    def _has_intervals(self, horizon: int) -> bool:
+        return self._noise_model is not None or horizon <= self.calibrated_horizon_
 
     def _calibration_advice(self, horizon: int) -> str:
         state = f"is calibrated for {self.calibrated_horizon_} steps" if self.calibration_ else "is not calibrated"

@@ -102,7 +102,7 @@ def _first_fit(model: BaseForecaster, past: LabelledBatch, horizon: int, calibra
     model = clone(model)
     if isinstance(model, AutoForecaster):
         auto, _ = model.set_params(horizon=model.horizon or horizon)._fit(past)
-        if calibrated and auto.calibration_ and auto.calibrated_horizon_ < horizon:
+        if calibrated and auto.calibration_ and not auto._has_intervals(horizon):
             from .assembly import calibrated_further
 
             read, _ = screened_for_fit(auto, past)
@@ -234,7 +234,7 @@ def backtest(
             made = make_forecasts(fitted, horizon, known, coverage=coverage)
             forecasts[number] = to_host(made.centre)[0]
             if made.bounds:
-                bounds[:, number, None, : fitted.calibrated_horizon_] = made.bounds
+                bounds[:, number, None, : made.bounds[0].shape[1]] = made.bounds
 
     first = measured.part(0, cuts[0])
     seasons = settings.seasons(season, batch.n_rows) if season else getattr(fitted, "seasons_", None)

@@ -10,7 +10,7 @@ import numpy as np
 _LONGEST_SEASON = 1_000_000  # rows
 _ANY_SEASON = 10_000  # rows: a season this short is allowed however short the series
 _SEASON_OVER_ROWS = 10  # a longer one may be this many times the series' length
-LONGEST_HORIZON = 10_000_000  # steps
+_LONGEST_HORIZON = 10_000_000  # steps
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
@@ -51,8 +51,8 @@ def washout(value: Any, shortest: int) -> int:
 
 
 def horizon(value: Any) -> int:
-    if whole("horizon", value) > LONGEST_HORIZON:
-        raise ValueError(f"A horizon can be up to {LONGEST_HORIZON:,} steps, not {value:,}. Use a shorter horizon.")
+    if whole("horizon", value) > _LONGEST_HORIZON:
+        raise ValueError(f"A horizon can be up to {_LONGEST_HORIZON:,} steps, not {value:,}. Use a shorter horizon.")
     return int(value)
 
 
