@@ -14,7 +14,7 @@ from .._data.seasons import find_seasons, follows_the_wall
 from .._data.series import NothingToLearnError
 from .._forecasting.state_space import StateSpaceForecaster, suits_state_space
 from . import smoothers
-from .validation import Candidate, Smoother
+from .validation import Candidate, Conclusive, Smoother
 
 _WINDOWS = (16, 64, 256, 1024)
 _FEWEST_FOR_DYNAMICS = 100  # steps
@@ -48,7 +48,7 @@ def _learned_dynamics(batch: LabelledBatch) -> Smoother:
     with suppress(NothingToLearnError):
         model = StateSpaceForecaster()._fitted(batch)
         if not model.dynamics_.basis.is_linear:
-            return model._smoothed
+            return Conclusive(model._smoothed) if model.is_deterministic_ else model._smoothed
     return lambda rows: np.full(rows.values.shape, np.nan)
 
 

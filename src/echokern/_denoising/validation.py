@@ -35,6 +35,15 @@ class Candidate(NamedTuple):
     is_costly: bool = False
 
 
+class Conclusive(NamedTuple):
+    """A smoother whose own fit shows that it leaves only noise. The blend starts from it, and not from the first."""
+
+    smoother: Smoother
+
+    def __call__(self, batch: LabelledBatch) -> NDArray[Any]:
+        return self.smoother(batch)
+
+
 def _masks(batch: LabelledBatch, rng: np.random.Generator, stretch: int, staggered: bool) -> list[NDArray[Any]]:
     """Which values each fold hides, `stretch` rows together. `staggered` columns can fill each other in."""
     blocks = np.tile(np.arange(_FOLDS, dtype=np.int8), (1 + batch.n_rows // (_FOLDS * stretch), 1))
@@ -96,6 +105,10 @@ def _column_weights(errors: NDArray[Any], start: NDArray[Any], needed: NDArray[A
     return weights
 
 
+def _favourite(fitted: list[tuple[Candidate, Smoother]]) -> int:
+    return next((number for number, (_, smoother) in enumerate(fitted) if isinstance(smoother, Conclusive)), 0)
+
+
 def _weights(
     batch: LabelledBatch,
     fitted: list[tuple[Candidate, Smoother]],
@@ -112,7 +125,8 @@ def _weights(
         own_errors[: len(scored)] = scored
     ends = np.bincount(columns, minlength=batch.width).cumsum()
     by_column = np.split((errors / scale[columns])[:, columns.argsort()], ends[:-1], axis=1)
-    evidence = np.median([[_step(own[0], each).evidence for each in own] for own in by_column], axis=0)
+    favourite = _favourite(fitted)
+    evidence = np.median([[_step(own[favourite], each).evidence for each in own] for own in by_column], axis=0)
     is_usual = evidence > _STANDARD_ERRORS_IF_USUAL + _STANDARD_ERRORS / batch.width**0.5
     needed = np.where([candidate.is_costly for candidate, _ in fitted], _STANDARD_ERRORS_IN_ONE_FOLD, _STANDARD_ERRORS)
     needed[is_usual] = _STANDARD_ERRORS_IF_USUAL
@@ -131,8 +145,8 @@ def blended(
     """The smoothed values, and the (candidates, columns) weights. The first candidate must smooth every column."""
     masks = _masks(batch, rng, 1, staggered=True)
     fitted = [(each, each.fit(_hiding(batch, masks[0]) if each.is_costly else batch)) for each in candidates]
-    only_the_first = np.outer(np.eye(len(candidates))[0], np.ones(batch.width))
-    weights = _weights(batch, fitted, masks, scale, only_the_first)
+    start = np.outer(np.eye(len(candidates))[_favourite(fitted)], np.ones(batch.width))
+    weights = _weights(batch, fitted, masks, scale, start)
 
     # What fills a lone value best may know nothing far from its neighbours, so long gaps get a blend of their own.
     gap_lengths = _gap_lengths(batch.values)

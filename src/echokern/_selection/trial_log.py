@@ -5,14 +5,16 @@ from typing import Any
 
 from .describe import describe, settings_of
 from .holdout import HoldoutScorer
-from .trials import Problem, Trial, share_out_of_range
+from .trials import STATE_SPACE, Problem, Trial, share_out_of_range
 
 RANK_SCORE = attrgetter("rank_score")
 _KEPT = 12  # trials of each family on each problem that keep their model
 
 
 class TrialLog:
-    """Where a method takes a `problem`, None stands for the trials that have none: naive forecasts and smoothing."""
+    """Where a method takes a `problem`, None stands for the trials that have none: naive forecasts, smoothing and
+    the state-space model.
+    """
 
     def __init__(self, scorer: HoldoutScorer) -> None:
         self.scorer = scorer
@@ -57,5 +59,6 @@ class TrialLog:
         return next(iter(self.leaders(problem, kind, 1)), None)
 
     def best_rank_score(self) -> float:
+        """Not counting a state-space model, which is at its best already while the others may yet gain much."""
         problems = dict.fromkeys(trial.problem for trial in self.trials if trial.problem)
-        return min(trial.rank_score for trial in (*self.ranked(None), *map(self.best, problems)) if trial)
+        return min(trial.rank_score for trial in (*self.ranked(None), *map(self.best, problems)) if trial and trial.kind != STATE_SPACE)
