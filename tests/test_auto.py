@@ -243,3 +243,10 @@ def test_a_short_last_series_is_not_the_one_held_out(rng):
     assert quick(6).fit([y[k : k + n] for k, n in enumerate([60] * 4 + [3])]).calibrated_horizon_ == 6
     with pytest.raises(ValueError, match=r"y\[1\] has 1 rows"):
         quick().fit([y, y[:1]])
+
+
+@pytest.mark.filterwarnings("ignore::echokern._selection.auto.SelectionWarning")
+@pytest.mark.parametrize("seed", [0, 2, 9, 11])
+def test_two_lucky_held_out_rows_choose_no_wild_model(seed):
+    y = np.random.default_rng(seed).normal(size=10)
+    assert abs(ek.AutoForecaster(verbose=False).fit(y).forecast(20)).max() < 5

@@ -87,8 +87,8 @@ def test_units_learn_what_polynomials_cannot_under_known_inputs(rng):
     y = x + rng.normal(0, 0.03, 1100)
     with_units, without = (ek.StateSpaceForecaster(n_units=n, n_hidden=0).fit(y[:1000], push[:1000]) for n in ("auto", 0))
     errors = [rms(each.forecast(100, push[1000:]) - x[1000:]) for each in (with_units, without)]
-    assert errors[0] < 0.02
-    assert errors[1] > 3 * errors[0]
+    assert errors[0] < 0.006
+    assert errors[1] > 2 * errors[0]
 
 
 GAPS = {

@@ -52,6 +52,8 @@ _EXACT_KERNEL_ROWS = 2500
 _LEAST_KERNEL_ALPHA = 1e-9
 _FEWEST_FOR_STATE_SPACE = 150  # rows
 _LEAST_NOISE = 2e-4  # that it could help with, in standard deviations
+_FEWEST_TO_JUDGE_ON = 4  # held-out rows. On fewer, one of the many learned models is always near by chance
+_BEYOND_LUCK = np.log(1e-5)  # a loss that chance does not reach even there
 _AT_ONCE = 4  # candidates that run before the next are chosen
 # These four are in the units of the loss.
 _WORTH_PURSUING = 0.25  # how far behind the best a family is still worth work
@@ -113,6 +115,8 @@ class Search:
         worst = np.inf
         if self._is_unrestricted:
             worst = self._log.best_rank_score() + _DECISIVE / self._log.scorer.n_independent**0.5
+            if sum(self._holdout.n_held_rows) < _FEWEST_TO_JUDGE_ON:
+                worst = min(worst, _BEYOND_LUCK)
         contenders = [trial for trial in self._log.trials if trial.rank_score < worst and trial.kind in self._families]
         learned = []
         for problem, family in dict.fromkeys((trial.problem, trial.kind) for trial in contenders):

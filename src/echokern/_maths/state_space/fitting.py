@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from ..._devices.base import Device
 from ..._devices.cpu.blas_threads import blas_threads_for
 from ..batch import SeriesBatch
+from ..gaps import has_gaps
 from .dynamics import Dynamics
-from .estimation import Estimate, Stage, start_again
-from .race import Form, Race
+from .estimation import Stage, start_again
+from .guesses import Guesses
+from .race import Entrant, Form, Race
 
 _RACED_ROWS = 3000
 _RACED_ROWS_PER_STATE = 600  # if that is more
@@ -40,7 +42,7 @@ def fit_dynamics(rows: SeriesBatch, form: Form, device: Device, seed: int) -> Fi
             winner = next(iter(fallbacks), None)
         if winner is None:
             return None
-        dynamics = _finished(winner.estimate, raced)
+        dynamics = _finished(winner, raced)
     if raced.n_rows < rows.n_rows:
         dynamics = refit_dynamics(dynamics, rows, device)
     return Fit(dynamics, has_converged, race.leaves_only_noise(winner))
@@ -57,20 +59,12 @@ def refit_dynamics(dynamics: Dynamics, rows: SeriesBatch, device: Device) -> Dyn
         refits = race.run([start], _LAST_STAGE)
         before = race.judged(start)
     is_better = bool(refits) and refits[0].cost < before.cost + refits[0].estimate.n_determined / rows.values.size
-    return _finished(refits[0].estimate if is_better else start, rows)
+    return _finished(refits[0] if is_better else before, rows)
 
 
-def _finished(estimate: Estimate, rows: SeriesBatch) -> Dynamics:
-    """Ready for new rows.
-
-    Those will fit the weights less well than these did, and a filter that trusts its dynamics too much loses the
-    state. So it gets process noise that gives the states about as much freedom as the weights had.
-    """
-    dynamics = estimate.dynamics
-    freedom = estimate.n_determined / np.count_nonzero(~np.isnan(rows.values))
-    process = dynamics.process + 2 * freedom**2 * dynamics.measurement.mean()
-    homes = dynamics.homes if dynamics.basis.is_linear else _homes(estimate.states, rows)
-    return replace(dynamics, process=process, homes=homes)
+def _finished(entrant: Entrant, rows: SeriesBatch) -> Dynamics:
+    dynamics = entrant.for_new_rows
+    return dynamics if dynamics.basis.is_linear else replace(dynamics, homes=_homes(entrant.estimate.states, rows))
 
 
 def _homes(states: NDArray[Any], rows: SeriesBatch) -> NDArray[Any]:
@@ -81,8 +75,12 @@ def _homes(states: NDArray[Any], rows: SeriesBatch) -> NDArray[Any]:
 
 
 def _rows_to_race_on(rows: SeriesBatch) -> SeriesBatch:
-    """The newest ones. A first guess bridges gaps by straight lines, so the long gaps are cut out."""
-    in_gap = _in_long_gap(rows)
+    """The newest ones. A first guess bridges gaps by straight lines, so the long gaps are cut out.
+
+    Where one row says little of the next, every gap is long.
+    """
+    is_rough = has_gaps(rows.values) and not Guesses(rows).is_finely_sampled
+    in_gap = np.isnan(rows.values) if is_rough else _in_long_gap(rows)
     whole = _stretches(rows, in_gap.any(axis=1))
     if whole is None or whole.n_rows < min(rows.n_rows / 4, _RACED_ROWS):
         whole = _stretches(rows, in_gap.all(axis=1)) or rows

@@ -6,7 +6,7 @@ those before it. A fit that went astray does badly at that, whatever it claims o
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -41,6 +41,7 @@ _LITTLE_EXCESS = 0.06  # chaos alone gives some
 _LITTLE_PROCESS = 1e-4  # beside the measurement noise, in variance
 _BENDS = 0.005  # a gain over the linear model, without which units are not tried
 _LUCK = 8.0  # in the log-likelihood
+_CURVATURE = 1e-3
 _SETTLING = 20  # rows that the filter is given to find the state
 _RUNS = 8  # free ones, that show whether the dynamics keep to the data
 _RUN_STEPS = 1000
@@ -62,6 +63,7 @@ class Form(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Entrant:
     estimate: Estimate
+    for_new_rows: Dynamics  # the estimate's, with the process noise that a filter needs
     cost: float  # for each measurement: the filter's negative log-likelihood, with a charge for the weights
     excess: float  # the part of that which the measurement noise does not explain
 
@@ -182,10 +184,10 @@ class Race:
         return sorted((each for each in results if each and np.isfinite(each.cost)), key=_COST)
 
     def judged(self, estimate: Estimate) -> Entrant:
-        dynamics = estimate.dynamics
         total = max(self._counts.sum(), 1)
+        dynamics = _for_new_rows(estimate.dynamics, estimate.n_determined / total)
         cost = (dynamics.follow(self._rows).costs[self._is_scored].sum() + estimate.n_determined) / total
-        return Entrant(estimate, cost, cost - self._counts @ (1 + np.log(dynamics.measurement)) / (2 * total))
+        return Entrant(estimate, dynamics, cost, cost - self._counts @ (1 + np.log(dynamics.measurement)) / (2 * total))
 
     def leaves_only_noise(self, entrant: Entrant) -> bool:
         """A model that has learned nothing also calls everything noise, so that must be little."""
@@ -206,6 +208,17 @@ class Race:
         luck = (_LUCK + estimate.n_determined / 2) / max(self._counts.sum(), 1)
         escaping = _share_escaping(estimate.dynamics, estimate.states, self._rows.known)
         return float(entrant.cost + luck + _ESCAPE_COST * escaping**0.5)
+
+
+def _for_new_rows(dynamics: Dynamics, freedom: float) -> Dynamics:
+    """A filter that trusts its dynamics too much loses the state, so it gets more process noise.
+
+    New rows fit the weights less well than the old did: one part gives the states about as much `freedom`, for each
+    measurement, as the weights had. The other is for the filter's own linearisation, which errs more with the noise.
+    """
+    noise = dynamics.measurement.mean()
+    curvature = 0 if dynamics.basis.is_linear else _CURVATURE
+    return replace(dynamics, process=dynamics.process + noise * (2 * freedom**2 + curvature * noise))
 
 
 def _leaders(entrants: list[Entrant], count: int) -> list[Estimate]:
