@@ -23,12 +23,12 @@ from .estimation import Estimate, Stage, improved, start_from, with_units
 from .guesses import Guesses, noise_bound
 from .solvers import is_direct
 
-_LINEAR = Stage(15, is_sparse=False)
 _QUALIFYING = Stage(5, is_sparse=False)
 _SPARSE = Stage(10)
 _SLACK = Stage(12, slack=6)
 _FIRST_WITH_UNITS = Stage(5)
 _LAST_WITH_UNITS = Stage(10)
+_LAST_IF_LINEAR = Stage(12, is_sparse=False, slack=6)
 _COST = attrgetter("cost")
 _FAR_BEHIND = 0.5  # in the cost
 _MOST_TERMS = 400
@@ -97,15 +97,13 @@ class Race:
     def linear(self) -> list[Entrant]:
         """The plainest models, fitted, best first."""
         width = self._rows.width
-        if width > _MOST_WITH_HIDDEN:
-            counts = {0}
-            stage = _QUALIFYING
-        else:
-            counts = {0, min(3 if width == 1 else width, self._rows.n_rows // 30)}
-            stage = _LINEAR
+        most = min(3 if width == 1 else width, self._rows.n_rows // 30)
+        counts = {0} if width > _MOST_WITH_HIDDEN else {0, min(width, most), most}
         if self._form.n_hidden is not None:
             counts = {self._form.n_hidden}
-        return self.run([self._start(self._guesses.delayed(count, False), False, 1) for count in counts], stage)
+        guesses = [self._guesses.delayed(count, self._guesses.is_finely_sampled) for count in sorted(counts)]
+        entrants = self.run([self._start(states, False, 1) for states in guesses], _QUALIFYING)
+        return entrants if width > _MOST_WITH_HIDDEN else self.run(_leaders(entrants, 2), _LAST_IF_LINEAR)
 
     # The starts
 
