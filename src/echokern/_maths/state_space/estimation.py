@@ -24,7 +24,8 @@ _MARGIN = 0.3  # of the states' range, on each side
 _FIRST_PROCESS = 0.1
 _LEAST_PROCESS = 1e-6
 _LEAST_IF_ITERATIVE = 1e-4  # that solver cannot tell how much of it the weights have absorbed
-_FASTEST_FALL = 10
+_FAST_FALL = 10  # in one step
+_SLOW_FALL = 2  # where a step was cut short, or hidden states are still taking shape
 _NEW_TERMS = 1e-3  # the variance of a new unit's weight, beside a monomial's
 _LONGEST_MOVE = 1.0  # of the states in one step, in standard deviations
 _HALVINGS = 5
@@ -116,7 +117,8 @@ def _stepped(estimate: Estimate, rows: SeriesBatch, groups: NDArray[Any], slack:
     smoothed = problem.smoothed(change)
     length = _safe_length(problem, rows, estimate.states, change, smoothed.corrections)
     states = estimate.states + length * smoothed.corrections
-    measurement, process = _likelier_noise(problem, rows, smoothed, posterior, _FASTEST_FALL if length == 1 else 2)
+    fall = _FAST_FALL if length == 1 and dynamics.n_states == rows.width else _SLOW_FALL
+    measurement, process = _likelier_noise(problem, rows, smoothed, posterior, fall)
     moved = replace(
         dynamics,
         weights=dynamics.weights + length * change,

@@ -24,8 +24,8 @@ from .guesses import Guesses, noise_bound
 from .solvers import is_direct
 
 _QUALIFYING = Stage(5, is_sparse=False)
-_SPARSE = Stage(10)
-_SLACK = Stage(12, slack=6)
+_SPARSE = Stage(8)
+_SLACK = Stage(20, slack=6)
 _FIRST_WITH_UNITS = Stage(5)
 _LAST_WITH_UNITS = Stage(10)
 _LAST_IF_LINEAR = Stage(12, is_sparse=False, slack=6)
