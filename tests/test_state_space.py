@@ -85,7 +85,9 @@ def test_units_learn_what_polynomials_cannot_under_known_inputs(rng):
     for each in push[1:]:
         x.append(x[-1] - 0.2 * x[-1] - 0.3 * np.tanh(4 * x[-1]) + 0.5 * each)
     y = x + rng.normal(0, 0.03, 1100)
-    with_units, without = (ek.StateSpaceForecaster(n_units=n, n_hidden=0).fit(y[:1000], push[:1000]) for n in ("auto", 0))
+    with_units, without = (
+        ek.StateSpaceForecaster(n_units=n, n_hidden=0).fit(y[:1000], push[:1000]) for n in ("auto", 0)
+    )
     errors = [rms(each.forecast(100, push[1000:]) - x[1000:]) for each in (with_units, without)]
     assert errors[0] < 0.006
     assert errors[1] > 2 * errors[0]
@@ -285,7 +287,9 @@ def test_far_ahead_intervals_and_paths_are_the_attractors(name, request):
 def test_calibration_widens_intervals_that_prove_too_narrow(model):
     other = noisy(ek.datasets.lorenz63(1500, dt=0.0202))
     calibrated = copy.copy(model).calibrate(100, other)
-    assert np.ptp(calibrated.forecast_interval(100), axis=0).mean() > np.ptp(model.forecast_interval(100), axis=0).mean()
+    assert (
+        np.ptp(calibrated.forecast_interval(100), axis=0).mean() > np.ptp(model.forecast_interval(100), axis=0).mean()
+    )
 
 
 def test_a_blend_that_it_leads_has_its_intervals():

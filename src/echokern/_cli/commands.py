@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _COPIES_TO_WRITE = 4  # a forecast, its bounds and their table
 
 
-def _load(path: Path, device: str) -> "BaseForecaster":
+def _load(path: Path, device: str) -> BaseForecaster:
     from .._forecasting.base import BaseForecaster
     from .._model_files.models import load
 
@@ -81,7 +81,7 @@ def _checked_horizon(horizon: int | None, data: Data | None, n_columns: int) -> 
     return horizon
 
 
-def _start_from(model: "BaseForecaster", data: Data | None) -> dict[str, Any]:
+def _start_from(model: BaseForecaster, data: Data | None) -> dict[str, Any]:
     """Move a saved model past a few new rows. More are a history, which is returned as arguments for `forecast`."""
     if data is None and model.input_columns_:
         raise ValueError(f"This model needs a FILE with the future of its inputs {model.input_columns_}.")
@@ -93,7 +93,7 @@ def _start_from(model: "BaseForecaster", data: Data | None) -> dict[str, Any]:
     return {"history": data.y, "history_X": data.known}
 
 
-def _future_inputs(model: "BaseForecaster", data: Data | None, horizon: int) -> Any:
+def _future_inputs(model: BaseForecaster, data: Data | None, horizon: int) -> Any:
     if data is None or data.future is None:
         return None
     known = data.future[:horizon]
@@ -102,7 +102,7 @@ def _future_inputs(model: "BaseForecaster", data: Data | None, horizon: int) -> 
     return np.asarray(known[model.input_columns_] if model.input_columns_ else known)  # to go by position
 
 
-def _require_calibration(model: "BaseForecaster", horizon: int, is_saved: bool) -> None:
+def _require_calibration(model: BaseForecaster, horizon: int, is_saved: bool) -> None:
     if not model._has_intervals(horizon):
         remedy = f"run `fit` with --horizon {horizon}" if is_saved else "give a longer file"
         raise ValueError(
@@ -111,7 +111,7 @@ def _require_calibration(model: "BaseForecaster", horizon: int, is_saved: bool) 
         )
 
 
-def _as_frame(rows: Any, model: "BaseForecaster") -> pd.DataFrame:
+def _as_frame(rows: Any, model: BaseForecaster) -> pd.DataFrame:
     """A model that was fitted in Python, on arrays, has no names or times, so its rows and columns are numbered."""
     frame = pd.DataFrame(rows)
     if model.columns_ is not None:
@@ -185,7 +185,7 @@ def update(saved: Path, file: Path, reading: dict[str, Any], learn: bool, device
             model.save(saved, keep_learning=True)
 
 
-def _move_past(model: "BaseForecaster", data: Data, learn: bool) -> bool:
+def _move_past(model: BaseForecaster, data: Data, learn: bool) -> bool:
     """Give the model a file's new and corrected rows. Returns whether there were any to give."""
     rows = rows_to_take(model, data)
     if not len(rows.y):

@@ -48,7 +48,7 @@ class Data(NamedTuple):
     missing: Any = "auto"  # the setting that it was read with
 
     @classmethod
-    def read(cls, file: Path, reading: dict[str, Any], model_clock: Clock | None = None) -> "Data":
+    def read(cls, file: Path, reading: dict[str, Any], model_clock: Clock | None = None) -> Data:
         """Read a file with the options that were given, and print what was understood."""
         options = ReadOptions(**reading)
         table = read_file(file, options, model_clock)
@@ -62,7 +62,7 @@ class Data(NamedTuple):
         return cls(y.iloc[past], inputs.iloc[past], inputs.iloc[table.n_past :], table.timed, options.missing)
 
     @classmethod
-    def read_whole(cls, file: Path, reading: dict[str, Any]) -> "Data":
+    def read_whole(cls, file: Path, reading: dict[str, Any]) -> Data:
         """As `read`, but empty rows at the start and at the end are gaps like any others."""
         options = ReadOptions(**reading)
         table = read_file(file, options, None)
@@ -70,7 +70,7 @@ class Data(NamedTuple):
         known = table.frame[table.inputs] if table.inputs else None
         return cls(table.frame.drop(columns=table.inputs), known, None, table.timed, options.missing)
 
-    def named_as(self, model: "BaseForecaster") -> "Data":
+    def named_as(self, model: BaseForecaster) -> Data:
         """With the model's own column names, or as plain arrays if it has none."""
         return self._replace(
             y=_named(self.y, model.columns_),
@@ -78,7 +78,7 @@ class Data(NamedTuple):
             future=_named(self.future, model.input_columns_),
         )
 
-    def on_clock_of(self, model: "BaseForecaster") -> "Data":
+    def on_clock_of(self, model: BaseForecaster) -> Data:
         """Without the rows that the reader made up: a few rows cannot show it the model's timetable, or its zone."""
         clock = model.layout_.clock
         if not (self.timed and clock and isinstance(self.y, pd.DataFrame)):
@@ -95,16 +95,16 @@ class Data(NamedTuple):
             )
         return data
 
-    def rows(self, chosen: Any) -> "Data":
+    def rows(self, chosen: Any) -> Data:
         return self._replace(y=self.y[chosen], known=None if self.known is None else self.known[chosen])
 
-    def continues(self, model: "BaseForecaster") -> bool:
+    def continues(self, model: BaseForecaster) -> bool:
         """Whether these rows are too few to warm a state up on, and do not end before the model's own."""
         is_timed = self.timed and model.end_ is not None
         ends_earlier = is_timed and not len(self.after(model.end_).y) and self.y.index[-1] != model.end_
         return len(self.y) <= model.washout_ and model._has_origin and not ends_earlier
 
-    def after(self, end: Any) -> "Data":
+    def after(self, end: Any) -> Data:
         """The rows that a model which has read up to `end` has not seen. Without times, that is all of them."""
         if not self.timed or end is None:
             return self._replace(y=_unnumbered(self.y), known=_unnumbered(self.known))
@@ -115,7 +115,7 @@ class Data(NamedTuple):
         return self.rows(new)
 
 
-def read_for(model: "BaseForecaster", file: Path, reading: dict[str, Any]) -> Data:
+def read_for(model: BaseForecaster, file: Path, reading: dict[str, Any]) -> Data:
     """Read the columns that the model was fitted on, unless options choose others."""
     wanted = {"columns": model.columns_, "inputs": model.input_columns_}
     named = {key: names for key, names in wanted.items() if names and all(isinstance(name, str) for name in names)}
@@ -133,7 +133,7 @@ def read_for(model: "BaseForecaster", file: Path, reading: dict[str, Any]) -> Da
     return Data(only_inputs.y.iloc[:0], None, only_inputs.y, only_inputs.timed)
 
 
-def rows_to_take(model: "BaseForecaster", data: Data) -> Data:
+def rows_to_take(model: BaseForecaster, data: Data) -> Data:
     """The rows that follow the model's own data, and before them those that it can still correct.
 
     A few rows after a long gap are more likely a mistyped date.

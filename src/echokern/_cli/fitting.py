@@ -50,7 +50,7 @@ class FitOptions(NamedTuple):
         with connected(self.scheduler) as client, using(client):
             yield
 
-    def model(self, data: Data, horizon: int | None) -> "AutoForecaster":
+    def model(self, data: Data, horizon: int | None) -> AutoForecaster:
         """The unfitted model that the options describe."""
         from .._selection.auto import AutoForecaster
 
@@ -65,7 +65,7 @@ class FitOptions(NamedTuple):
             model.seasons = _parse_seasons(self.seasons)
         return model
 
-    def fit(self, data: Data, horizon: int | None) -> "AutoForecaster":
+    def fit(self, data: Data, horizon: int | None) -> AutoForecaster:
         from .._selection.auto import SelectionWarning
 
         with self.on_cluster(), warnings.catch_warnings():

@@ -57,7 +57,7 @@ class Outputs(ExitStack):
             self.close()  # a reader that stops early, as `head` does, must not cost the picture
         write_table(frame, self._table)
 
-    def draw(self, paint: Callable[["Figure"], Any]) -> None:
+    def draw(self, paint: Callable[[Figure], Any]) -> None:
         if self._picture:
             from matplotlib.figure import Figure
 
@@ -66,7 +66,7 @@ class Outputs(ExitStack):
             figure.savefig(self._picture, dpi=120)
 
 
-def draw_forecast(data: pd.DataFrame, future: pd.DataFrame, bounds: list[pd.DataFrame], figure: "Figure") -> None:
+def draw_forecast(data: pd.DataFrame, future: pd.DataFrame, bounds: list[pd.DataFrame], figure: Figure) -> None:
     from .. import plot
 
     if data.shape[1] <= _MOST_PANELS:
@@ -82,7 +82,7 @@ def draw_forecast(data: pd.DataFrame, future: pd.DataFrame, bounds: list[pd.Data
         figure.colorbar(mesh, label="value")
 
 
-def draw_denoised(measured: pd.DataFrame, denoised: pd.DataFrame, figure: "Figure") -> None:
+def draw_denoised(measured: pd.DataFrame, denoised: pd.DataFrame, figure: Figure) -> None:
     from .. import plot
 
     if measured.shape[1] <= _MOST_PANELS:

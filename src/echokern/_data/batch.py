@@ -51,7 +51,7 @@ class Layout:
             return pd.Series(rows, index, name=self.names[0])
         return pd.DataFrame(rows, index, pd.Index(self.names))
 
-    def moved(self, n_rows: int, clock: Clock | None) -> "Layout":
+    def moved(self, n_rows: int, clock: Clock | None) -> Layout:
         """After that many more rows, whose own clock is given if they had labels."""
         if self.clock is None:
             return self
@@ -78,7 +78,7 @@ class LabelledBatch(SeriesBatch):
     @classmethod
     def of(
         cls, values: Array, lengths: NDArray[Any], form: Literal["one", "array", "list"], flat: bool, items: list[Any]
-    ) -> "LabelledBatch":
+    ) -> LabelledBatch:
         """With no known inputs, names or times."""
         dtype = "float32" if values.itemsize == 4 else "float64"
         layout = Layout(form == "one", flat and form == "one", dtype, tensors=is_tensor(values))
@@ -140,16 +140,16 @@ class LabelledBatch(SeriesBatch):
 
     # Other values
 
-    def with_table(self, table: NDArray[Any]) -> "LabelledBatch":
+    def with_table(self, table: NDArray[Any]) -> LabelledBatch:
         """With other values of y and X in the same rows."""
         values = table[:, : self.width].astype(self.dtype, order="C")
         return self.replacing(values=values, known=table[:, self.width :].copy())
 
-    def with_rows(self, table: NDArray[Any], lengths: NDArray[Any], clock: Clock | None = None) -> "LabelledBatch":
+    def with_rows(self, table: NDArray[Any], lengths: NDArray[Any], clock: Clock | None = None) -> LabelledBatch:
         """Other rows of the same columns. If they are one series, `clock` may be at its end."""
         return self.with_table(table).replacing(lengths=lengths, clocks=[clock], first_rows=None)
 
-    def as_residuals(self, values: NDArray[Any], known: NDArray[Any]) -> "LabelledBatch":
+    def as_residuals(self, values: NDArray[Any], known: NDArray[Any]) -> LabelledBatch:
         """What a model leaves of these series, without labels. Its known inputs are ours, and perhaps more."""
         categories = self.categories and self.categories + [None] * (known.shape[1] - self.known.shape[1])
         layout = Layout(self.layout.single, self.layout.flat, "float64")
@@ -158,7 +158,7 @@ class LabelledBatch(SeriesBatch):
 
     # Some columns, or some rows
 
-    def select(self, columns: list[int], inputs: list[int]) -> "LabelledBatch":
+    def select(self, columns: list[int], inputs: list[int]) -> LabelledBatch:
         """Some columns of y and some of X, by their numbers. X's are counted before categories are encoded."""
         if columns == list(range(self.width)) and inputs == list(range(self.n_inputs)):
             return self
@@ -180,7 +180,7 @@ class LabelledBatch(SeriesBatch):
             floors=None if self.floors is None else self.floors[columns],
         )
 
-    def pieces(self, spans: Sequence[Span]) -> "LabelledBatch":
+    def pieces(self, spans: Sequence[Span]) -> LabelledBatch:
         """A series for each span."""
         starts = self.starts
         slices = [slice(starts[span.series] + span.begin, starts[span.series] + span.end) for span in spans]
@@ -204,11 +204,11 @@ class LabelledBatch(SeriesBatch):
             first_rows=self.first_rows and [self.first_rows[span.series] + span.begin for span in spans],
         )
 
-    def part(self, begin: int, end: int) -> "LabelledBatch":
+    def part(self, begin: int, end: int) -> LabelledBatch:
         """Some rows of a single series."""
         return self.pieces([Span(0, begin, end)])
 
-    def each(self) -> list["LabelledBatch"]:
+    def each(self) -> list[LabelledBatch]:
         """Each series by itself."""
         return [self.pieces([Span(number, 0, length)]) for number, length in enumerate(self.lengths.tolist())]
 

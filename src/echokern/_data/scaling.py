@@ -33,7 +33,7 @@ class Scaling:
     basis: NDArray[Any] | None = None  # (d, k): orthogonal directions of one length, on which rows are projected
 
     @classmethod
-    def of(cls, values: NDArray[Any], standardize: bool) -> "Scaling":
+    def of(cls, values: NDArray[Any], standardize: bool) -> Scaling:
         if not (standardize and values.size):
             return cls(np.zeros(values.shape[1]), np.ones(values.shape[1]))
         mean, std = mean_and_std(values)
@@ -57,7 +57,7 @@ class Scaling:
         axes *= np.sign(axes[abs(axes).argmax(0), np.arange(axes.shape[1])])  # LAPACK's signs vary between machines
         return np.maximum(mean_squares[::-1], 0), axes[:, ::-1]
 
-    def projected(self, values: NDArray[Any], count: int) -> "Scaling":
+    def projected(self, values: NDArray[Any], count: int) -> Scaling:
         """On to the first principal components, in units of the first one's root mean square."""
         mean_squares, axes = self.principal_axes(values)
         return replace(self, basis=axes[:, :count] / (mean_squares[0] ** 0.5 or 1.0))

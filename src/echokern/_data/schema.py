@@ -42,7 +42,7 @@ def read_batch(
     y: Any,
     X: Any,
     titles: tuple[str, str],
-    schema: "Schema | None",
+    schema: Schema | None,
     follows: bool = False,
     after: Clock | None = None,
     grid: tuple[int, ...] | None = None,
@@ -151,7 +151,7 @@ class Schema:
     grid: tuple[int, ...] | None
 
     @classmethod
-    def of(cls, batch: LabelledBatch, standardize: bool = True, components: int | None = None) -> "Schema":
+    def of(cls, batch: LabelledBatch, standardize: bool = True, components: int | None = None) -> Schema:
         _refuse_empty_columns(batch.values, batch.names, "y")
         _refuse_empty_columns(batch.known, None if batch.categories else batch.known_names, "X")
         scaling = Scaling.of(batch.values, standardize)

@@ -30,7 +30,7 @@ class Splines:
     columns: list[Whittaker]
 
     @classmethod
-    def of(cls, batch: LabelledBatch, is_rough: bool = False) -> "Splines":
+    def of(cls, batch: LabelledBatch, is_rough: bool = False) -> Splines:
         return cls([Whittaker.of(column, batch.lengths, is_rough) for column in batch.values.T])
 
     @property

@@ -1,6 +1,7 @@
 """Hide some values, see how well each candidate fills them in, and blend the candidates for each column."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +36,8 @@ class Candidate(NamedTuple):
     is_costly: bool = False
 
 
-class Conclusive(NamedTuple):
+@dataclass(frozen=True)
+class Conclusive:
     """A smoother whose own fit shows that it leaves only noise. The blend starts from it, and not from the first."""
 
     smoother: Smoother
@@ -154,7 +156,7 @@ def blended(
     far_weights = weights
     if is_far.any():
         stretch = int(min(np.median(gap_lengths[is_far]), 1 + batch.n_rows / _FOLDS))
-        staggered = is_far.all(axis=1).mean() < is_far.mean() / 2
+        staggered = bool(is_far.all(axis=1).mean() < is_far.mean() / 2)
         far_weights = _weights(batch, fitted, _masks(batch, rng, stretch, staggered), scale, weights)
 
     first = fitted[0][1](batch)

@@ -38,7 +38,7 @@ def _activation(activation: Any, device: str) -> ActivationLike:
     try:
         if activation(np.zeros((2, 3))).shape == (2, 3):
             return activation
-    except (TypeError, ValueError, AttributeError):
+    except TypeError, ValueError, AttributeError:
         pass
     raise ValueError("activation must take a NumPy array and return one of the same shape, as np.tanh does.")
 

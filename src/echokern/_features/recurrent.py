@@ -190,7 +190,7 @@ class Reservoir(SeriesTransformer):
             states = step.scan(states, inputs, starts + t, np.clip(lengths - t, 0, 1), out, 0)
         return states
 
-    def to_kernel(self, **others: Any) -> "RecurrentKernel":
+    def to_kernel(self, **others: Any) -> RecurrentKernel:
         """Return the kernel that this reservoir converges to as it grows.
 
         Parameters

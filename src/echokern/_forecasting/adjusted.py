@@ -365,14 +365,14 @@ class Adjusted(BaseForecaster):
     ) -> NDArray[Any]:
         if len(calendars) == 1 or not self.local_clock_:
             return self._shifts(calendars[0], positions)
-        return np.concatenate(list(map(self._shifts, calendars, batch.split(positions))))
+        return np.concatenate(list(map(self._shifts, calendars, batch.split(positions), strict=True)))
 
     def _positions_ahead(self, state: AdjustedState, n_steps: int) -> tuple[NDArray[Any], NDArray[Any]]:
         """The positions of the next rows and their shifts, each (n, n_steps)."""
         positions = state.positions[:, None] + np.arange(n_steps)
         if len(state.calendars) == 1 or not self.local_clock_:
             return positions, self._shifts(state.calendars[0], positions)
-        return positions, np.stack(list(map(self._shifts, state.calendars, positions)))
+        return positions, np.stack(list(map(self._shifts, state.calendars, positions, strict=True)))
 
     @property
     def _parts(self) -> list[BaseForecaster]:
@@ -395,7 +395,7 @@ class Adjusted(BaseForecaster):
 
 
 def _calendars(batch: LabelledBatch, last_positions: NDArray[Any]) -> tuple[Calendar, ...]:
-    return tuple(map(Calendar, batch.clocks, last_positions.tolist()))
+    return tuple(map(Calendar, batch.clocks, last_positions.tolist(), strict=False))  # an array of series has one clock
 
 
 def _roughness(values: NDArray[Any]) -> float:

@@ -138,7 +138,7 @@ class Ensemble(BaseForecaster):
 
     def _views(self, batch: LabelledBatch) -> Iterator[LabelledBatch]:
         """What each member sees of these rows."""
-        return map(batch.select, self.columns_of_, self.inputs_of_)
+        return map(batch.select, self.columns_of_, self.inputs_of_, strict=True)
 
     def _members_with(self, batch: LabelledBatch) -> Iterator[tuple[BaseForecaster, LabelledBatch]]:
         return zip(self.forecasters_, self._views(batch), strict=True)

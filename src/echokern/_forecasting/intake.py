@@ -3,7 +3,7 @@
 import copy
 import warnings
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,6 @@ from .._maths.batch import SeriesBatch
 from .core import ForecasterCore
 from .journal import CORRECTABLE_ROWS, Journal, changed_rows, first_difference, oldest_correctable
 
-Model = TypeVar("Model", bound=ForecasterCore)
 _WIDE = 10_000  # columns, past which there must be enough rows
 _MOST_COLUMNS_PER_ROW = 100
 _MOST_REREAD = 10 * CORRECTABLE_ROWS  # more new rows than this get a checkpoint of their own, near their end
@@ -98,7 +97,9 @@ def screened_for_fit(model: ForecasterCore, batch: LabelledBatch) -> tuple[Label
     return screened.applied_to(batch).replacing(floors=floors), screened
 
 
-def with_journal(model: Model, batch: LabelledBatch, read: LabelledBatch, screened: Screened) -> Model:
+def with_journal[Model: ForecasterCore](
+    model: Model, batch: LabelledBatch, read: LabelledBatch, screened: Screened
+) -> Model:
     """A model just fitted on `read`, the screened form of `batch`, made ready for the rows that follow."""
     model.screen_ = screened.screen
     model.training_rows_ = None if model.calibration_ or model._noise_model else _newest_rows(read)
@@ -125,7 +126,7 @@ def _newest_rows(batch: LabelledBatch) -> SeriesBatch:
     return SeriesBatch(batch.values[first:].astype(float), batch.known[first:].astype(float), lengths)
 
 
-def _rewound(model: Model, series: LabelledBatch, n_rows: int) -> Model:
+def _rewound[Model: ForecasterCore](model: Model, series: LabelledBatch, n_rows: int) -> Model:
     """With its origin after the first `n_rows` of the series that it was fitted on."""
     if series.steps_after(model.schema_.clock) is None:
         series = series.replacing(first_rows=series.first_rows or [0])  # where the fit put a series without times
@@ -139,7 +140,9 @@ def screened_from_rest(model: ForecasterCore, batch: LabelledBatch) -> tuple[Lab
     return screened.applied_to(batch), levels, Notes(screened.gap_note(batch))
 
 
-def continued(model: Model, batch: LabelledBatch, n_repeated: int, learn: bool) -> tuple[Model, Notes]:
+def continued[Model: ForecasterCore](
+    model: Model, batch: LabelledBatch, n_repeated: int, learn: bool
+) -> tuple[Model, Notes]:
     """The model after more rows of its own series, of which the first `n_repeated` are at times that it has read."""
     if not (model.journal_ or _keeps_a_journal(model)):
         screened = screen_of(model).without_faults(batch, batch.table, parse_missing(model.missing))
@@ -151,7 +154,9 @@ def continued(model: Model, batch: LabelledBatch, n_repeated: int, learn: bool) 
     return _continued_with_journal(model, batch, n_repeated, learn)
 
 
-def _continued_with_journal(model: Model, batch: LabelledBatch, n_repeated: int, learn: bool) -> tuple[Model, Notes]:
+def _continued_with_journal[Model: ForecasterCore](
+    model: Model, batch: LabelledBatch, n_repeated: int, learn: bool
+) -> tuple[Model, Notes]:
     width = model.schema_.width
     old = model.journal_ or Journal.empty(width + model.schema_.known_width)
     start = old.n_read - n_repeated
@@ -196,7 +201,7 @@ def _keeps_a_journal(model: ForecasterCore) -> bool:
     return model.layout_.clock is not None or model._follows_levels
 
 
-def _reread(
+def _reread[Model: ForecasterCore](
     model: Model, journal: Journal, batch: LabelledBatch, start: int, first_changed: int, n_read: int
 ) -> tuple[Model, Journal]:
     """Read the journal's rows from `first_changed` on. `model` has read `n_read`, and `batch` began at `start`."""
@@ -218,7 +223,7 @@ def _reread(
     return moved, replace(journal, checkpoints=checkpoints)
 
 
-def _bare(model: Model) -> Model:
+def _bare[Model: ForecasterCore](model: Model) -> Model:
     """Without its own journal, or each checkpoint would hold all the earlier ones, and without its training rows."""
     bare = copy.copy(model)
     bare.journal_ = bare.screen_ = bare.training_rows_ = None

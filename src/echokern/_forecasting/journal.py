@@ -24,7 +24,7 @@ class Journal:
     checkpoints: list[tuple[int, Any]]  # a number of rows, and the model when it had read so many; oldest first
 
     @classmethod
-    def empty(cls, width: int) -> "Journal":
+    def empty(cls, width: int) -> Journal:
         nothing = np.empty((0, width))
         return cls(nothing, nothing, np.empty(0, bool), [])
 
@@ -76,7 +76,7 @@ class Journal:
         edges = sorted({begin, end, *changes.tolist(), *(stop for stop in stops if begin < stop < end)})
         return [(first, last, bool(self.learned[first])) for first, last in pairwise(edges)]
 
-    def trimmed(self, width: int) -> tuple["Journal", int]:
+    def trimmed(self, width: int) -> tuple[Journal, int]:
         """Without the rows and checkpoints that no correction can need, and the number of rows dropped."""
         if len(self.checkpoints) < 2 and self.first_correctable == 0:
             return self, 0

@@ -1,4 +1,4 @@
-"""Paths and intervals of a forecaster that has a model of its own noise. They depend on the state, and reach any horizon."""
+"""Paths and intervals from a forecaster's model of its own noise. They depend on the state, and reach any horizon."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -244,8 +244,8 @@ class StateSpaceForecaster(BaseForecaster):
         n_weights = form.n_weights(n_states, rows.known.shape[1])
         if n_states > 2 * MOST_STATES or n_weights > _MOST_WEIGHTS:
             raise ValueError(
-                f"This model would have {n_states} states and {n_weights:,} weights, and the limits are {2 * MOST_STATES} "
-                f"and {_MOST_WEIGHTS:,}. Use fewer components, inputs or units, or a lower degree."
+                f"This model would have {n_states} states and {n_weights:,} weights, and the limits are "
+                f"{2 * MOST_STATES} and {_MOST_WEIGHTS:,}. Use fewer components, inputs or units, or a lower degree."
             )
         return form
 

@@ -35,7 +35,7 @@ class Backlog:
     residuals: Array  # Y - R w
 
     @classmethod
-    def empty(cls, device: Device, summary: Summary, alpha: float, upper: Array, solution: Array) -> "Backlog":
+    def empty(cls, device: Device, summary: Summary, alpha: float, upper: Array, solution: Array) -> Backlog:
         width, n_targets = solution.shape
         return cls(
             device,
@@ -51,7 +51,7 @@ class Backlog:
             residuals=device.zeros((0, n_targets), float),
         )
 
-    def try_adding(self, rows: Array, targets: Array) -> "Backlog | None":
+    def try_adding(self, rows: Array, targets: Array) -> Backlog | None:
         """None if the backlog would be too long, or the normal equations no longer accurate."""
         device = self.device
         concat = self.device.xp.concat

@@ -48,20 +48,20 @@ class SeriesBatch:
         """An array that has a row for each of ours, cut into one for each series."""
         return np.split(rows, self.ends[:-1]) if len(self.lengths) > 1 else [rows]
 
-    def part(self, begin: int, end: int) -> "SeriesBatch":
+    def part(self, begin: int, end: int) -> SeriesBatch:
         """Some rows, as a single series."""
         return SeriesBatch(self.values[begin:end], self.known[begin:end], np.array([end - begin]))
 
-    def tail(self, count: int) -> "SeriesBatch":
+    def tail(self, count: int) -> SeriesBatch:
         return self.part(max(0, self.n_rows - count), self.n_rows)
 
-    def on_host(self) -> "SeriesBatch":
+    def on_host(self) -> SeriesBatch:
         return SeriesBatch(to_host(self.values), to_host(self.known), self.lengths)
 
-    def on_device(self, device: Device) -> "SeriesBatch":
+    def on_device(self, device: Device) -> SeriesBatch:
         return SeriesBatch(device.array(self.values), device.array(self.known), self.lengths)
 
-    def after(self, device: Device, last: Array) -> "SeriesBatch":
+    def after(self, device: Device, last: Array) -> SeriesBatch:
         """With the row that came before each series put in front of it. No step reads that row's known inputs."""
         if len(self.lengths) == 1:
             values = device.xp.concat([device.array(last), self.values])
@@ -71,7 +71,7 @@ class SeriesBatch:
         values[device.array(self.starts + np.arange(len(self.lengths)))] = device.array(last)
         return SeriesBatch(values, self.known[device.array(rows)], self.lengths + 1)
 
-    def joined(self, other: "SeriesBatch", same_series: bool) -> "SeriesBatch":
+    def joined(self, other: SeriesBatch, same_series: bool) -> SeriesBatch:
         """On the host. With `same_series`, the other's first series continues our last."""
         ends = np.concatenate([self.ends[:-1] if same_series else self.ends, self.n_rows + other.ends])
         values = np.concatenate([self.values, other.values])

@@ -27,7 +27,7 @@ class Sequences(NamedTuple):
         """How many rows come before each in its own sequence."""
         return np.arange(len(self.rows)) - np.repeat(self.ends - self.lengths, self.lengths)
 
-    def part(self, begin: int, end: int) -> "Sequences":
+    def part(self, begin: int, end: int) -> Sequences:
         lengths = self.lengths[begin:end]
         first = int(self.lengths[:begin].sum())
         return Sequences(self.rows[first : first + int(lengths.sum())], lengths)

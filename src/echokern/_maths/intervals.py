@@ -147,14 +147,14 @@ class Calibration:
     noise_gain: float = 1.0  # for a model with its own noise: the factor on its doubts that those errors call for
 
     @classmethod
-    def of(cls, forecasts: NDArray[Any], truth: NDArray[Any], span: int) -> "Calibration":
+    def of(cls, forecasts: NDArray[Any], truth: NDArray[Any], span: int) -> Calibration:
         """From forecasts and their truth, each (n, H, d)."""
         warp = _likeliest_warp(forecasts, truth)
         errors = _errors(forecasts, truth, warp)
         scale = _scales(errors)
         return cls(warp, scale, _quantiles(errors, scale), span)
 
-    def with_one_step_errors(self, forecasts: NDArray[Any], truth: NDArray[Any]) -> "Calibration":
+    def with_one_step_errors(self, forecasts: NDArray[Any], truth: NDArray[Any]) -> Calibration:
         """With what sample paths need, from forecasts of successive rows and their truth, each (n, 1, d)."""
         errors = (np.sign(truth - forecasts) * _errors(forecasts, truth, self.warp))[:, 0]
         errors = errors[~np.isnan(errors).all(axis=1)]
@@ -169,7 +169,7 @@ class Calibration:
                 errors[is_gap, column] = np.resize(errors[~is_gap, column], is_gap.sum())
         return replace(self, one_step_errors=_centred(errors, self.warp), is_whole=is_whole)
 
-    def for_columns(self, values: NDArray[Any]) -> "Calibration":
+    def for_columns(self, values: NDArray[Any]) -> Calibration:
         """For other columns, of which nothing is known but these values: each misses by twice its mean deviation."""
         deviation = np.nanmean(abs(values - np.nanmean(values, axis=0)), axis=0)
         scale = np.tile(np.maximum(2 * deviation.astype(float), np.finfo(float).tiny), (len(self.scale), 1))
@@ -179,8 +179,8 @@ class Calibration:
         return replace(self, warp=warp, scale=scale, one_step_errors=errors, is_whole=_are_whole(values))
 
     def with_column(
-        self, column: int, other: "Calibration", source: int, skipped: int, values: NDArray[Any]
-    ) -> "Calibration":
+        self, column: int, other: Calibration, source: int, skipped: int, values: NDArray[Any]
+    ) -> Calibration:
         """With a column taken from another calibration, for `values` that stopped `skipped` rows before the origin."""
         warp = Logarithm(self.warp.shift.copy(), self.warp.knee.copy())
         warp.shift[column] = other.warp.shift[source]

@@ -18,7 +18,7 @@ class Logarithm:
     knee: NDArray[Any]
 
     @classmethod
-    def of(cls, values: NDArray[Any], wanted: Any = True) -> "Logarithm":
+    def of(cls, values: NDArray[Any], wanted: Any = True) -> Logarithm:
         present = ~np.isnan(values)
         least = np.fmin.reduce(values, 0)
         mean = np.where(present, values, 0).sum(0) / np.maximum(present.sum(0), 1)

@@ -19,18 +19,18 @@ class Summary:
     right: Array
 
     @classmethod
-    def of_nothing(cls, width: int, n_targets: int) -> "Summary":
+    def of_nothing(cls, width: int, n_targets: int) -> Summary:
         return cls(is_factor=False, matrix=np.zeros((width, width)), right=np.zeros((width, n_targets)))
 
-    def of_targets(self, columns: list[int]) -> "Summary":
+    def of_targets(self, columns: list[int]) -> Summary:
         return Summary(self.is_factor, self.matrix, self.right[:, columns])
 
-    def faded(self, weight: float) -> "Summary":
+    def faded(self, weight: float) -> Summary:
         """With every row's squared error multiplied by `weight`."""
         factor = weight**0.5 if self.is_factor else weight
         return self if weight == 1 else Summary(self.is_factor, self.matrix * factor, self.right * factor)
 
-    def of_all_rows(self) -> "Summary":
+    def of_all_rows(self) -> Summary:
         """Itself. A `Backlog`, which can stand in for it, has rows still to add."""
         return self
 

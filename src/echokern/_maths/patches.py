@@ -18,7 +18,7 @@ class Tiling:
     cores: NDArray[Any]  # (patches, p): the columns that each predicts
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], patch: int, halo: int, periodic: tuple[bool, ...], n_known: int) -> "Tiling":
+    def of(cls, shape: tuple[int, ...], patch: int, halo: int, periodic: tuple[bool, ...], n_known: int) -> Tiling:
         """A last patch that does not fit overlaps the one before. An edge that does not wrap is repeated."""
 
         def columns(margin: int) -> NDArray[Any]:

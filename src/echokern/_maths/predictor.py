@@ -33,7 +33,7 @@ class Origin(State):
     last: Array
     reach: float  # the largest value read so far
 
-    def on_host(self) -> "Origin":
+    def on_host(self) -> Origin:
         return Origin(to_host(self.states), to_host(self.last), self.reach)
 
 

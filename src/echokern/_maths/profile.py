@@ -80,7 +80,7 @@ class Profile:
     amplitudes: list[NDArray[Any]]  # for each period, (2, harmonics, d): the real parts and the imaginary
 
     @classmethod
-    def of(cls, series: list[NDArray[Any]], places: list[NDArray[Any]], periods: list[float]) -> "Profile":
+    def of(cls, series: list[NDArray[Any]], places: list[NDArray[Any]], periods: list[float]) -> Profile:
         """Fitted to the changes from row to row, which a trend or a wandering level hardly touches.
 
         `places` holds the position in the seasons of each row of each series.

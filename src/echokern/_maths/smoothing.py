@@ -161,7 +161,7 @@ def fit_smoother(
     if len(grid) == 1:
         return smoother(chosen, np.arange(width))
 
-    n_rows = max(_FITTED_ROWS, _FITTED_CYCLES * moving_periods.max(initial=0))
+    n_rows = max(_FITTED_ROWS, _FITTED_CYCLES * int(moving_periods.max(initial=0)))
     n_series = max(1, n_rows // len(series[0]))
     recent = list(zip(series, shifts, strict=True))[-n_series:]
     columns_at_once = max(1, _VALUES_AT_ONCE // (len(grid) * n_rows))

@@ -202,7 +202,7 @@ class Whittaker:
     weights: NDArray[Any]
 
     @classmethod
-    def of(cls, values: NDArray[Any], lengths: NDArray[Any], is_rough: bool = False) -> "Whittaker":
+    def of(cls, values: NDArray[Any], lengths: NDArray[Any], is_rough: bool = False) -> Whittaker:
         """With `is_rough`, only the lowest order is tried, which is far quicker."""
         present = values[~np.isnan(values)]
         if len(present) < FEWEST_VALUES or not np.ptp(present):

@@ -24,7 +24,9 @@ class Record(NamedTuple):
 
 
 GROUPS = {
-    "any_forecaster": "forecaster or local_forecaster or state_space_forecaster or adjusted or ensemble or auto_forecaster",
+    "any_forecaster": (
+        "forecaster or local_forecaster or state_space_forecaster or adjusted or ensemble or auto_forecaster"
+    ),
     "any_feature_map": "reservoir or recurrent_kernel or delays or parallel or deep",
     "any_model": "any_forecaster or any_feature_map or regressor or classifier",
     "any_network": "reservoir_network or kernel_network or delay_network or composite_network",

@@ -68,7 +68,7 @@ def class_scores(features: FeatureMap, sequences: SeriesBatch, weights: NDArray[
     scores = []
     for chosen in _in_blocks(len(sequences.lengths)):
         pools = pooled(features, sequences.values, sequences.lengths, chosen)
-        scores.append(to_host(sum(map(features.device.product, pools, weights_by_pool))))
+        scores.append(to_host(sum(map(features.device.product, pools, weights_by_pool, strict=False))))
     return np.concatenate(scores)
 
 

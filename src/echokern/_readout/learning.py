@@ -37,7 +37,7 @@ class NormalSums:
     noise_state: dict[str, Any]  # of the training noise's generator
     noisy_state: Array  # the origin's state as the training noise left it, or None
 
-    def passing(self, rows: SeriesBatch, washout: int) -> "NormalSums":
+    def passing(self, rows: SeriesBatch, washout: int) -> NormalSums:
         """After rows that were read and not learned from."""
         if has_gaps(rows.values) or has_gaps(rows.known):
             _, steps_since_gap = steps_since_gaps(rows, self.steps_since_gap + 1)
@@ -54,7 +54,7 @@ class KeptRows:
     rows: SeriesBatch
     recent: SeriesBatch | None = None  # if rows were read since and not learned from, enough of them for a washout
 
-    def passing(self, rows: SeriesBatch, washout: int) -> "KeptRows":
+    def passing(self, rows: SeriesBatch, washout: int) -> KeptRows:
         """After rows that were read and not learned from."""
         n_kept = washout + 1
         before = self.recent or last_series(self.rows)

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,6 @@ from .forecasting import ForecasterFit
 from .learning import NormalSums
 from .steps import FitSetup, training_steps
 
-Total = TypeVar("Total")
-
 
 @dataclass(frozen=True, eq=False)
 class CarriedState:
@@ -35,7 +33,7 @@ class CarriedState:
     largest_value: float
 
     @classmethod
-    def first(cls, setup: FitSetup) -> "CarriedState":
+    def first(cls, setup: FitSetup) -> CarriedState:
         noise_state = dict(np.random.default_rng(setup.settings.seed).bit_generator.state)
         sums = NormalSums(Summary.of_nothing(0, 0), 0, setup.settings.washout, NEVER, noise_state, None)
         return cls(sums, None, 0.0)
@@ -44,7 +42,7 @@ class CarriedState:
         """Of the piece that this state is handed to."""
         return training_steps(setup, rows, self.sums, self.origin).training_set(setup)
 
-    def after(self, setup: FitSetup, rows: SeriesBatch, same_series: bool) -> "CarriedState":
+    def after(self, setup: FitSetup, rows: SeriesBatch, same_series: bool) -> CarriedState:
         """The state after a piece. This only drives the features, which is a small part of the piece's work."""
         steps = training_steps(setup, rows, self.sums, self.origin)
         largest_value = max(self.largest_value, steps.largest_value)
@@ -68,7 +66,7 @@ class Pieces(Protocol):
     n_rows: int
     variances: NDArray[Any]  # of the scaled columns, over all pieces
 
-    def total(self, measure: Callable[[TrainingSet], Total], add: Callable[[Total, Total], Total]) -> Total:
+    def total[Total](self, measure: Callable[[TrainingSet], Total], add: Callable[[Total, Total], Total]) -> Total:
         """Measure each piece's training set where it lies, and add up the results."""
 
     def last_carried(self) -> CarriedState:
@@ -123,8 +121,8 @@ class _SquaredErrors(NamedTuple):
     n_steps: int
 
     @classmethod
-    def of(cls, training: TrainingSet, weights: NDArray[Any]) -> "_SquaredErrors":
+    def of(cls, training: TrainingSet, weights: NDArray[Any]) -> _SquaredErrors:
         return cls(training.squared_errors(training.features.device.array(weights)), training.n_steps)
 
-    def plus(self, other: "_SquaredErrors") -> "_SquaredErrors":
+    def plus(self, other: _SquaredErrors) -> _SquaredErrors:
         return _SquaredErrors(self.sums + other.sums, self.n_steps + other.n_steps)

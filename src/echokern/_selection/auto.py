@@ -165,7 +165,7 @@ class AutoForecaster(BaseForecaster):
         model.calibration_ = self.calibration_
         return intake.with_journal(model, batch, read, screened)
 
-    def _searcher(self, n_rows: int, report: Report) -> "Searcher":
+    def _searcher(self, n_rows: int, report: Report) -> Searcher:
         from .search import EFFORTS, FAMILIES  # SciPy's samplers are slow to import
         from .selection import Searcher
 
@@ -212,7 +212,7 @@ class AutoForecaster(BaseForecaster):
         self.interrupted_ = searcher.interrupted or bool(remark)
         self.summary_ += remark
 
-    def _record(self, validated: dict["ColumnChoice", BaseForecaster], interrupted: bool) -> None:
+    def _record(self, validated: dict[ColumnChoice, BaseForecaster], interrupted: bool) -> None:
         from .outcome import Scores, outcome_of, trial_records
 
         choices = list(validated)

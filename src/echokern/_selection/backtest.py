@@ -66,7 +66,7 @@ class Backtest:
     def __repr__(self) -> str:
         return f"Backtest of {len(self.by_horizon)} steps from {len(self.origins)} origins\n{self.summary}"
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each forecast's error by horizon.
 
         Parameters

@@ -91,7 +91,7 @@ class DelayShape(NamedTuple):
     def n_features(self, widths: list[int]) -> int:
         return n_terms(widths[self.projection], self.lags, self.degree, self.mix_lags)
 
-    def neighbours(self, n_projections: int) -> Iterator["DelayShape"]:
+    def neighbours(self, n_projections: int) -> Iterator[DelayShape]:
         place = _LAGS.index(self.lags)
         degrees = {self.degree - 1, self.degree, self.degree + 1} - {0}
         if self.degree > 3:
@@ -104,7 +104,7 @@ class DelayShape(NamedTuple):
                 yield self._replace(projection=projection)
         yield self._replace(mix_lags=not self.mix_lags)
 
-    def canonical(self) -> "DelayShape":
+    def canonical(self) -> DelayShape:
         """The one spelling of shapes that are the same model."""
         return self._replace(mix_lags=self.mix_lags or 1 in (self.lags, self.degree))
 

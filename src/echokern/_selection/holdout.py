@@ -39,7 +39,7 @@ class Holdout:
     first_held_rows: list[int]
 
     @classmethod
-    def of(cls, batch: LabelledBatch, n_wanted: int) -> "Holdout":
+    def of(cls, batch: LabelledBatch, n_wanted: int) -> Holdout:
         """A fifth of the rows, or `n_wanted` of each series if that is more."""
         batch = _where_all_columns_exist(batch)
         if len(batch.lengths) >= _FEWEST_TO_HOLD_WHOLE and np.median(batch.lengths) < 20 * max(n_wanted, 25):
@@ -47,7 +47,7 @@ class Holdout:
         return cls._of_ends(batch, n_wanted)
 
     @classmethod
-    def _of_last_series(cls, batch: LabelledBatch, n_wanted: int) -> "Holdout":
+    def _of_last_series(cls, batch: LabelledBatch, n_wanted: int) -> Holdout:
         spans = [Span(number, 0, length) for number, length in enumerate(batch.lengths.tolist())]
         usual_length = np.median(batch.lengths)
         n_held = min(len(spans) // 5, 4 * _MOST_SERIES_CUT)
@@ -57,7 +57,7 @@ class Holdout:
         return cls(batch.pieces([span for span in spans if span not in held_spans]), held, begins)
 
     @classmethod
-    def _of_ends(cls, batch: LabelledBatch, n_wanted: int) -> "Holdout":
+    def _of_ends(cls, batch: LabelledBatch, n_wanted: int) -> Holdout:
         lengths = batch.lengths.tolist()
         longest = sorted(range(len(lengths)), key=lambda number: -lengths[number])[:_MOST_SERIES_CUT]
         ends = list(lengths)
@@ -78,7 +78,7 @@ class Holdout:
         """The held-out rows of each series."""
         return [series.n_rows - begin for series, begin in zip(self.whole_series, self.first_held_rows, strict=True)]
 
-    def select(self, columns: list[int], inputs: list[int]) -> "Holdout":
+    def select(self, columns: list[int], inputs: list[int]) -> Holdout:
         series = [each.select(columns, inputs) for each in self.whole_series]
         return Holdout(self.train.select(columns, inputs), series, self.first_held_rows)
 
@@ -135,7 +135,7 @@ class HoldoutScorer:
     is_intermittent: NDArray[Any]  # for each column; those count their squared errors
 
     @classmethod
-    def of(cls, holdout: Holdout, horizon: int, n_origins: int, also_short: bool) -> "HoldoutScorer":
+    def of(cls, holdout: Holdout, horizon: int, n_origins: int, also_short: bool) -> HoldoutScorer:
         horizons = (math.ceil(horizon / 25), math.ceil(horizon / 5), horizon) if also_short else (horizon,)
         values = holdout.train.values[-_ROWS_FOR_STD:]
         _, std = mean_and_std(values)
@@ -197,7 +197,7 @@ class HoldoutScorer:
         # An origin with no error at all must not decide, and intermittent demand has many.
         cushion = (2.0 if self.is_intermittent.any() else 0.05) * theirs.mean(axis=0) + _LEAST_ERROR
         gains = np.log((theirs + cushion) / (ours + cushion))
-        counts = np.minimum(self.n_independent * np.mean(self.horizons) / self.horizons, len(ours))
+        counts = np.minimum(self.n_independent * np.mean(self.horizons) / np.array(self.horizons), len(ours))
         return bool((gains.mean(axis=0) > _LEAST_GAIN + margin * gains.std(axis=0) / counts**0.5).any())
 
     @cached_property

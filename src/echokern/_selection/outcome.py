@@ -24,7 +24,7 @@ class Scores(NamedTuple):
     naive_kind: str
 
     @classmethod
-    def of(cls, choice: ColumnChoice, model: BaseForecaster) -> "Scores":
+    def of(cls, choice: ColumnChoice, model: BaseForecaster) -> Scores:
         trial_log = choice.joint.trial_log
         served = choice.served
         scorer = trial_log.scorer

@@ -61,4 +61,8 @@ class TrialLog:
     def best_rank_score(self) -> float:
         """Not counting a state-space model, which is at its best already while the others may yet gain much."""
         problems = dict.fromkeys(trial.problem for trial in self.trials if trial.problem)
-        return min(trial.rank_score for trial in (*self.ranked(None), *map(self.best, problems)) if trial and trial.kind != STATE_SPACE)
+        return min(
+            trial.rank_score
+            for trial in (*self.ranked(None), *map(self.best, problems))
+            if trial and trial.kind != STATE_SPACE
+        )

@@ -51,7 +51,7 @@ class Trial:
     loss: float
     n_rows: int
     # These are only for a model with a learned readout.
-    problem: "Problem | None" = None
+    problem: Problem | None = None
     point: Any = None
     is_one_of_many: bool = False
     share_out_of_range: float | None = None  # of its long forecasts, once that is measured
@@ -136,13 +136,13 @@ class Problem:
         try:
             path = candidate.model._path(train, candidate.alphas)
             states = [path[0]._read_along(held.series, held.cuts) for held in self._held_out]
-        except (DivergenceError, NothingToLearnError):
+        except DivergenceError, NothingToLearnError:
             return []
         futures = [path[0]._known_after(held.series, held.cuts, horizon) for held in self._held_out]
         trials = []
         for learner in path:
             outputs = (to_host(learner._run(*start, horizon)) for start in zip(states, futures, strict=True))
-            forecasts = np.concatenate(list(map(self._as_rows, outputs, self._held_out)))
+            forecasts = np.concatenate(list(map(self._as_rows, outputs, self._held_out, strict=True)))
             learner.learning_state_ = None  # many trials are kept, and none learns more
             fitted = self.adjusted._holding(learner) if self.adjusted else learner
             trials.append(Trial(candidate.kind, fitted, forecasts, self.scorer.loss(forecasts), train.n_rows))

@@ -127,7 +127,7 @@ def _parse(body: bytes, layout: Layout, decimal: str, first_line: int) -> Any:
         line_numbers = line_numbers[kept]
     try:
         frame = _read_csv(io.BytesIO(body), layout, decimal)
-    except (pd.errors.ParserError, pd.errors.ParserWarning):
+    except pd.errors.ParserError, pd.errors.ParserWarning:
         number, fault = _find_unparsable(body.decode(), layout)
         raise ValueError(f"Line {line_numbers[number]} {fault}.") from None
     frame.index = line_numbers[: len(frame)]
@@ -225,7 +225,7 @@ def _read_clean(path: Path, options: FormatOptions) -> Cells | None:
         if footer or ragged or any(line.count('"') % 2 for line in head[: layout.first]):
             return None
         frame = _read_csv(path.absolute(), layout, decimal or ".", layout.first)
-    except (ValueError, pd.errors.ParserWarning):
+    except ValueError, pd.errors.ParserWarning:
         return None  # the full reader copes, or says what is wrong
     texts = [column for column in frame if frame[column].dtype.kind == "O"]
     # A comment or a blank line leaves the last column empty, and a bad cell turns its column to text.

@@ -31,7 +31,7 @@ def _reporting_damage(path: Path, suffix: str) -> Iterator[None]:
         path.open("rb").close()  # an absent file, or a folder with no table, gets the system's own message
     try:
         yield
-    except (limits.TooLargeError, MemoryError):
+    except limits.TooLargeError, MemoryError:
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
         raise ValueError(f"It is not a sound {suffix} file of numbers ({str(error).split('. ')[0]}).") from None

@@ -1,9 +1,7 @@
 """Fit a forecaster on a cluster: measure the columns, set the model up, and learn from the pieces."""
 
-from __future__ import annotations  # the manual is built without Dask, whose names are then stand-ins
-
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from distributed import Client, get_client
@@ -25,10 +23,8 @@ from .client import compute, on_worker, task
 from .pieces import DaskPieces, Piece, cut, read_piece
 from .search import using
 
-Model = TypeVar("Model", bound=BaseForecaster)
 
-
-def fit(model: Model, y: Any, X: Any = None, *, client: Client | None = None) -> Model:
+def fit[Model: BaseForecaster](model: Model, y: Any, X: Any = None, *, client: Client | None = None) -> Model:
     """Fit `model` with the cluster's help. The result is that of `model.fit`, to rounding.
 
     For a `Forecaster`, each piece of the data is reduced to a square matrix where it lies, so no process

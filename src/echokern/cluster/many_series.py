@@ -1,7 +1,5 @@
 """Forecast many unrelated series on a cluster, each with a model of its own."""
 
-from __future__ import annotations  # the manual is built without Dask, whose names are then stand-ins
-
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Run the trials of a search on a cluster."""
 
-from __future__ import annotations  # the manual is built without Dask, whose names are then stand-ins
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any

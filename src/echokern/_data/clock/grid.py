@@ -59,11 +59,11 @@ class Clock:
     ticks: int = 0  # to a second, of Unix times
 
     @classmethod
-    def of_steps(cls, n_rows: int, name: Any = None) -> "Clock":
+    def of_steps(cls, n_rows: int, name: Any = None) -> Clock:
         return cls(pd.Index([n_rows - 1], name=name), "number", 1)
 
     @classmethod
-    def ending(cls, index: Any) -> "Clock":
+    def ending(cls, index: Any) -> Clock:
         """The grid of an increasing index, with its origin at the last label."""
         return cls(index[-1:], **grid_of(index))
 
@@ -84,7 +84,7 @@ class Clock:
         """Whether a series with this index, wherever it ends, must be on this grid. A count of rows sets none."""
         return not self.counts_rows and self.understands(index)
 
-    def at(self, origin: Any) -> "Clock":
+    def at(self, origin: Any) -> Clock:
         """The same grid from another origin. One with only an offset keeps the zone that it was written in."""
         theirs = getattr(origin, "tz", None)
         if theirs is not None and self.origin.tz is not None and theirs != self.origin.tz and not self.zone:
@@ -94,14 +94,14 @@ class Clock:
         return replace(self, origin=origin)
 
     @property
-    def local(self) -> "Clock":
+    def local(self) -> Clock:
         """The same grid, labelled with dates in the zone that it follows."""
         return replace(self, origin=self._local(self.origin), zone="", ticks=0) if self.zone else self
 
     def _local(self, index: Any) -> Any:
         return unix_dates(index, self.ticks).tz_convert(self.zone) if self.zone else index
 
-    def local_shifts(self, other: "Clock", first: int, count: int) -> NDArray[np.int64]:
+    def local_shifts(self, other: Clock, first: int, count: int) -> NDArray[np.int64]:
         """By how many steps the local clock is ahead at each of `other.labels(first, count)`, since our origin."""
         no_shifts = np.zeros(count, np.int64)
         if not count or any(each.unit != "time" or getattr(each.origin, "tz", None) is None for each in (self, other)):
@@ -229,7 +229,8 @@ class Clock:
     def _elapsed(self, offsets: NDArray[Any]) -> Any:
         origin = self.origin
         start = float(microseconds(origin)[0])
-        if 1000 * max(abs(start), abs(offsets).max(initial=0.0), abs(start + offsets).max(initial=0)) > _NANOSECONDS:
+        furthest = abs(np.concatenate([[start], offsets, start + offsets])).max()
+        if 1000 * furthest > _NANOSECONDS:
             return origin.as_unit("us").repeat(len(offsets)) + np.round(offsets).astype("m8[us]")
         exact = offsets.astype("m8[us]") if self.step % 1 == 0 else np.round(1000 * offsets).astype("m8[ns]")
         return origin.repeat(len(offsets)) + exact

@@ -24,7 +24,7 @@ class Baseline(NamedTuple):
     skips_zeros: bool = False  # whether a zero means closed or switched off, and so says nothing of the level
 
     @classmethod
-    def of(cls, column: NDArray[Any]) -> "Baseline":
+    def of(cls, column: NDArray[Any]) -> Baseline:
         """The one that predicts the next row best."""
         column = column[-MEASURED_ROWS:]
         stepless = cls(1, 1, 0.0, np.inf)
@@ -63,7 +63,7 @@ class Baseline(NamedTuple):
             readable[readable == 0] = np.nan
         return readable
 
-    def scaled(self, gain: float) -> "Baseline":
+    def scaled(self, gain: float) -> Baseline:
         """For the column times `gain`. The noise of counts shrinks only as the root of their level."""
         return self._replace(drift=self.drift * gain, limit=self.limit * max(gain, gain**0.5))
 

@@ -44,7 +44,7 @@ def parse_missing(missing: Any) -> list[float] | None:
     items = missing.split(",") if isinstance(missing, str) else np.atleast_1d(missing).tolist()
     try:
         return [float(item) for item in items]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f'missing must be "auto", "none" or codes such as -999,99, not {missing!r}.') from None
 
 

@@ -39,7 +39,7 @@ class Levels:
     levels: list[Level]
 
     @classmethod
-    def of(cls, values: NDArray[Any], stirred: NDArray[Any], floors: NDArray[Any]) -> "Levels":
+    def of(cls, values: NDArray[Any], stirred: NDArray[Any], floors: NDArray[Any]) -> Levels:
         """Of one series, with its past aligned to its present.
 
         `stirred` marks the rows at which known inputs explain a step, and `floors` the columns that cannot be negative.
@@ -55,7 +55,7 @@ class Levels:
         ]
         return replace(found, baselines=baselines)
 
-    def relative_to_present(self, values: NDArray[Any], floors: NDArray[Any]) -> "Levels":
+    def relative_to_present(self, values: NDArray[Any], floors: NDArray[Any]) -> Levels:
         """With the newest level of each column as the one that is left as it is.
 
         Where that would take the past of a column below its floor, as after a counter's reset, all of it is
@@ -69,7 +69,7 @@ class Levels:
         lifts = np.where(floors & (least < 0), column_extremes(values)[0] - least, 0.0)
         return moved._rebased(np.ones(len(lifts)), lifts)
 
-    def _rebased(self, gains: NDArray[Any], offsets: NDArray[Any]) -> "Levels":
+    def _rebased(self, gains: NDArray[Any], offsets: NDArray[Any]) -> Levels:
         """With `gains * aligned + offsets` as the aligned values."""
         levels = []
         for level in self.levels:
@@ -78,11 +78,11 @@ class Levels:
             levels.append(level._replace(gain=gain, offset=offset, size=float(level.size * gains[level.column])))
         return replace(self, levels=levels)
 
-    def before(self, row: int) -> "Levels":
+    def before(self, row: int) -> Levels:
         """With only the levels that began before `row`."""
         return replace(self, levels=[level for level in self.levels if level.row < row])
 
-    def of_column(self, column: int) -> "Levels":
+    def of_column(self, column: int) -> Levels:
         """For a table of that column alone."""
         own = [level._replace(column=0) for level in self.levels if level.column == column]
         return Levels([self.baselines[column]], own)
@@ -113,7 +113,7 @@ class Levels:
             aligned[rows, level.column] = (values[rows, level.column] - level.offset) / level.gain
         return aligned
 
-    def revised(self, values: NDArray[Any], first: int, stirred: NDArray[Any], floors: NDArray[Any]) -> "Levels":
+    def revised(self, values: NDArray[Any], first: int, stirred: NDArray[Any], floors: NDArray[Any]) -> Levels:
         """With the steps from row `first` on found anew."""
         if not (self.levels or self.leaps(values, first).any()):
             return self
@@ -160,7 +160,7 @@ class Levels:
         age = min(WATCHED_ROWS, n_kept - int(self._table[0].max()))
         return min((level.row for level in self.levels if n_rows - level.row <= age), default=n_rows)
 
-    def renumbered(self, first: int) -> "Levels":
+    def renumbered(self, first: int) -> Levels:
         """With rows counted from `first`, and only each column's last few levels."""
         kept: list[Level] = []
         for level in reversed(self.levels):
@@ -168,7 +168,7 @@ class Levels:
                 kept.append(level._replace(row=level.row - first))
         return replace(self, levels=kept[::-1])
 
-    def starting(self, values: NDArray[Any], reference: NDArray[Any]) -> "Levels":
+    def starting(self, values: NDArray[Any], reference: NDArray[Any]) -> Levels:
         """For another series: at the level that brings its first rows nearest to the `reference` quantiles."""
         low, median, high = reference[[0, len(reference) // 2, -1]]
         start = mean_of(values[:FEWEST_ROWS].T)

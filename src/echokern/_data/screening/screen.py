@@ -27,7 +27,7 @@ class Screened(NamedTuple):
     """Rows as a model is to read them, with the columns of y and then those of X."""
 
     table: NDArray[Any]
-    screen: "Screen"  # as these rows leave it
+    screen: Screen  # as these rows leave it
     codes: dict[tuple[int, float], NDArray[Any]]  # for a column and a code, the rows that hold it
     spikes: list[tuple[int, int, float]]  # the row, column and value of each fault
     is_aligned: bool = False  # whether any change of level was taken out
@@ -36,7 +36,7 @@ class Screened(NamedTuple):
         is_changed = self.codes or self.spikes or self.is_aligned
         return batch.with_table(self.table) if is_changed else batch
 
-    def since(self, first: int, origin: int) -> "Screened":
+    def since(self, first: int, origin: int) -> Screened:
         """With only what was found from row `first` on, and with rows counted from `origin`."""
         codes = {key: rows[rows >= first] - origin for key, rows in self.codes.items() if rows[-1] >= first}
         spikes = [(row - origin, column, value) for row, column, value in self.spikes if row >= first]
@@ -76,7 +76,7 @@ class Screen:
     aligned_reference: NDArray[Any] | None = None  # the quantiles of y with its steps taken out
 
     @classmethod
-    def of_scaling(cls, schema: Schema) -> "Screen":
+    def of_scaling(cls, schema: Schema) -> Screen:
         """For a model that has not screened its own data: three standard deviations either way, and codes only."""
         offset = np.concatenate([schema.scaling.offset, schema.known_scaling.offset])
         scale = np.concatenate([schema.scaling.scale, schema.known_scaling.scale])
@@ -84,7 +84,7 @@ class Screen:
         reference[:, (offset == 0) & (scale == 1)] = np.nan  # not standardised
         return cls(reference, np.full(schema.width, -np.inf))
 
-    def renumbered(self, first: int) -> "Screen":
+    def renumbered(self, first: int) -> Screen:
         """With the rows of its levels counted from `first`."""
         return replace(self, levels=self.levels.renumbered(first)) if self.levels and self.levels.levels else self
 
@@ -148,7 +148,7 @@ class Screen:
             each_levels.append(levels.revised(values, 0, stirred_rows(table[:, width:]), floors) if leaps else levels)
         if any(levels.levels for levels in each_levels):
             screened = screened._replace(
-                table=np.concatenate(list(map(Levels.aligned, each_levels, tables))), is_aligned=True
+                table=np.concatenate(list(map(Levels.aligned, each_levels, tables, strict=True))), is_aligned=True
             )
         return screened, each_levels
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import config, njit, types
@@ -15,7 +15,6 @@ from .code_cache import keep_on_disk
 from .elementary import Elementary
 from .simd import REGISTER_BYTES, Memory, Value
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _TRACED: dict[str, tuple[Callable[..., None], int, tuple[Any, ...]]] = {}
 
 
@@ -99,7 +98,7 @@ def traced(
     return compiled(_entry(function, dtype, *constants))
 
 
-def subroutine(function: Function) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """Let compiled functions call this one."""
     return register_jitable(error_model="numpy")(function)
 

@@ -75,11 +75,11 @@ def step_block(xp: Elementary, field: Field, block: Block) -> None:
             slopes = [Variable(xp.zeros(LANES)) for _ in range(OUTPUTS_AT_ONCE)]
             for term in xp.range(0, field.weights.shape[0]):
                 value = block.terms[term][lanes]
-                for i, slope in enumerate(slopes):
-                    slope.value += value * field.weights[term][first + i]
-            for i, slope in enumerate(slopes):
-                block.slope[first + i][lanes] = slope.value
-                block.change[first + i][lanes] += slope.value * share
+                for k, slope in enumerate(slopes):
+                    slope.value += value * field.weights[term][first + k]
+            for k, slope in enumerate(slopes):
+                block.slope[first + k][lanes] = slope.value
+                block.change[first + k][lanes] += slope.value * share
         for term in xp.range(0, block.mean_terms.shape[0]):
             block.mean_terms[term][lanes] += block.terms[term][lanes] * share
 
@@ -162,7 +162,7 @@ def linearise_all(field: Field, states: Any, known: Any, after: Any, jacobians: 
 
 
 def run_freely(field: Field, starts: Any, known: Any, series: Any, paths: Any) -> None:
-    """Step on from `starts`, (count, n). `paths`, (count, steps, n), holds what disturbs each step, and gets the states.
+    """Step on from `starts`, (count, n). `paths`, (count, steps, n), holds the disturbances, and gets the states.
 
     Path i has the known inputs `known[series[i]]`, which are (steps, k).
     """

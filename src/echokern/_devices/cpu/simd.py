@@ -7,8 +7,6 @@ therefore unrolled or decided at compile time; `Tracer.range` and `Tracer.when` 
 The instructions are generic, and LLVM lowers them for whichever processor it finds.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace

@@ -15,8 +15,8 @@ import triton.language as tl
 from triton.language.extra import libdevice
 
 
-def _operator(symbol: str, *, swap: bool = False) -> Callable[["_Term", Any], "_Term"]:
-    def apply(self: "_Term", other: Any) -> "_Term":
+def _operator(symbol: str, *, swap: bool = False) -> Callable[[_Term, Any], _Term]:
+    def apply(self: _Term, other: Any) -> _Term:
         operands = (other, self) if swap else (self, other)
         return self.xp.write(f"{{}} {symbol} {{}}", *operands)
 
@@ -24,7 +24,7 @@ def _operator(symbol: str, *, swap: bool = False) -> Callable[["_Term", Any], "_
 
 
 class _Term:
-    def __init__(self, xp: "_Writer", name: str) -> None:
+    def __init__(self, xp: _Writer, name: str) -> None:
         self.xp = xp
         self.name = name
 
@@ -32,10 +32,10 @@ class _Term:
     __radd__, __rsub__, __rmul__ = (_operator(symbol, swap=True) for symbol in "+-*")
 
     # Triton's own division is approximate, and a cosine of equal vectors must be exactly 1.
-    def __truediv__(self, other: Any) -> "_Term":
+    def __truediv__(self, other: Any) -> _Term:
         return self.xp.write("libdevice.div_rn({}, {})", self, other)
 
-    def __rtruediv__(self, other: Any) -> "_Term":
+    def __rtruediv__(self, other: Any) -> _Term:
         return self.xp.write("libdevice.div_rn({}, {})", other, self)
 
 

@@ -27,11 +27,11 @@ class Basis:
     unit_groups: NDArray[Any]  # (sums,): the units of a group share the prior of their weights
 
     @classmethod
-    def of(cls, n_variables: int, degree: int, is_flow: bool) -> "Basis":
+    def of(cls, n_variables: int, degree: int, is_flow: bool) -> Basis:
         """With no units."""
         return cls(degree, is_flow, np.empty((0, 1 + n_variables)), np.empty(0, np.int64))
 
-    def with_units(self, n_units: int, variables: NDArray[Any], rng: np.random.Generator) -> "Basis":
+    def with_units(self, n_units: int, variables: NDArray[Any], rng: np.random.Generator) -> Basis:
         """For variables like these rows.
 
         Most laws bend along one variable at a time, as friction, saturation and a diode do. So up to half of the units
@@ -87,6 +87,6 @@ class Basis:
         return np.array(pairs, np.int64).reshape(-1, 2)
 
     def groups(self, is_sparse: bool) -> NDArray[Any]:
-        """A number for each term, the same for those that share a prior: monomials of one degree, unless `is_sparse`."""
+        """A number for each term, shared by those with one prior: monomials of one degree, unless `is_sparse`."""
         monomials = np.arange(self.n_monomials) if is_sparse else np.array(list(map(len, self._monomials)))
         return np.append(monomials, monomials[-1] + 1 + np.tile(self.unit_groups, len(UNIT_PARTS)))

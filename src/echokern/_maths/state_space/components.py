@@ -25,7 +25,7 @@ def count_components(mean_squares: NDArray[Any], noise: float, n_rows: int) -> i
 
 
 def projected(values: NDArray[Any], basis: NDArray[Any]) -> NDArray[Any]:
-    """`values @ basis`. A row with gaps gets its least-squares fit, or is all gaps if its other values cannot fix that."""
+    """`values @ basis`. A row with gaps gets its least-squares fit, or is all gaps if too few values are left."""
     is_present = ~np.isnan(values)
     components = np.where(is_present, values, 0) @ basis
     axes = basis / np.linalg.norm(basis[:, 0])

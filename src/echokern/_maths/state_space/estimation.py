@@ -192,5 +192,3 @@ def _likelier_noise(
     process = dynamics.process * np.clip(hastened, 1 / fastest_fall, 4)
     least = _LEAST_PROCESS if is_direct(dynamics.weights.size) else _LEAST_IF_ITERATIVE
     return measurement, np.maximum(process, least * measurement.min())
-
-

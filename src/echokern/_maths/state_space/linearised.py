@@ -1,4 +1,4 @@
-"""The model, linearised about a guess of the states. The states then drop out, and leave least squares in the weights."""
+"""The model, linearised about a guess of the states. They then drop out, and leave least squares in the weights."""
 
 from collections.abc import Iterator
 from functools import cached_property

@@ -1,7 +1,7 @@
 """Choose the form of the dynamics: their degree, their units, a flow or a map, and how many states are hidden.
 
 Starts race one another, and the laggards drop out. They are judged by how well their filter predicts each row from
-those before it. A fit that went astray does badly at that, whatever it claims of itself, and a linear model always runs.
+those before it. A fit that went astray does badly at that, whatever it claims. A linear model always takes part.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,6 @@ from .basis import Basis
 from .dynamics import Dynamics
 from .estimation import Estimate, Stage, improved, start_from, with_units
 from .guesses import Guesses, noise_bound
-from .solvers import is_direct
 
 _QUALIFYING = Stage(5, is_sparse=False)
 _SPARSE = Stage(8)
