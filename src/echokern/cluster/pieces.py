@@ -15,7 +15,7 @@ from .._data.schema import Schema, read_batch
 from .._devices import get_device
 from .._maths.batch import SeriesBatch
 from .._maths.training import TrainingSet
-from .._readout.pieces import CarriedState, Total
+from .._readout.pieces import CarriedState
 from .._readout.steps import FitSetup
 from .client import compute, on_worker, task
 
@@ -95,7 +95,7 @@ class DaskPieces:
             carried.append(task(_carried_past, self._setup, self._schema, piece, carried[-1], same_series))
         self._carried = [carried[0], *client.persist(carried[1:])]
 
-    def total(self, measure: Callable[[TrainingSet], Total], add: Callable[[Total, Total], Total]) -> Total:
+    def total[Total](self, measure: Callable[[TrainingSet], Total], add: Callable[[Total, Total], Total]) -> Total:
         measure_future = on_worker(self._client, measure)
         totals = [
             task(_measured, measure_future, self._setup, self._schema, piece, carried)
@@ -121,7 +121,7 @@ def _carried_past(
     return carried.after(setup, _scaled(setup, schema, piece), same_series)
 
 
-def _measured(
+def _measured[Total](
     measure: Callable[[TrainingSet], Total], setup: FitSetup, schema: Schema, piece: Piece, carried: CarriedState
 ) -> Total:
     return measure(carried.training_set(setup, _scaled(setup, schema, piece)))
