@@ -117,6 +117,33 @@ def test_the_filter_finds_the_state_again_after_a_long_gap_or_a_jump(model):
         assert rms((model.forecast(20, history=history) - CLEAN[3000:3020]) / STD) < 0.05
 
 
+def test_rows_that_it_never_learned_are_followed_with_a_warning_and_then_learned(model):
+    shifted = Y[2000:2600] + np.array([0, 0, 60])
+    moved = copy.copy(model).update(shifted[:300])
+    with pytest.warns(RuntimeWarning, match="do not fit the newest rows"):
+        lower, upper = moved.forecast_interval(1)
+    assert (abs((lower + upper) / 2 - shifted[300]) < STD).all()
+    slower = noisy(ek.datasets.lorenz63(3020, dt=0.01))
+    relearned = ek.StateSpaceForecaster().fit(Y[:100]).partial_fit(slower[:3000])
+    assert rms((relearned.forecast(20) - slower[3000:]) / STD) < 0.1
+
+
+def test_an_input_beyond_those_it_learned_is_named(rng):
+    inflow = pd.DataFrame({"inflow": rng.uniform(0.2, 1.5, 40).repeat(15)})
+    level = [1.0]
+    for each in inflow.inflow[1:]:
+        level.append(level[-1] + 0.3 * (each - 0.7 * level[-1] ** 0.5))
+    model = ek.StateSpaceForecaster(degree=3, n_units=0).fit(noisy(np.array(level), 0.02), inflow)
+    assert_allclose(model.forecast(200, np.full(200, 1.05))[-1], 2.25, rtol=0.03)
+    with pytest.warns(RuntimeWarning, match="'inflow' beyond"):
+        model.forecast(5, np.full(5, 10))
+
+
+def test_many_unrelated_columns_are_refused(rng):
+    with pytest.raises(ValueError, match="leave out more than noise"):
+        ek.StateSpaceForecaster().fit(rng.normal(size=(500, 40)).cumsum(axis=0))
+
+
 def test_heavy_tails_cost_little(rng):
     y = CLEAN[:1500] + 0.03 * STD * rng.standard_t(2, (1500, 3))
     model = ek.StateSpaceForecaster(missing="none").fit(y)

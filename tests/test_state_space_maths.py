@@ -45,7 +45,7 @@ def test_the_filter_is_kalmans_where_nothing_surprises_it(rng):
     known, start = rng.normal(0, 0.5, (2, 40, 1)), rng.normal(0, 0.3, (2, 3))
     rows = dynamics.run(start, known)[:, :, :2] + rng.normal(0, 0.05, (2, 40, 2))
     rows[rng.random(rows.shape) < 0.3] = np.nan
-    prior = Belief(start, np.tile(0.1 * np.eye(3), (2, 1, 1)), np.ones(2))
+    prior = Belief(start, np.tile(0.1 * np.eye(3), (2, 1, 1)), np.ones((2, 2)))
     belief = dynamics.follow(SeriesBatch(rows.reshape(80, 2), known.reshape(80, 1), np.array([40, 40])), prior).belief
     for i in range(2):
         mean, covariance = reference.extended_kalman(dynamics, start[i], 0.1 * np.eye(3), rows[i], known[i])
@@ -53,11 +53,13 @@ def test_the_filter_is_kalmans_where_nothing_surprises_it(rng):
         assert_allclose(belief.covariances[i], covariance, atol=1e-7)
 
 
-def test_a_path_out_of_bounds_goes_to_the_nearest_home(rng):
+def test_a_path_that_steps_out_of_bounds_goes_to_the_nearest_home(rng):
     dynamics = random_dynamics(rng, 2, 2, 0, is_flow=False)
-    dynamics = replace(dynamics, weights=0 * dynamics.weights, homes=np.array([[1.0, 1], [-1, 1], [-1, -1]]))
-    paths = dynamics.run(np.array([[-60.0, 5], [40, 5]]), np.zeros((2, 1, 0)))
-    assert paths[:, 0].tolist() == [[-1, 1], [40, 5]]
+    weights = 0 * dynamics.weights
+    weights[0, 0] = -20
+    dynamics = replace(dynamics, weights=weights, homes=np.array([[1.0, 1], [-1, 1], [-1, -1]]))
+    paths = dynamics.run(np.array([[-40.0, 5], [40, 5], [-60, 5]]), np.zeros((3, 1, 0)))
+    assert paths[:, 0].tolist() == [[-1, 1], [20, 5], [-80, 5]]
 
 
 @pytest.fixture

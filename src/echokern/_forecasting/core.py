@@ -45,6 +45,9 @@ class NoiseModel(Protocol):
         `gain` multiplies its doubts. A path is NaN from where it blows up.
         """
 
+    def _caveat(self, state: Any, known: NDArray[Any]) -> str:
+        """Why a forecast from this state, under these inputs, is beyond what it has learned. Usually empty."""
+
 
 class ForecasterCore(Saveable, BaseEstimator, ABC):
     _fitted_mark = "schema_"

@@ -69,13 +69,21 @@ def read_future(model: ForecasterCore, horizon: int, X: Any, history: LabelledBa
     return known
 
 
-def find_start(model: ForecasterCore, history: LabelledBatch | None) -> Start:
-    """The model's own origin, or the end of each history."""
+def find_start(model: ForecasterCore, history: LabelledBatch | None, known: NDArray[Any]) -> Start:
+    """The model's own origin, or the end of each history, for forecasts with these inputs."""
+    start = _start_after(model, history)
+    caveat = model._noise_model._caveat(model._noise_state(start.state), known) if model._noise_model else ""
+    if caveat:
+        warnings.warn(caveat, RuntimeWarning, stacklevel=5)
+    return start
+
+
+def _start_after(model: ForecasterCore, history: LabelledBatch | None) -> Start:
     if history is None:
         levels = [model.screen_.levels] if model.screen_ and model.screen_.levels else []
         return Start(model._state, model.floor_, levels, [model.journal_.n_read if model.journal_ else 0])
     history, levels, notes = intake.screened_from_rest(model, history)
-    notes.warn(stacklevel=5)
+    notes.warn(stacklevel=6)
     if not model._is_by_column:
         require_whole_rows(history, "history", model._min_history + 1)
     floors = model._floors_after(model.floor_, history.values)
@@ -90,7 +98,7 @@ def make_forecasts(
     coverage: float | None = None,
 ) -> Forecasts:
     """At the level that each series has reached, and no lower than its floor."""
-    start = find_start(model, history)
+    start = find_start(model, history, known)
     layout = model.layout_ if history is None else history.layout
     forecasts = Forecasts(model._run(start.state, known, horizon, layout.dtype), [])
     if coverage and model._noise_model:

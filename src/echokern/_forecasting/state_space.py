@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._data.batch import LabelledBatch
+from .._data.batch import LabelledBatch, input_sources
 from .._data.scaling import Scaling
 from .._data.schema import Schema, read_batch, shaped_like
 from .._data.series import NothingToLearnError, refuse_channels_as_series
@@ -19,11 +19,11 @@ from .._maths.batch import SeriesBatch
 from .._maths.gaps import bridged, gap_rows
 from .._maths.state_space.components import MOST_STATES, count_components, projected
 from .._maths.state_space.dynamics import Belief, Dynamics
-from .._maths.state_space.fitting import fit_dynamics, refit_dynamics
+from .._maths.state_space.fitting import fit_dynamics, refit_dynamics, still_hold
 from .._maths.state_space.guesses import noise_bound
 from .._maths.state_space.race import Form
 from .._maths.state_space.smoothing import smoothed_states
-from .._readout.learning import KeptRows
+from .._readout.learning import KeptRows, last_series
 from .._support import settings
 from . import intake
 from .base import BaseForecaster
@@ -164,15 +164,19 @@ class StateSpaceForecaster(BaseForecaster):
         n_steps = batch.n_rows - len(batch.lengths)
         if n_steps < FEWEST_ROWS - 1:
             raise NothingToLearnError(f"y has {batch.n_rows} rows, but a state-space fit needs {FEWEST_ROWS} in a row.")
-        device = get_device(self.device)
         model = self._with_schema(batch, self._schema_of(batch))
         rows = model._scaled(batch)
+        model._search(rows)
+        return model._having_learned(batch, rows)._with_origin(batch)
+
+    def _search(self, rows: SeriesBatch) -> None:
+        """Choose the form of the dynamics, and fit them."""
         seed = int(settings.generator(self.random_state, "units").integers(2**63))
-        fit = fit_dynamics(rows, self._form(rows), device, seed)
+        fit = fit_dynamics(rows, self._form(rows), get_device(self.device), seed)
         if fit is None:
             raise NothingToLearnError("No state-space fit of y converged, not even a linear one. Try AutoForecaster.")
-        model.dynamics_ = fit.dynamics
-        model.is_deterministic_ = fit.leaves_only_noise
+        self.dynamics_ = fit.dynamics
+        self.is_deterministic_ = fit.leaves_only_noise
         if not fit.has_converged:
             warnings.warn(
                 f"The fit with degree={self.degree!r} and n_units={self.n_units!r} did not converge to anything better "
@@ -180,7 +184,6 @@ class StateSpaceForecaster(BaseForecaster):
                 RuntimeWarning,
                 stacklevel=2,
             )
-        return model._having_learned(batch, rows)._with_origin(batch)
 
     def _refitted(self, batch: LabelledBatch) -> Self:
         """Fitted on more rows of the same columns, in the form and the scaling that it has. This skips the search."""
@@ -195,8 +198,11 @@ class StateSpaceForecaster(BaseForecaster):
         follows = self._has_origin and batch.layout.single
         rows = self.learning_state_.with_rows(self._scaled(batch), follows)
         model = self._moved(batch)
-        model.dynamics_ = refit_dynamics(self.dynamics_, rows, get_device(self.device))
-        model.state_ = model._read(self.state_, batch) if follows else None
+        if still_hold(self.dynamics_, rows, batch.n_rows):
+            model.dynamics_ = refit_dynamics(self.dynamics_, rows, get_device(self.device))
+        else:
+            model._search(rows)
+        model.state_ = model.dynamics_.follow(last_series(rows).tail(_REMEMBERED)).belief if follows else None
         model.learning_state_ = KeptRows(rows)
         model.noise_ = self.noise_ if self.components_ else model._noise_of_columns()
         return model
@@ -222,6 +228,11 @@ class StateSpaceForecaster(BaseForecaster):
     def _schema_of(self, batch: LabelledBatch) -> Schema:
         schema = Schema.of(batch)
         if settings.is_auto(self.components):
+            if not suits_state_space(batch):
+                raise NothingToLearnError(
+                    f"y has {batch.width} columns, and {MOST_STATES} principal components leave out more than noise. "
+                    "Use AutoForecaster or LocalForecaster, or set components."
+                )
             rows = _standardised(batch, schema.scaling)
             count = count_components(_mean_squares(rows), noise_bound(rows).mean(), batch.n_rows)
         else:
@@ -269,12 +280,28 @@ class StateSpaceForecaster(BaseForecaster):
         pieces = np.split(self._scaled_known(known), range(steps_at_once, len(known), steps_at_once))
         return map(self._as_rows, self.dynamics_.noisy_runs(state, pieces, n_paths, gain, rng))
 
+    def _caveat(self, state: Belief, known: NDArray[Any]) -> str:
+        if state.is_astray.any():
+            which = "the newest rows" if len(known) == 1 else f"history {int(state.is_astray.argmax())}"
+            return f"The learned dynamics do not fit {which}, so its forecast is poor. Learn from them, or fit again."
+        low, high = self.dynamics_.bounds[:, self.dynamics_.n_states :]
+        scaled = self._scaled_known(known)
+        is_outside = ((scaled < low) | (scaled > high)).any(axis=(0, 1))
+        if self.dynamics_.basis.is_linear or not is_outside.any():
+            return ""
+        column = int(is_outside.argmax())
+        source = input_sources(self.schema_.categories, len(low))[column]
+        name = repr(self.schema_.known_names[source]) if self.schema_.known_names else f"column {source}"
+        scaling = self.schema_.known_scaling
+        least, most = scaling.offset[column] + scaling.scale[column] * np.array([low[column], high[column]])
+        return f"The model knows nothing of X's {name} beyond {least:.4g} to {most:.4g}, and holds it within those."
+
     @property
     def _noise_model(self) -> NoiseModel:
         return self
 
     def _state_scales(self, state: Belief) -> Belief:
-        return Belief(np.ones(state.means.shape), np.zeros(state.covariances.shape), np.zeros(1))
+        return Belief(np.ones(state.means.shape), np.zeros(state.covariances.shape), np.zeros((1, 2)))
 
     def _with_state(self, state: Belief, batch: LabelledBatch) -> Self:
         model = super()._with_state(state, batch)

@@ -258,7 +258,11 @@ def _check_state_space(model: Any) -> None:
         (model.noise_, (model.schema_.width,)),
     ]
     if model.state_ is not None:
-        shapes += [(model.state_.means, (1, n)), (model.state_.covariances, (1, n, n)), (model.state_.surprises, (1,))]
+        shapes += [
+            (model.state_.means, (1, n)),
+            (model.state_.covariances, (1, n, n)),
+            (model.state_.surprises, (1, 2)),
+        ]
     for array, shape in shapes:
         expect_floats(array, shape, "the dynamics")
         expect(array.dtype == np.float64, "the dynamics")

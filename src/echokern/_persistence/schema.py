@@ -532,7 +532,7 @@ _STATE_SPACE = {
         [
             Field("mean", "array", "(1, n)"),
             Field("covariance", "array", "(1, n, n)"),
-            Field("surprise", "array", "(1,): a running mean of its squared errors, in variances"),
+            Field("surprise", "array", "(1, 2): a quick and a slow running mean of its squared errors, in variances"),
         ],
     ),
 }

@@ -16,6 +16,7 @@ from .simd import Memory, Span, Variable
 
 LANES = 8  # points that step together
 OUTPUTS_AT_ONCE = 4
+_NUDGE = 1e-6
 UNIT_PARTS = ACTIVATIONS["fourier"].parts
 
 
@@ -36,6 +37,12 @@ class Block(NamedTuple):
     slope: Any
     terms: Any
     mean_terms: Any  # over the stages; it has no rows if it is not wanted
+
+
+class Linearisation(NamedTuple):
+    after: Any  # (count, n): each state, a step later
+    jacobians: Any  # (count, n, n)
+    terms: Any  # (count, F): their mean over the step
 
 
 def _evaluate_terms(xp: Elementary, field: Field, block: Block, reach: Any) -> None:
@@ -106,43 +113,49 @@ def _load(block: Block, lane: int, state: Any, known: Any) -> None:
 
 
 @subroutine
-def linearise(field: Field, block: Block, states: Any, known: Any, after: Any, jacobians: Any, terms: Any) -> None:
-    """Step each of the states, (count, n), into `after`. `terms` gets the mean terms, if the block keeps those."""
-    nudge = 1e-6
+def linearise(field: Field, block: Block, states: Any, known: Any, out: Linearisation) -> None:
+    """About each of the states, (count, n). The terms are written only if the block keeps them."""
     count, n = states.shape
-    n_points = count * (n + 1)  # each state, and then its neighbour along each axis
-    row, axis = 0, -1
+    n_points = count * (n + 1)  # for each state: itself, as point 0, and then its neighbour along each axis
     for first in range(0, n_points, LANES):
         n_lanes = min(LANES, n_points - first)
-        loaded_row, loaded_axis = row, axis
         for lane in range(n_lanes):
-            _load(block, lane, states[loaded_row], known[loaded_row])
-            if loaded_axis >= 0:
-                block.start[loaded_axis, lane] += nudge
-            loaded_row, loaded_axis = (loaded_row + 1, -1) if loaded_axis == n - 1 else (loaded_row, loaded_axis + 1)
+            row, point = divmod(first + lane, n + 1)
+            _load(block, lane, states[row], known[row])
+            if point:
+                block.start[point - 1, lane] += _NUDGE
         step_block(field, block)
         for lane in range(n_lanes):
-            if axis < 0:
+            row, point = divmod(first + lane, n + 1)
+            if point:
                 for i in range(n):
-                    after[row, i] = block.change[i, lane]
-                for term in range(len(block.mean_terms)):
-                    terms[row, term] = block.mean_terms[term, lane]
+                    slope = (block.change[i, lane] - out.after[row, i]) / _NUDGE
+                    out.jacobians[row, i, point - 1] = slope + (i == point - 1)
             else:
                 for i in range(n):
-                    jacobians[row, i, axis] = (block.change[i, lane] - after[row, i]) / nudge + (i == axis)
-            row, axis = (row + 1, -1) if axis == n - 1 else (row, axis + 1)
+                    out.after[row, i] = block.change[i, lane]  # without the state so far, which would cost digits
+                for term in range(len(block.mean_terms)):
+                    out.terms[row, term] = block.mean_terms[term, lane]
     for row in range(count):
         for i in range(n):
-            after[row, i] += states[row, i]
+            out.after[row, i] += states[row, i]
 
 
 @subroutine
-def bring_home(field: Field, state: Any) -> None:
-    """Move a state that is out of bounds to the nearest home, if there is one."""
+def _is_outside(field: Field, state: Any) -> bool:
     is_outside = False
     for i in range(len(state)):
         is_outside |= state[i] < field.bounds[0, i] or state[i] > field.bounds[1, i]
-    if not (is_outside and len(field.homes)):
+    return is_outside
+
+
+@subroutine
+def bring_home(field: Field, before: Any, state: Any) -> None:
+    """Move a state that has just stepped out of bounds to the nearest home, if there is one.
+
+    One that was outside before has been measured there, and is left alone.
+    """
+    if not (len(field.homes) and _is_outside(field, state)) or _is_outside(field, before):
         return
     nearest = 0
     least = np.inf
@@ -158,7 +171,7 @@ def bring_home(field: Field, state: Any) -> None:
 
 
 def linearise_all(field: Field, states: Any, known: Any, after: Any, jacobians: Any, terms: Any) -> None:
-    linearise(field, new_block(field, True), states, known, after, jacobians, terms)
+    linearise(field, new_block(field, True), states, known, Linearisation(after, jacobians, terms))
 
 
 def run_freely(field: Field, starts: Any, known: Any, series: Any, paths: Any) -> None:
@@ -178,4 +191,4 @@ def run_freely(field: Field, starts: Any, known: Any, series: Any, paths: Any) -
             for lane in range(n_lanes):
                 for i in range(n):
                     paths[first + lane, t, i] += block.start[i, lane] + block.change[i, lane]
-                bring_home(field, paths[first + lane, t])
+                bring_home(field, block.start[:n, lane], paths[first + lane, t])

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiler import subroutine
-from .field import Field, bring_home, linearise, new_block
+from .field import Field, Linearisation, bring_home, linearise, new_block
 
 OUTLYING = 9.0  # a squared error, in variances, past which a measurement counts for less
-_SURPRISE_RATE = 0.25
-_LOST = 4.0  # the running mean of those errors at which the filter doubts its state
+_SURPRISE_RATES = (0.25, 0.02)  # of the two running means of those errors
+_LOST = 4.0  # the quick one, at which the filter doubts its state
+_DOUBT = 0.2  # the share of an error's unexplained square that each state's variance then gains
 _FIRST_VARIANCE = 4.0  # of a state about its first guess, where a series starts
 
 
@@ -65,7 +66,7 @@ class Belief(NamedTuple):
 
     means: Any  # (count, n)
     covariances: Any  # (count, n, n)
-    surprises: Any  # (count,): a running mean of squared errors, in variances
+    surprises: Any  # (count, 2)
 
 
 class Noise(NamedTuple):
@@ -90,8 +91,8 @@ def _spread(covariance: Any, jacobian: Any, noise: Noise, scratch: Any) -> None:
 
 
 @subroutine
-def _doubt(mean: Any, covariance: Any, surprise: float, row: Any, noise: Noise) -> float:
-    """Widen a belief that one row after another contradicts. Returns the surprise after this row."""
+def _doubt(mean: Any, covariance: Any, surprises: Any, row: Any, noise: Noise) -> None:
+    """Widen a belief that one row after another contradicts. `surprises` take in this row."""
     count = 0
     total = 0.0
     unexplained = 0.0
@@ -103,14 +104,14 @@ def _doubt(mean: Any, covariance: Any, surprise: float, row: Any, noise: Noise) 
             total += min(square / variance, OUTLYING)
             unexplained += max(square - variance, 0.0)
     if not count:
-        return surprise
-    surprise += _SURPRISE_RATE * (total / count - surprise)
-    if surprise > _LOST and total > _LOST * count:
+        return
+    for i, rate in enumerate(_SURPRISE_RATES):
+        surprises[i] += rate * (total / count - surprises[i])
+    if surprises[0] > _LOST and total > _LOST * count:
         for i in range(len(mean)):
             for k in range(len(mean)):
                 covariance[i, k] *= 2
-            covariance[i, i] += 0.2 * min(unexplained / count, noise.widest[i])
-    return surprise
+            covariance[i, i] += _DOUBT * min(unexplained / count, noise.widest[i])
 
 
 @subroutine
@@ -148,8 +149,7 @@ def follow(
     """
     n = belief.means.shape[1]
     block = new_block(field, False)
-    after = np.zeros((1, n))
-    jacobian = np.zeros((1, n, n))
+    step = Linearisation(np.zeros((1, n)), np.zeros((1, n, n)), np.zeros((1, 0)))
     scratch = np.zeros((n, n))
     gain = np.zeros(n)
     for series in range(len(ends)):
@@ -158,12 +158,14 @@ def follow(
         begin = ends[series - 1] if series else 0
         for t in range(begin, ends[series]):
             if t > begin or not is_prior:
-                linearise(field, block, belief.means[series : series + 1], known[t : t + 1], after, jacobian, scratch)
-                _spread(covariance, jacobian[0], noise, scratch)
-                bring_home(field, after[0])
+                linearise(field, block, belief.means[series : series + 1], known[t : t + 1], step)
+                _spread(covariance, step.jacobians[0], noise, scratch)
+                bring_home(field, mean, step.after[0])
                 for i in range(n):
-                    mean[i] = min(max(after[0, i], field.bounds[0, i]), field.bounds[1, i])
-            belief.surprises[series] = _doubt(mean, covariance, belief.surprises[series], rows[t], noise)
+                    mean[i] = step.after[0, i]
+                    if i >= rows.shape[1] or math.isnan(rows[t, i]):  # no measurement would draw it back
+                        mean[i] = min(max(mean[i], field.bounds[0, i]), field.bounds[1, i])
+            _doubt(mean, covariance, belief.surprises[series], rows[t], noise)
             costs[t] = _correct(mean, covariance, rows[t], noise, gain)
             for i in range(n):
                 means[t, i] = mean[i]

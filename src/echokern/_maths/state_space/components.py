@@ -9,6 +9,7 @@ MOST_STATES = 24
 _FEWEST_COLUMNS = 8
 _FAINTEST = 1e-7  # a component's mean square, beside the first one's
 _ROUNDING = 1e-12
+_LEAST_SEEN = 0.02  # of each direction's square, in a row's values, for the row to count
 _ROWS_AT_ONCE = 256
 
 
@@ -33,7 +34,7 @@ def projected(values: NDArray[Any], basis: NDArray[Any]) -> NDArray[Any]:
     for first in range(0, len(partial_rows), _ROWS_AT_ONCE):
         rows = partial_rows[first : first + _ROWS_AT_ONCE]
         sizes, directions = np.linalg.eigh((axes.T * is_present[rows, None]) @ axes)
-        sizes[sizes[:, 0] < 0.02] = np.nan
+        sizes[sizes[:, 0] < _LEAST_SEEN] = np.nan
         components[rows] = np.einsum(
             "tij,tj->ti", directions, np.einsum("tji,tj->ti", directions, components[rows]) / sizes
         )

@@ -22,6 +22,8 @@ from ..states import State, arrays_of, map_arrays
 from .basis import Basis
 
 _RUNGE_KUTTA = np.array([[0, 1 / 6], [0.5, 1 / 3], [0.5, 1 / 3], [1, 1 / 6]])
+_ASTRAY = 3.0
+_FURTHEST_IF_LINEAR = 1e9  # from the middle of the bounds, in their widths
 _MAP = np.array([[0.0, 1.0]])
 
 
@@ -31,19 +33,18 @@ class Belief(State):
 
     means: NDArray[Any]  # (count, n)
     covariances: NDArray[Any]  # (count, n, n)
-    surprises: NDArray[Any]  # (count,): a running mean of squared errors, in variances
+    surprises: NDArray[Any]  # (count, 2): a quick and a slow running mean of squared errors, in variances
+
+    @property
+    def is_astray(self) -> NDArray[Any]:
+        """Which series have for some time not followed the dynamics."""
+        return self.surprises[:, 1] > _ASTRAY
 
 
 class Followed(NamedTuple):
     belief: Belief  # after each series
     means: NDArray[Any]  # (rows, n): each from the rows up to its own
     costs: NDArray[Any]  # (rows,): the negative log-likelihood of each, given those before
-
-
-class Linearisation(NamedTuple):
-    after: NDArray[Any]  # (count, n): each state, a step later
-    jacobians: NDArray[Any]  # (count, n, n)
-    terms: NDArray[Any]  # (count, F): their mean over the step
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +85,9 @@ class Dynamics:
         work = count * steps_in_each * len(self._field.tableau) * (8 * self.weights.size + 200 * self.basis.n_units)
         return split(count, n_shares(count, work))
 
-    def linearised(self, states: NDArray[Any], known: NDArray[Any]) -> Linearisation:
+    def linearised(self, states: NDArray[Any], known: NDArray[Any]) -> field.Linearisation:
         count, n = states.shape
-        out = Linearisation(np.empty((count, n)), np.empty((count, n, n)), np.empty((count, self.basis.n_terms)))
+        out = field.Linearisation(np.empty((count, n)), np.empty((count, n, n)), np.empty((count, self.basis.n_terms)))
         work = partial(compiled(field.linearise_all), self._field)
         arrays = (np.array(states, order="C"), np.array(known, order="C"), *out)
         share([partial(work, *(array[part] for array in arrays)) for part in self._shares(count, n + 1)])
@@ -114,27 +115,29 @@ class Dynamics:
         variances, axes = np.linalg.eigh(belief.covariances[0])
         offsets = rng.standard_normal((n_paths, self.n_states)) * np.sqrt(np.maximum(variances, 0)) @ axes.T
         states = belief.means + gain * offsets
+        # Where the dynamics do not hold, each step adds as much doubt as the filter has been left with.
+        process = self.process + belief.is_astray * belief.covariances[0].diagonal()
         for inputs in known:
             # Drawn in the order of time, so that a longer run begins as a shorter one does.
             draws = rng.standard_normal((len(inputs), n_paths, self.n_states), np.float32).transpose(1, 0, 2)
-            paths = self.run(states, inputs[None], np.multiply(draws, gain * np.sqrt(self.process), order="C"))
+            paths = self.run(states, inputs[None], np.multiply(draws, gain * np.sqrt(process), order="C"))
             paths[self.has_escaped(paths)] = np.nan
             states = paths[:, -1]
             yield paths
 
     def has_escaped(self, paths: NDArray[Any]) -> NDArray[Any]:
-        """For each step of each path, whether it has by then gone twice as far out as the bounds."""
+        """For each step of each path, whether it has by then run off. One that has homes never does."""
         if len(self.homes):
             return np.zeros(paths.shape[:-1], bool)
         low, high = self.bounds[:, : self.n_states]
-        widths = 1e9 if self.basis.is_linear else 1.0
-        is_inside = (abs(paths - (low + high) / 2) <= widths * (high - low)).all(axis=-1)
+        furthest = (_FURTHEST_IF_LINEAR if self.basis.is_linear else 1.0) * (high - low)
+        is_inside = (abs(paths - (low + high) / 2) <= furthest).all(axis=-1)
         return ~np.logical_and.accumulate(is_inside, axis=-1)
 
     def follow(self, rows: SeriesBatch, belief: Belief | None = None) -> Followed:
         """Filter each series: on from `belief`, or else from knowing only where the training states lay."""
         count = len(rows.lengths)
-        start = belief or Belief(self.mean[None], self.covariance[None], np.ones(1))
+        start = belief or Belief(self.mean[None], self.covariance[None], np.ones((1, 2)))
         end = map_arrays(lambda array: array.repeat(count // len(array), axis=0), start)
         widest = ((self.reach[1] - self.reach[0]) / 4) ** 2
         noise = kalman.Noise(self.measurement.copy(), self.process.copy(), widest)

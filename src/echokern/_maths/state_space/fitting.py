@@ -20,7 +20,10 @@ _RACED_ROWS_PER_STATE = 600  # if that is more
 _LONGEST_BRIDGED = 8  # rows of a gap
 _LAST_STAGE = Stage(4)
 _HOMES = 256
-_WORSE_THAN_LINEAR = 0.05  # in the cost of a measurement
+# In the cost of a measurement.
+_WORSE_THAN_LINEAR = 0.05
+_WORSE_THAN_BEFORE = 0.2
+_CHANCE = 50.0  # in the cost of them all
 
 
 class Fit(NamedTuple):
@@ -46,6 +49,16 @@ def fit_dynamics(rows: SeriesBatch, form: Form, device: Device, seed: int) -> Fi
     if raced.n_rows < rows.n_rows:
         dynamics = refit_dynamics(dynamics, rows, device)
     return Fit(dynamics, has_converged, race.leaves_only_noise(winner))
+
+
+def still_hold(dynamics: Dynamics, rows: SeriesBatch, n_new: int) -> bool:
+    """Whether the last `n_new` rows are predicted about as well as those before."""
+    costs = dynamics.follow(rows).costs
+    counts = (~np.isnan(rows.values)).sum(axis=1)
+    usual = costs[:-n_new].sum() / counts[:-n_new].sum()
+    return bool(
+        costs[-n_new:].sum() - usual * counts[-n_new:].sum() < _CHANCE + _WORSE_THAN_BEFORE * counts[-n_new:].sum()
+    )
 
 
 def refit_dynamics(dynamics: Dynamics, rows: SeriesBatch, device: Device) -> Dynamics:

@@ -189,7 +189,7 @@ class Race:
     def leaves_only_noise(self, entrant: Entrant) -> bool:
         """A model that has learned nothing also calls everything noise, so that must be little."""
         noise = entrant.estimate.dynamics.measurement
-        return entrant.excess < _LITTLE_EXCESS and bool((noise < np.minimum(1.5 * self._noise, 0.3)).all())
+        return bool(entrant.excess < _LITTLE_EXCESS and (noise < np.minimum(1.5 * self._noise, 0.3)).all())
 
     def _is_exact(self, entrant: Entrant) -> bool:
         dynamics = entrant.estimate.dynamics

@@ -23,7 +23,8 @@ def smoothed_states(dynamics: Dynamics, rows: SeriesBatch) -> NDArray[Any]:
     """
     filtered = dynamics.follow(rows).means
     states = filtered
-    low, high = dynamics.reach
+    low = np.minimum(dynamics.reach[0], filtered)
+    high = np.maximum(dynamics.reach[1], filtered)
     is_linear = dynamics.basis.is_linear  # then one undamped step is exact
     for added in [0.0] if is_linear else _ADDED_PROCESS:
         loosened = replace(dynamics, process=dynamics.process + added * dynamics.measurement.mean())
