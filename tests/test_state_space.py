@@ -73,10 +73,11 @@ def test_a_map_with_a_hidden_state(rng):
     x = [0.1, 0.1]
     for _ in range(800):
         x.append(1 - 1.4 * x[-1] ** 2 + 0.3 * x[-2])
+    x = x[20:]
     y = x + rng.normal(0, 0.02, len(x))
     model = ek.StateSpaceForecaster().fit(y)
     assert not model.is_flow_
-    assert rms((model.smooth(y) - x)[2:]) < 0.005  # the first two rows are off the attractor
+    assert rms(model.smooth(y) - x) < 0.005
 
 
 def test_units_learn_what_polynomials_cannot_under_known_inputs(rng):

@@ -20,6 +20,7 @@ _USUAL = LEVELS.tolist().index(0.9)  # the level at which two calibrations are c
 _KNOTS = 16  # leads at which quantiles are measured; those between are interpolated
 _POOLED = 200  # forecast rows that a knot gathers from the leads near it
 _MOST_POOLED = 100_000  # errors; more are thinned out
+_ROUNDING = 1e-12  # the least half width, beside the forecast: an exact model's rounding grows past what was measured
 _MOST_ZEROS = 0.1  # with more, the leaps to and from zero would make a logarithm's intervals huge
 _MOST_ONE_STEP_ERRORS = 256
 _FEWEST_ONE_STEP_ERRORS = 5  # with fewer, normal ones stand in
@@ -236,5 +237,6 @@ class Calibration:
     def bounds(self, forecasts: NDArray[Any], coverage: float) -> tuple[NDArray[Any], NDArray[Any]]:
         half_width = self.half_widths(forecasts.shape[1], coverage)
         centre = self.warp.apply(forecasts.astype(float))
+        half_width = np.maximum(half_width, _ROUNDING * abs(centre))
         lower, upper = self.warp.undo(centre - half_width), self.warp.undo(centre + half_width)
         return np.minimum(lower, forecasts), np.maximum(upper, forecasts)

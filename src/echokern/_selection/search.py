@@ -182,7 +182,7 @@ class Search:
         is_noisy = self._log.scorer.mean_error(best.forecasts, lead=1) > _LEAST_NOISE
         linear = [each["loss"] for each in self._log.records if each.get("degree", 1) == 1 and "n_units" not in each]
         is_nonlinear = best.loss < min(linear) - _NONLINEAR_GAIN
-        is_contending = best.rank_score < min(self._log.best_rank_score(), self._rival_loss) + _WORTH_PURSUING
+        is_contending = best.rank_score < self._log.best_rank_score() + _WORTH_PURSUING
         return is_noisy and is_nonlinear and is_contending and suits_state_space(raw.train, _LEAST_NOISE)
 
     def _state_space_is_conclusive(self) -> bool:

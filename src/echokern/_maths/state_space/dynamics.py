@@ -63,6 +63,11 @@ class Dynamics:
     def n_states(self) -> int:
         return len(self.weights)
 
+    @property
+    def usual_noise(self) -> float:
+        """The geometric mean of the measurements' variances, so that one noisy column does not swamp the clean ones."""
+        return float(np.exp(np.log(self.measurement).mean()))
+
     @cached_property
     def _field(self) -> field.Field:
         n_outputs = -(-self.n_states // field.OUTPUTS_AT_ONCE) * field.OUTPUTS_AT_ONCE

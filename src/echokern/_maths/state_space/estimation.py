@@ -25,7 +25,7 @@ _FIRST_PROCESS = 0.1
 _LEAST_PROCESS = 1e-6
 _LEAST_IF_ITERATIVE = 1e-4  # that solver cannot tell how much of it the weights have absorbed
 _FAST_FALL = 10  # in one step
-_SLOW_FALL = 2  # where a step was cut short, or hidden states are still taking shape
+_SLOW_FALL = 2  # where a step was cut short, or a flow's hidden states are still taking shape
 _NEW_TERMS = 1e-3  # the variance of a new unit's weight, beside a monomial's
 _LONGEST_MOVE = 1.0  # of the states in one step, in standard deviations
 _HALVINGS = 5
@@ -59,7 +59,7 @@ def start_from(basis: Basis, rows: SeriesBatch, states: NDArray[Any], measuremen
     terms = still.linearised(states[later - 1] + basis.is_flow * changes / 2, rows.known[later]).terms
     penalty = 1e-6 * len(terms) * np.eye(basis.n_terms)
     weights = np.linalg.solve(terms.T @ terms + penalty, terms.T @ changes).T
-    process = (changes - terms @ weights.T).var(axis=0) + _FIRST_PROCESS * measurement.mean()
+    process = (changes - terms @ weights.T).var(axis=0) + _FIRST_PROCESS * still.usual_noise
     return Estimate(replace(still, weights=weights, process=process), states)
 
 
@@ -117,7 +117,8 @@ def _stepped(estimate: Estimate, rows: SeriesBatch, groups: NDArray[Any], slack:
     smoothed = problem.smoothed(change)
     length = _safe_length(problem, rows, estimate.states, change, smoothed.corrections)
     states = estimate.states + length * smoothed.corrections
-    fall = _FAST_FALL if length == 1 and dynamics.n_states == rows.width else _SLOW_FALL
+    is_taking_shape = dynamics.basis.is_flow and dynamics.n_states > rows.width
+    fall = _FAST_FALL if length == 1 and not is_taking_shape else _SLOW_FALL
     measurement, process = _likelier_noise(problem, rows, smoothed, posterior, fall)
     moved = replace(
         dynamics,
@@ -132,7 +133,7 @@ def _stepped(estimate: Estimate, rows: SeriesBatch, groups: NDArray[Any], slack:
 
 
 def _is_slight(before: Dynamics, after: Dynamics, corrections: NDArray[Any]) -> bool:
-    negligible = 10 * _LEAST_PROCESS * after.measurement.mean()
+    negligible = 10 * _LEAST_PROCESS * after.usual_noise
     return bool(
         abs(np.log((after.process + negligible) / (before.process + negligible))).max() < 0.2
         and abs(np.log(after.measurement / before.measurement)).max() < 0.05
@@ -146,7 +147,7 @@ def _safe_length(
     """The share of a step that the linearisation can be trusted for: it must not tear the path further apart."""
     dynamics = problem.dynamics
     later = np.flatnonzero(~problem.is_first)
-    tolerated = dynamics.process + 0.1 * dynamics.measurement.mean()
+    tolerated = dynamics.process + 0.1 * dynamics.usual_noise
     allowed = max(np.mean(problem.defects[later] ** 2 / tolerated), 1.0)
     length = _LONGEST_MOVE / max(float(np.quantile(abs(corrections), 0.999)), _LONGEST_MOVE)
     for _ in range(_HALVINGS):

@@ -100,7 +100,7 @@ def _noises(dynamics: Dynamics, rows: SeriesBatch, states: NDArray[Any], slack: 
     otherwise go far beyond where the linearisation holds.
     """
     noises = np.full(states.shape, np.inf)
-    noises[::_ANCHOR_SPACING] = slack * max(_ANCHOR_VARIANCE * dynamics.measurement.mean(), _LEAST_ANCHOR_VARIANCE)
+    noises[::_ANCHOR_SPACING] = slack * max(_ANCHOR_VARIANCE * dynamics.usual_noise, _LEAST_ANCHOR_VARIANCE)
     measured = np.s_[:, : rows.width]
     outlying = kalman.OUTLYING * (dynamics.measurement + dynamics.process[: rows.width])
     own = dynamics.measurement * np.maximum(1, (rows.values - states[measured]) ** 2 / outlying)

@@ -23,7 +23,7 @@ from .estimation import Estimate, Stage, improved, start_from, with_units
 from .guesses import Guesses, noise_bound
 
 _QUALIFYING = Stage(5, is_sparse=False)
-_SPARSE = Stage(8)
+_SPARSE = Stage(10)
 _SLACK = Stage(20, slack=6)
 _FIRST_WITH_UNITS = Stage(5)
 _LAST_WITH_UNITS = Stage(10)
@@ -193,9 +193,7 @@ class Race:
 
     def _is_exact(self, entrant: Entrant) -> bool:
         dynamics = entrant.estimate.dynamics
-        return (
-            self.leaves_only_noise(entrant) and dynamics.process.max() < _LITTLE_PROCESS * dynamics.measurement.mean()
-        )
+        return self.leaves_only_noise(entrant) and dynamics.process.max() < _LITTLE_PROCESS * dynamics.usual_noise
 
     def _final_cost(self, entrant: Entrant) -> float:
         """A nonlinear model is the best of many starts, and holds only where it has learned. So it must win clearly."""
@@ -213,7 +211,7 @@ def _for_new_rows(dynamics: Dynamics, freedom: float) -> Dynamics:
     New rows fit the weights less well than the old did: one part gives the states about as much `freedom`, for each
     measurement, as the weights had. The other is for the filter's own linearisation, which errs more with the noise.
     """
-    noise = dynamics.measurement.mean()
+    noise = dynamics.usual_noise
     curvature = 0 if dynamics.basis.is_linear else _CURVATURE
     return replace(dynamics, process=dynamics.process + noise * (2 * freedom**2 + curvature * noise))
 

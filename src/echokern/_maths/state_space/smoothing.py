@@ -27,7 +27,7 @@ def smoothed_states(dynamics: Dynamics, rows: SeriesBatch) -> NDArray[Any]:
     high = np.maximum(dynamics.reach[1], filtered)
     is_linear = dynamics.basis.is_linear  # then one undamped step is exact
     for added in [0.0] if is_linear else _ADDED_PROCESS:
-        loosened = replace(dynamics, process=dynamics.process + added * dynamics.measurement.mean())
+        loosened = replace(dynamics, process=dynamics.process + added * dynamics.usual_noise)
         corrections = Linearised(loosened, rows, states, np.inf if is_linear else 1.0).smoothed().corrections
         states = np.clip(states + np.nan_to_num(corrections), low, high)
     is_astray = _misfits(dynamics, rows, states) > _ASTRAY + 2 * _misfits(dynamics, rows, filtered)
