@@ -7,6 +7,7 @@ polynomial, so only the measured columns' own law is left to learn.
 
 import math
 from collections.abc import Iterator
+from functools import reduce
 from itertools import product
 from typing import Any
 
@@ -75,7 +76,10 @@ class Guesses:
             yield from best
 
     def fixed(self) -> Iterator[NDArray[Any]]:
-        """For one column: its slope, and two integrals that suit many systems."""
+        """Guesses that suit many systems: every column's slope, as in mechanics, and for one column some integrals."""
+        if self._rows.width > 1:
+            yield reduce(_beside, self._slopes.T, self.smooth)
+            return
         column = self.smooth[:, 0]
         first = self._integral(column, 0.25)
         with_slope = _beside(self.smooth, self._slopes[:, 0])

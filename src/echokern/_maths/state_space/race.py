@@ -36,6 +36,7 @@ _WEIGHTS_WITH_UNITS = 560
 _MOST_UNITS = 144
 _FEWEST_UNITS = 32
 _MOST_WITH_HIDDEN = 4  # measured columns
+_MOST_HIDDEN = 3
 _LITTLE_EXCESS = 0.06  # chaos alone gives some
 _LITTLE_PROCESS = 1e-4  # beside the measurement noise, in variance
 _BENDS = 0.005  # a gain over the linear model, without which units are not tried
@@ -102,7 +103,9 @@ class Race:
             counts = {self._form.n_hidden}
         guesses = [self._guesses.delayed(count, self._guesses.is_finely_sampled) for count in sorted(counts)]
         entrants = self.run([self._start(states, False, 1) for states in guesses], _QUALIFYING)
-        return entrants if width > _MOST_WITH_HIDDEN else self.run(_leaders(entrants, 2), _LAST_IF_LINEAR)
+        if width <= _MOST_WITH_HIDDEN:
+            entrants += self.run(_leaders(entrants, 2), _LAST_IF_LINEAR)
+        return sorted(entrants, key=_COST)
 
     # The starts
 
@@ -125,8 +128,9 @@ class Race:
         yield self._start(guesses.delayed(wanted or min(most, 2), False), False)
         if not guesses.is_finely_sampled:
             return
-        flows = [guesses.delayed(most, True), *guesses.integrated(most), *(guesses.fixed() if width == 1 else [])]
-        yield from (self._start(states, True) for states in flows if wanted in (None, states.shape[1] - width))
+        flows = [guesses.delayed(most, True), *guesses.integrated(most), *guesses.fixed()]
+        counts = [wanted] if wanted else range(_MOST_HIDDEN + 1)
+        yield from (self._start(states, True) for states in flows if states.shape[1] - width in counts)
 
     def _start(self, states: NDArray[Any], is_flow: bool, degree: int | None = None) -> Estimate:
         n_states = states.shape[1]
