@@ -236,7 +236,7 @@ def main():
     parser.add_argument("--flows", default="[A-K]", help="a pattern for the start of the flows' names")
     parser.add_argument("--every", type=int, default=3, help="take one matching flow in this many")
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", "No model beat|Chose |.*blew up")
+    warnings.filterwarnings("ignore", "No model beat|Chose |.*blew up|The learned dynamics")
     print(machine())
     fitted(tasks_of("lorenz", 300, 0.05, 10)[0])  # compiles
     tables = {"lorenz": lorenz_table, "ks": ks_table, "kinds": kinds_table}

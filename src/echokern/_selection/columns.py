@@ -13,6 +13,7 @@ from .._forecasting.tiers import Tier, covers
 from .blend import NAIVE, weights_by_column
 from .dependence import related_groups
 from .holdout import FEWEST_ROWS, Holdout, HoldoutScorer
+from .search import EFFORTS, Effort
 from .selection import Searcher, Selection
 from .trials import STATE_SPACE
 
@@ -61,16 +62,19 @@ class ColumnChoice:
         if width == 1 or self.joint.is_conclusive:
             return
         rows = self.holdout.train.n_rows
-        budget = np.clip(_ROWS_PER_ORIGIN * self._searcher.effort.origins // rows, _FEWEST_SEARCHES, _MOST_SEARCHES)
+        affordable = _ROWS_PER_ORIGIN * self._searcher.effort.origins // rows
+        budget = np.clip(affordable, _FEWEST_SEARCHES, _MOST_SEARCHES)
         related = related_groups(self.holdout.whole_series[0].values)
         groups = [group for group in (*related, self._cleanest()) if len(group) < width and self._serves(group)]
         for group in groups[:budget]:
-            self._search(group, is_unrelated=True)
+            self._search(group, self._searcher.effort, is_unrelated=True)
         searched = [group[0] for group in groups[:budget] if len(group) == 1]
         doubtful = [column for column in self.served if column not in searched and not self._is_decided(column)]
         if len(doubtful) + len(groups) <= budget:
+            # These columns have a sound model already, so a long series gets only a quick second opinion.
+            effort = self._searcher.effort if len(doubtful) <= affordable else EFFORTS["quick"]
             for column in doubtful:
-                self._search([column], is_unrelated=False)
+                self._search([column], effort, is_unrelated=False)
         elif self._searcher.is_unrestricted:
             self._offer_smoothing(doubtful)
 
@@ -120,13 +124,15 @@ class ColumnChoice:
     def _beats(self, column: int, forecasts: NDArray[Any], margin: float) -> bool:
         return self._scorer(column).beats(forecasts, self._best[..., [column]], margin)
 
-    def _search(self, columns: list[int], is_unrelated: bool) -> None:
+    def _search(self, columns: list[int], effort: Effort, is_unrelated: bool) -> None:
         if self._searcher.interrupted or any(selection.columns == columns for selection in self.selections):
             return
         seasons = self._searcher.seasons_of(self.batch.select(columns, []))
         rival_loss = np.mean([self._loss(column) for column in columns]) + _BENEFIT_OF_DOUBT * is_unrelated
         try:
-            selection = self._searcher.select(self.holdout, columns, self._inputs, seasons, rival_loss, is_unrelated)
+            selection = self._searcher.select(
+                self.holdout, columns, self._inputs, seasons, effort, rival_loss, is_unrelated
+            )
         except NothingToLearnError:
             return
         forecasts = self._forecasts(selection)

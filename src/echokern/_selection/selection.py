@@ -86,13 +86,17 @@ class Searcher:
         columns: list[int],
         inputs: list[int],
         seasons: list[float],
+        effort: Effort | None = None,
         rival_loss: float = np.inf,
         with_state_space: bool = True,
     ) -> Selection:
-        """Search on these columns and inputs. A family far behind `rival_loss` is not pursued."""
+        """Search on these columns and inputs, by default with our own effort.
+
+        A family far behind `rival_loss` is not pursued.
+        """
         holdout = holdout.select(columns, inputs)
         trial_log = TrialLog(self.scorer(holdout))
-        search = Search(holdout, trial_log, self.effort, self.families, self.common, self.report, rival_loss)
+        search = Search(holdout, trial_log, effort or self.effort, self.families, self.common, self.report, rival_loss)
         try:
             search.run_naive(seasons)
             if not self.interrupted:

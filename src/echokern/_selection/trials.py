@@ -50,6 +50,7 @@ class Trial:
     forecasts: NDArray[Any]  # of the held-out rows
     loss: float
     n_rows: int
+    luck: float = 0.0  # the handicap of a model that has no problem
     # These are only for a model with a learned readout.
     problem: Problem | None = None
     point: Any = None
@@ -60,7 +61,7 @@ class Trial:
     def handicap(self) -> float:
         """What a learned model must win by. The best of many has some luck, and the more so on few held-out rows."""
         if not self.problem:
-            return 0.0
+            return self.luck
         n_independent = self.problem.scorer.n_independent
         luck = _LUCK * (2 if self.is_one_of_many else 1) / n_independent**0.5 + _LUCK_WHEN_SHORT / n_independent**2
         # Near rounding, losses differ by chance alone. A short delay line then wins, since it needs less history.
@@ -92,6 +93,7 @@ def try_state_space(scorer: HoldoutScorer, model: BaseForecaster) -> Trial | Non
         trial = try_unlearned(scorer, (STATE_SPACE, model))
     except NothingToLearnError:
         return None
+    trial.luck = 2 * _LUCK / scorer.n_independent**0.5  # as much as the reservoirs that it is to be weighed against
     trial.share_out_of_range = share_out_of_range(trial.fitted, scorer.holdout.train)
     return trial
 
