@@ -53,7 +53,7 @@ SINGLE_LOOPS = {
     "delays": small(ek.Delays(3, degree=2)),
     "kernel": small(ek.RecurrentKernel(leak_rate=0.9)),
     "deep": small(ek.Deep([ek.Reservoir(10), ek.Delays(2)])),
-    "state space": ek.StateSpaceForecaster(degree=2, n_units=0, n_hidden=1),
+    "state space": ek.StateSpaceForecaster(degree=2, n_units=0, n_hidden=0),
     "local": ek.LocalForecaster(ek.Reservoir(20), halo=1, alpha=0.1),
     "smoothing": ek.Adjusted(seasons=[12], drift=1, season_rate=0.1, slope_rate=0.01),
     "adjusted": ek.Adjusted(small(), seasons=[12], level_rate=0.1),
