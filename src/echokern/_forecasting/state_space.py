@@ -17,7 +17,7 @@ from .._devices import get_device
 from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .._maths.batch import SeriesBatch
 from .._maths.gaps import bridged, gap_rows
-from .._maths.state_space.components import MOST_STATES, count_components, projected
+from .._maths.state_space.components import MOST_STATES, count_components, has_few_dimensions, projected
 from .._maths.state_space.dynamics import Belief, Dynamics
 from .._maths.state_space.fitting import fit_dynamics, refit_dynamics, still_hold
 from .._maths.state_space.guesses import noise_bound
@@ -228,13 +228,15 @@ class StateSpaceForecaster(BaseForecaster):
     def _schema_of(self, batch: LabelledBatch) -> Schema:
         schema = Schema.of(batch)
         if settings.is_auto(self.components):
-            if not suits_state_space(batch):
+            rows = _standardised(batch, schema.scaling)
+            mean_squares = _mean_squares(rows)
+            noise = noise_bound(rows).mean()
+            if batch.width > MOST_STATES and not has_few_dimensions(mean_squares, noise):
                 raise NothingToLearnError(
                     f"y has {batch.width} columns, and {MOST_STATES} principal components leave out more than noise. "
                     "Use AutoForecaster or LocalForecaster, or set components."
                 )
-            rows = _standardised(batch, schema.scaling)
-            count = count_components(_mean_squares(rows), noise_bound(rows).mean(), batch.n_rows)
+            count = count_components(mean_squares, noise, batch.n_rows)
         else:
             count = None if self.components is None else settings.whole("components", self.components)
         if not count:
@@ -380,7 +382,7 @@ def suits_state_space(batch: LabelledBatch, least_noise: float = 0.0) -> bool:
     noise = noise_bound(rows)
     if noise.max() < least_noise**2:
         return False
-    return rows.width <= MOST_STATES or _mean_squares(rows)[MOST_STATES:].mean() < 2 * noise.mean()
+    return rows.width <= MOST_STATES or has_few_dimensions(_mean_squares(rows), noise.mean())
 
 
 def _standardised(batch: LabelledBatch, scaling: Scaling) -> SeriesBatch:

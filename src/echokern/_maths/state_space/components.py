@@ -25,6 +25,11 @@ def count_components(mean_squares: NDArray[Any], noise: float, n_rows: int) -> i
     return min(count, MOST_STATES) if is_reduced or width > MOST_STATES else None
 
 
+def has_few_dimensions(mean_squares: NDArray[Any], noise: float) -> bool:
+    """Of more than `MOST_STATES` columns: whether that many components leave out only noise."""
+    return bool(mean_squares[MOST_STATES:].mean() < 2 * noise)
+
+
 def projected(values: NDArray[Any], basis: NDArray[Any]) -> NDArray[Any]:
     """`values @ basis`. A row with gaps gets its least-squares fit, or is all gaps if too few values are left."""
     is_present = ~np.isnan(values)

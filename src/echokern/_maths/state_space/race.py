@@ -97,7 +97,7 @@ class Race:
     def linear(self) -> list[Entrant]:
         """The plainest models, fitted, best first."""
         width = self._rows.width
-        most = min(3 if width == 1 else width, self._rows.n_rows // 30)
+        most = min(_MOST_HIDDEN if width == 1 else width, self._rows.n_rows // 30)
         counts = {0} if width > _MOST_WITH_HIDDEN else {0, min(width, most), most}
         if self._form.n_hidden is not None:
             counts = {self._form.n_hidden}
