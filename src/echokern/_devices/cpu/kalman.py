@@ -78,7 +78,7 @@ class Noise(NamedTuple):
 
 
 @subroutine
-def _spread(covariance: Any, jacobian: Any, noise: Noise, scratch: Any) -> None:
+def spread(covariance: Any, jacobian: Any, noise: Noise, scratch: Any) -> None:
     _transform(jacobian, covariance, scratch)
     n = len(covariance)
     for i in range(n):
@@ -91,7 +91,7 @@ def _spread(covariance: Any, jacobian: Any, noise: Noise, scratch: Any) -> None:
 
 
 @subroutine
-def _doubt(mean: Any, covariance: Any, surprises: Any, row: Any, noise: Noise) -> None:
+def doubt(mean: Any, covariance: Any, surprises: Any, row: Any, noise: Noise) -> None:
     """Widen a belief that one row after another contradicts. `surprises` take in this row."""
     count = 0
     total = 0.0
@@ -115,7 +115,7 @@ def _doubt(mean: Any, covariance: Any, surprises: Any, row: Any, noise: Noise) -
 
 
 @subroutine
-def _correct(mean: Any, covariance: Any, row: Any, noise: Noise, gain: Any) -> float:
+def correct(mean: Any, covariance: Any, row: Any, noise: Noise, gain: Any) -> float:
     """Take in a row. Returns its negative log-likelihood, with tails that forgive a lone fault."""
     cost = 0.0
     for j in range(len(row)):
@@ -159,14 +159,14 @@ def follow(
         for t in range(begin, ends[series]):
             if t > begin or not is_prior:
                 linearise(field, block, belief.means[series : series + 1], known[t : t + 1], step)
-                _spread(covariance, step.jacobians[0], noise, scratch)
+                spread(covariance, step.jacobians[0], noise, scratch)
                 bring_home(field, mean, step.after[0])
                 for i in range(n):
                     mean[i] = step.after[0, i]
                     if i >= rows.shape[1] or math.isnan(rows[t, i]):  # no measurement would draw it back
                         mean[i] = min(max(mean[i], field.bounds[0, i]), field.bounds[1, i])
-            _doubt(mean, covariance, belief.surprises[series], rows[t], noise)
-            costs[t] = _correct(mean, covariance, rows[t], noise, gain)
+            doubt(mean, covariance, belief.surprises[series], rows[t], noise)
+            costs[t] = correct(mean, covariance, rows[t], noise, gain)
             for i in range(n):
                 means[t, i] = mean[i]
 

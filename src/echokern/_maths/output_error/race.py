@@ -1,0 +1,180 @@
+"""Choose the form of a network. Linear ones of several orders grow side by side, and the laggards drop out."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._devices.cpu.blas_threads import blas_threads_for
+from ..._devices.cpu.threads import share
+from ..batch import SeriesBatch
+from .dead_time import delayed, likeliest_delays
+from .descent import Fit, descend, free_run_errors
+from .growth import grown
+from .subspace import Subspace, sensor_limits
+
+_ORDERS = (1, 2, 3, 4, 6, 8)
+_INTEGRATING_ORDERS = (1, 2, 4)
+_SPANS = (10, 40, 160)  # rows of the past that a first guess of the states reads
+_HEATS = ((2, 5), (4, 3), (8, 2), (14, 0))  # the units to grow to, and how many entrants then go on
+_PATIENCE = 2  # units in a row that did not help
+_FAR_BEHIND = 2.0  # in the score
+_VALUES_PER_PARAMETER = 4
+_MOST_ROWS_TIMES_SIZE = 500_000  # the size is the square of a state's length
+_CHARGE = 3.0  # for a parameter, over the number of errors
+_SMOOTH = 0.05  # the most that an integrator's output changes in a row, in its standard deviations
+_EXACT = 1e-14
+_STRAIN = 1.2
+_RUNAWAY = 10.0  # times a state's range
+_FRAGILE = 0.5  # the charge for that
+_CLEAR_GAIN = 0.9  # of a delay's error over a shorter one's
+
+
+class Form(NamedTuple):
+    """What is fixed. None leaves it to the race."""
+
+    order: int | None
+    n_units: int | None
+
+
+@dataclass(eq=False)
+class Entrant:
+    delays: NDArray[Any]  # of each input
+    rows: SeriesBatch  # with those
+    rng: np.random.Generator
+    fits: list[Fit] = field(default_factory=list)  # with no unit, one unit, and so on
+    scores: list[float] = field(default_factory=list)
+
+    def add(self, fit: Fit) -> None:
+        """Its score is the logarithm of its error, with a charge for the parameters that no change of basis undoes."""
+        network = fit.network
+        n_parameters = network.is_free.sum() - network.n_hidden**2
+        charge = _CHARGE * n_parameters / _n_independent(free_run_errors(fit, self.rows))
+        self.fits.append(fit)
+        self.scores.append(float(np.log(fit.error + _EXACT) + charge + _FRAGILE * _is_fragile(fit, self.rows)))
+
+    @property
+    def best(self) -> Fit:
+        return self.fits[np.argmin(self.scores)]
+
+    @property
+    def best_score(self) -> float:
+        return min(self.scores)
+
+    def grow(self, n_units: int, insists: bool) -> None:
+        while len(self.fits) <= n_units and (insists or self._is_promising()):
+            fit = grown(self.fits[-1], self.rows, self.rng)
+            if not np.isfinite(fit.error):
+                return
+            self.add(fit)
+
+    def _is_promising(self) -> bool:
+        last = self.fits[-1]
+        has_room = _VALUES_PER_PARAMETER * last.network.is_free.sum() < (~np.isnan(self.rows.values)).sum()
+        return bool(has_room and last.error > _EXACT and self.best in self.fits[-_PATIENCE:])
+
+
+def race(rows: SeriesBatch, form: Form, seed: int, worst_error: float = np.inf) -> list[Entrant]:
+    """All that started, best first. It ends early if no error after the first heat is below `worst_error`."""
+    with blas_threads_for(0):
+        entrants = _linear_entrants(rows, form.order, seed)
+        running = entrants
+        for n_units, n_kept in _HEATS if form.n_units is None else [(form.n_units, 0)]:
+            _in_threads([partial(each.grow, n_units, form.n_units is not None) for each in running])
+            running = sorted(running, key=lambda each: each.best_score)[:n_kept]
+            running = [each for each in running if each.best_score < running[0].best_score + _FAR_BEHIND]
+            if not running or running[0].best.error > worst_error:
+                break
+    if form.n_units is not None:
+        for each in entrants:
+            del each.fits[:-1], each.scores[:-1]
+    return sorted(entrants, key=lambda each: each.best_score)
+
+
+def _n_independent(errors: NDArray[Any]) -> float:
+    """How many independent errors these are worth, by Bartlett's formula. Those of a free run are much alike."""
+    power = abs(np.fft.rfft(errors, 2 * len(errors), axis=0)) ** 2
+    covariances = np.fft.irfft(power, axis=0)[: len(errors) // 8 + 1]
+    squares = (covariances / (covariances[0] + 1e-300)) ** 2
+    by_chance = np.minimum(squares, 2 / len(errors))
+    return float(((errors != 0).sum(axis=0) / np.maximum(2 * (squares - by_chance).sum(axis=0) - 1, 1)).sum() + 1)
+
+
+def _is_fragile(fit: Fit, rows: SeriesBatch) -> bool:
+    """Whether its hidden states run away under inputs that are a little stronger, and in another order."""
+    trace = fit.network.run(fit.starts, rows.known, rows.ends, traced=True)
+    strained = fit.network.bounded(trace.terms).run(fit.starts, _STRAIN * rows.known[::-1], rows.ends)
+    usual, states = (each.states[:, rows.width :] for each in (trace, strained))
+    return not (abs(states - usual.mean(axis=0)) <= _RUNAWAY * np.ptp(usual, axis=0) + 1e-9).all()
+
+
+def _in_threads(jobs: list[Callable[[], None]]) -> None:
+    """A job whose numbers break down just stops."""
+
+    def guarded(job: Callable[[], None]) -> None:
+        with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+            job()
+
+    if jobs:
+        share([partial(guarded, job) for job in jobs])
+
+
+def _linear_entrants(rows: SeriesBatch, order: int | None, seed: int) -> list[Entrant]:
+    limits = sensor_limits(rows.values)
+    entrants = []
+    jobs = []
+
+    def start(entrant: Entrant, subspaces: list[Subspace], order: int) -> None:
+        fit = descend(_best_linear(entrant.rows, subspaces, order, limits), entrant.rows, 20)
+        if np.isfinite(fit.error):
+            entrant.add(fit)
+
+    for integrates, orders in _kinds(rows):
+        delays = _best_delays(rows, integrates, limits)
+        own_rows = delayed(rows, delays)
+        subspaces = _subspaces(own_rows, integrates)
+        for each in orders if order is None else [order]:
+            entrants.append(Entrant(delays, own_rows, np.random.default_rng([seed, len(entrants)])))
+            jobs.append(partial(start, entrants[-1], subspaces, each))
+    _in_threads(jobs)
+    return [each for each in entrants if each.fits]
+
+
+def _kinds(rows: SeriesBatch) -> Iterator[tuple[NDArray[Any], list[int]]]:
+    """Which outputs integrate, and the orders to try then."""
+    most = min(rows.n_rows // 30 + 1, max(2 * rows.width, (_MOST_ROWS_TIMES_SIZE / rows.n_rows) ** 0.5 - rows.width))
+    yield np.zeros(rows.width, bool), [order for order in _ORDERS if rows.width <= 2 * order and order <= most]
+    changes = np.diff(rows.values, axis=0)[rows.positions[1:] > 0]
+    is_smooth = np.nansum(changes**2, axis=0) < _SMOOTH**2 * (~np.isnan(changes)).sum(axis=0)
+    if is_smooth.any():
+        yield is_smooth, [order for order in _INTEGRATING_ORDERS if order <= most]
+
+
+def _subspaces(rows: SeriesBatch, integrates: NDArray[Any]) -> list[Subspace]:
+    longest = int(rows.lengths.max())
+    spans = [span for span in _SPANS if 6 * span <= longest] or [max(1, longest // 6)]
+    return [Subspace(rows, integrates, span) for span in spans]
+
+
+def _best_linear(rows: SeriesBatch, subspaces: list[Subspace], order: int, limits: NDArray[Any]) -> Fit:
+    return min((descend(each.fit(order, limits), rows, 5) for each in subspaces), key=lambda fit: fit.error)
+
+
+def _best_delays(rows: SeriesBatch, integrates: NDArray[Any], limits: NDArray[Any]) -> NDArray[Any]:
+    """States can stand in for a delay that is too short, and nothing mends one that is too long."""
+    likeliest = likeliest_delays(rows)
+    options = np.unique([0 * likeliest, likeliest // 2, *(np.maximum(likeliest - less, 0) for less in (2, 1, 0))], axis=0)
+    if len(options) == 1:
+        return options[0]
+    errors = np.full(len(options), np.inf)
+
+    def measure(number: int) -> None:
+        own_rows = delayed(rows, options[number])
+        errors[number] = _best_linear(own_rows, _subspaces(own_rows, integrates)[:2], 2 + rows.width, limits).error
+
+    _in_threads([partial(measure, number) for number in range(len(options))])
+    return options[np.argmax(_CLEAR_GAIN * errors <= errors.min())]
