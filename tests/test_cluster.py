@@ -40,6 +40,7 @@ def test_a_dask_array_gives_the_one_machine_s_model(model, client, lorenz):
     plain = clone(model).fit(y[:2000], X[:2000])
     assert (ours.solver_, ours.alpha_, ours.washout_) == (plain.solver_, plain.alpha_, plain.washout_)
     tolerance = 1e-2 if model.dtype == "float32" else 1e-6
+    assert_allclose([*vars(ours.input_range_).values()], [*vars(plain.input_range_).values()])
     assert_allclose(ours.forecast(9, X[2000:2009]), plain.forecast(9, X[2000:2009]), atol=tolerance)
     forecasts = (each.partial_fit(y[2000:2900], X[2000:2900]).forecast(9, X[2900:2909]) for each in (ours, plain))
     assert_allclose(*forecasts, atol=tolerance)

@@ -136,7 +136,7 @@ def test_an_input_beyond_those_it_learned_is_named(rng):
         level.append(level[-1] + 0.3 * (each - 0.7 * level[-1] ** 0.5))
     model = ek.StateSpaceForecaster(degree=3, n_units=0).fit(noisy(np.array(level), 0.02), inflow)
     assert_allclose(model.forecast(200, np.full(200, 1.05))[-1], 2.25, rtol=0.03)
-    with pytest.warns(RuntimeWarning, match="'inflow' beyond"):
+    with pytest.warns(RuntimeWarning, match="'inflow' reaches 10.* holds an input"):
         model.forecast(5, np.full(5, 10))
 
 

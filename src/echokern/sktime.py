@@ -113,6 +113,8 @@ class EchoForecaster(BaseForecaster):
         arguments: dict[str, Any] = {"horizon": horizon}
         if self._known is not None:
             arguments["X"] = None if X is None else X[X.index > cutoff].iloc[:horizon]
+            if X is not None and len(arguments["X"]) == 1 < horizon:  # which `forecast` would hold
+                raise ValueError(f"X has 1 row after the cutoff, but the forecast needs exactly {horizon}.")
         if cutoff < self._rows.index[-1]:
             arguments["history"] = self._rows[self._rows.index <= cutoff]
             arguments["history_X"] = self._known

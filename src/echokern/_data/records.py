@@ -4,6 +4,7 @@ from .._maths.batch import SeriesBatch
 from .._persistence.mapping import register
 from .batch import Layout
 from .clock import Clock
+from .input_range import InputRange
 from .scaling import Scaling
 from .schema import Schema
 from .screening.levels import Baseline, Level, Levels
@@ -27,6 +28,7 @@ register(
     transient={"tensors": None},  # the machine that loads it may have no PyTorch
 )
 register("scaling", Scaling)
+register("input_range", InputRange)
 register("time_grid", Clock, {"ticks_per_second": "ticks"})
 register("series", SeriesBatch, {"inputs": "known"})
 register(

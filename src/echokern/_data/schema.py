@@ -1,6 +1,5 @@
 """The passage between users' data and the scaled arrays that a forecaster computes on."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +14,7 @@ from .._maths.gaps import has_gaps
 from .batch import Categories, LabelledBatch, indicators
 from .categories import categories_of, encoded
 from .clock import Clock, as_times
-from .labelled import by_name, names_of, on_grid, rows_at
+from .labelled import by_name, names_of, on_grid
 from .scaling import Scaling
 from .series import NothingToLearnError, is_labelled, is_list_of_series, read_known, read_series
 
@@ -170,46 +169,14 @@ class Schema:
     def known_width(self) -> int:
         return len(self.known_scaling.scale)
 
+    @property
+    def n_inputs(self) -> int:
+        """The known inputs, counted before categories are encoded."""
+        return len(self.categories) if self.categories else self.known_width
+
     def scaled(self, batch: LabelledBatch, device: Device, dtype: Any) -> SeriesBatch:
         y = self.scaling.apply(device, batch.values, dtype)
         return SeriesBatch(y, self.known_scaling.apply(device, batch.known, dtype), batch.lengths)
-
-    def future(self, X: Any, clocks: Sequence[Clock | None], shape: tuple[int, int]) -> NDArray[Any]:
-        """The known inputs of the steps to forecast, as (starts, horizon, k)."""
-        n_series, horizon = shape
-        if X is None and self.known_width:
-            count = len(self.categories) if self.categories else self.known_width
-            raise ValueError(f"This model was fitted with {count} known inputs, so X needs their next {horizon} rows.")
-        known = np.zeros((n_series, horizon, self.known_width))
-        if X is None:
-            return known
-        if not self.known_width:
-            raise ValueError("This model was fitted without known inputs, so X must be None.")
-        batch = read_series(self._future_rows(X, clocks, horizon), "X", self.known_width)
-        if len(batch.lengths) not in (1, n_series):
-            raise ValueError(f"X holds {len(batch.lengths)} series, but there are {n_series} histories.")
-        if (batch.lengths != horizon).any():
-            number = int((batch.lengths != horizon).argmax())
-            raise ValueError(
-                f"{batch.name('X', number)} has {batch.lengths[number]} rows, "
-                f"but the forecast needs exactly {horizon}: one for each future step, or each lead of a direct model."
-            )
-        known[...] = to_host(batch.values).reshape(-1, horizon, self.known_width)
-        return known
-
-    def _future_rows(self, X: Any, clocks: Sequence[Clock | None], horizon: int) -> Any:
-        """`X` with our columns, encoded, and where it has times, at those that follow each clock."""
-
-        def lined_up(rows: Any, clock: Clock | None, title: str) -> Any:
-            times = clock.labels(1, horizon) if clock else None
-            return encoded(rows_at(by_name(rows, self.known_names, title), times, title), self.categories, title)
-
-        if is_list_of_series(X) and len(X) > 1:
-            ends = clocks if len(clocks) == len(X) else [None] * len(X)
-            return [lined_up(rows, clock, f"X[{i}]") for i, (rows, clock) in enumerate(zip(X, ends, strict=True))]
-        if len(clocks) > 1 and is_labelled(_first(X)):  # one table, in which each history finds its own times
-            return [lined_up(_first(X), clock, "X") for clock in clocks]
-        return lined_up(_first(X), clocks[0], "X")
 
 
 def _refuse_empty_columns(values: NDArray[Any], names: list[Any] | None, title: str) -> None:

@@ -143,7 +143,7 @@ def read_series(data: Any, name: str, width: int | None = None, gaps: bool = Fal
     return series
 
 
-def read_sequences(data: Any, name: str, width: int | None = None) -> LabelledBatch:
+def read_sequences(data: Any, name: str, width: int | None = None, gaps: bool = False) -> LabelledBatch:
     """Validate a set of sequences. Unlike a series, (n, T) is n sequences here, and so are nested lists."""
     if isinstance(data, list | tuple) and all(isinstance(item, list | tuple) for item in data):
         data = [numbers(item, f"{name}[{number}]") for number, item in enumerate(data)]
@@ -151,7 +151,7 @@ def read_sequences(data: Any, name: str, width: int | None = None) -> LabelledBa
         array = numbers(data, name)
         if array.ndim == 2:
             data = _as_table(array, name, None)[:, :, None]
-    return read_series(data, name, width)
+    return read_series(data, name, width, gaps)
 
 
 def refuse_channels_as_series(series: LabelledBatch, name: str) -> None:

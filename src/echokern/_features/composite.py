@@ -64,6 +64,10 @@ class _Composite(SeriesTransformer):
         needs = [part._min_history for part in self._checked_parts()]
         return sum(needs) if self._layered else max(needs)
 
+    @property
+    def _is_linear(self) -> bool:
+        return all(part._is_linear for part in self._checked_parts())
+
     def _specify(self, inputs: SeriesBatch, device: str, usable: NDArray[Any]) -> CompositeSpec:
         specs = []
         for part in self._checked_parts():

@@ -64,6 +64,10 @@ class Delays(SeriesTransformer):
     def _min_history(self) -> int:
         return (settings.whole("lags", self.lags) - 1) * settings.whole("spacing", self.spacing)
 
+    @property
+    def _is_linear(self) -> bool:
+        return self.degree == 1
+
     def _specify(self, inputs: SeriesBatch, device: str, usable: NDArray[Any]) -> DelaySpec:
         n_inputs = inputs.width
         lags = settings.whole("lags", self.lags)

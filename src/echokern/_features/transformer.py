@@ -49,6 +49,11 @@ class SeriesTransformer(FittedColumns, Saveable, TransformerMixin, BaseEstimator
         """Input rows before the first that gives meaningful features."""
         return 0
 
+    @property
+    def _is_linear(self) -> bool:
+        """Whether the features are linear in the input."""
+        return getattr(self, "activation", None) == "linear"
+
     def _fit(self, inputs: SeriesBatch, device: str, usable: NDArray[Any] | None = None) -> Self:
         get_device(device)  # refuses a bad name
         self.spec_ = self._specify(inputs, device, np.ones(inputs.n_rows, bool) if usable is None else usable)

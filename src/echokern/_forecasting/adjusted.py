@@ -379,6 +379,10 @@ class Adjusted(BaseForecaster):
         return [self.forecaster_] if self.forecaster_ else []
 
     @property
+    def _is_linear(self) -> bool:
+        return self.forecaster_ is None or self.forecaster_._is_linear
+
+    @property
     def _has_origin(self) -> bool:
         return self.states_ is not None
 

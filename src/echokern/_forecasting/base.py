@@ -16,7 +16,7 @@ from .._maths.intervals import MOST_COVERAGE
 from .._support import settings
 from . import intake, sampling, scoring
 from .core import ForecasterCore
-from .forecasts import Forecasts, make_forecasts, read_future, read_history, report_blow_ups
+from .forecasts import Forecasts, make_forecasts, read_request, report_blow_ups
 from .forecasts import require_room as require_room
 from .hindcast import hindcast_series
 from .intake import Notes
@@ -109,8 +109,9 @@ class BaseForecaster(ForecasterCore):
         ----------
         horizon : int
             How many rows.
-        X : array-like of shape (horizon, k), optional
-            The known inputs of those rows. For several histories, one series for each or one for all.
+        X : array-like of shape (horizon, k) or (n, horizon, k), or a list of plans, optional
+            The known inputs of those rows. A number, or one row, is held for all of them; a dict gives inputs by name.
+            From one origin, n plans run as one batch. For several histories, give one for each or one for all.
         history : array-like, or a list of series, optional
             Other rows to start from. The model is not changed.
         history_X : array-like, optional
@@ -119,12 +120,30 @@ class BaseForecaster(ForecasterCore):
         Returns
         -------
         ndarray, Series, DataFrame or tensor
-            Shaped and labelled as the series was: (horizon,) or (horizon, d), or (n, horizon, d) for n histories.
+            Shaped and labelled as the series was: (horizon,) or (horizon, d), or (n, horizon, d) for n histories
+            or n plans.
 
         Raises
         ------
         DivergenceError
             If a single forecast blows up. In a batch it is NaN from that step on, with one warning.
+
+        Warns
+        -----
+        RuntimeWarning
+            If an input lies well outside those that were learned from.
+
+        Examples
+        --------
+        >>> from echokern import Delays, Forecaster
+        >>> push = np.random.default_rng(0).normal(size=300)
+        >>> level = np.convolve(push, 0.5 ** np.arange(50))[:300]
+        >>> model = Forecaster(Delays(1), alpha=0).fit(level, push)
+        >>> model.forecast(50, X=0.7)[-1].round(3).item()
+        1.4
+        >>> model.forecast(50, X=[np.ones(50), -np.ones(50)])[:, -1].round(3)
+        array([[ 2.],
+               [-2.]])
         """
         forecasts, layout = self._forecast(self._check_horizon(horizon), X, history, history_X)
         return layout.restore(forecasts.centre, self._device)
@@ -148,8 +167,8 @@ class BaseForecaster(ForecasterCore):
         ----------
         horizon : int
             How many rows. For other models, up to `calibrated_horizon_`.
-        X : array-like of shape (horizon, k), optional
-            The known inputs of those rows.
+        X : array-like, optional
+            The known inputs of those rows, in any form that `forecast` takes.
         coverage : float, default=0.9
             The share of the values that the bounds are meant to hold, up to 0.99.
         history, history_X : array-like, optional
@@ -193,8 +212,9 @@ class BaseForecaster(ForecasterCore):
             How many rows. It may pass `calibrated_horizon_`, and the leads of a direct model.
         n_paths : int, default=100
             How many paths from each origin.
-        X : array-like of shape (horizon, k), optional
-            The known inputs of those rows. A direct model needs at least a row for each of its leads.
+        X : array-like, optional
+            The known inputs of those rows, in any form that `forecast` takes. Unless one row is held, a direct model
+            needs at least a row for each of its leads.
         history, history_X : array-like, optional
             As for `forecast`.
         random_state : int or None, default=0
@@ -203,8 +223,8 @@ class BaseForecaster(ForecasterCore):
         Returns
         -------
         ndarray or tensor
-            (n_paths, horizon) or (n_paths, horizon, d), or (n, n_paths, horizon, d) for n histories. It has no
-            labels, even for a Series or DataFrame: its rows and columns are those of `forecast`.
+            (n_paths, horizon) or (n_paths, horizon, d), or (n, n_paths, horizon, d) for n histories or n plans. It
+            has no labels, even for a Series or DataFrame: its rows and columns are those of `forecast`.
 
         Raises
         ------
@@ -356,9 +376,11 @@ class BaseForecaster(ForecasterCore):
                 read, _, notes = intake.screened_from_rest(self, batch)
                 model = self._partial_fit(read)
                 model.journal_ = None
+                model.run_ends_ = intake.run_ends(model, read, self.run_ends_)
             else:
                 raise ValueError("update continues one series, on a model fitted on one. Otherwise, use a history.")
             model.training_rows_ = self.training_rows_  # neither a checkpoint nor a tier has them
+            model.input_range_ = intake.widened_range(self, batch) if learn else self.input_range_
             notes.warn(stacklevel=3)
             self._become(model)
             return notes
@@ -366,23 +388,18 @@ class BaseForecaster(ForecasterCore):
     def _forecast(
         self, horizon: int, X: Any, history: Any, history_X: Any, coverage: float | None = None
     ) -> tuple[Forecasts, Layout]:
-        model = copy.copy(self)  # another thread may update the original meanwhile
-        batch = read_history(model, history, history_X)
-        layout = model.layout_ if batch is None else batch.layout
-        forecasts = make_forecasts(model, horizon, read_future(model, horizon, X, batch), batch, coverage)
-        report_blow_ups(forecasts.centre, layout.single)
-        return forecasts, layout
+        request = read_request(self, horizon, X, history, history_X)
+        forecasts = make_forecasts(request.model, horizon, request.known, request.history, coverage)
+        report_blow_ups(forecasts.centre, request)
+        return forecasts, request.layout
 
     def _sample(
         self, horizon: int, n_paths: int, X: Any, history: Any, history_X: Any, rng: np.random.Generator
     ) -> tuple[NDArray[Any], Layout]:
-        model = copy.copy(self)  # another thread may update the original meanwhile
-        batch = read_history(model, history, history_X)
-        layout = model.layout_ if batch is None else batch.layout
-        known = read_future(model, horizon, X, batch)
-        paths = sampling.make_paths(model, horizon, known, batch, n_paths, rng)
-        report_blow_ups(paths.max(axis=1), layout.single)  # the maximum is NaN wherever any path is
-        return paths, layout
+        request = read_request(self, horizon, X, history, history_X)
+        paths = sampling.make_paths(request.model, horizon, request.known, request.history, n_paths, rng)
+        report_blow_ups(paths.max(axis=1), request)  # the maximum is NaN wherever any path is
+        return paths, request.layout
 
     def _read_unseen(self, y: Any, X: Any) -> LabelledBatch:
         """Series to measure forecasts on."""

@@ -19,6 +19,7 @@ from numpy.typing import DTypeLike, NDArray
 from sklearn.base import BaseEstimator
 
 from .._data.batch import LabelledBatch, Layout
+from .._data.input_range import InputRange
 from .._data.schema import Schema
 from .._data.screening.nonnegative import floors_after
 from .._data.screening.screen import Screen
@@ -45,8 +46,8 @@ class NoiseModel(Protocol):
         `gain` multiplies its doubts. A path is NaN from where it blows up.
         """
 
-    def _caveat(self, state: Any, known: NDArray[Any]) -> str:
-        """Why a forecast from this state, under these inputs, is beyond what it has learned. Usually empty."""
+    def _caveat(self, state: Any) -> str:
+        """Why a forecast from this state is beyond what it has learned. Usually empty."""
 
 
 class ForecasterCore(Saveable, BaseEstimator, ABC):
@@ -64,6 +65,8 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
     screen_: Screen | None
     journal_: Journal | None
     training_rows_: SeriesBatch | None = None  # the newest of its fit, kept for `sample` until it is calibrated
+    input_range_: InputRange | None = None
+    run_ends_: SeriesBatch | None = None  # where runs at constant inputs start, if it has no origin
 
     # What every forecaster supplies. A state is a `State`, and holds a batch of n series.
 
@@ -179,6 +182,8 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
         model.screen_ = None
         model.journal_ = None
         model.training_rows_ = None
+        model.input_range_ = None
+        model.run_ends_ = None
         return model
 
     def _moved(self, batch: LabelledBatch) -> Self:
@@ -228,6 +233,19 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
     def _is_by_column(self) -> bool:
         """Whether some columns are forecast without others."""
         return any(part._is_by_column for part in self._parts)
+
+    @property
+    def _is_linear(self) -> bool:
+        """Whether its forecasts are linear in the known inputs, however far those go."""
+        if self._parts:
+            return all(part._is_linear for part in self._parts)
+        features = getattr(self, "_features_", None)
+        return features is not None and features._is_linear and getattr(self, "regressor_", None) is None
+
+    @property
+    def _holds_inputs(self) -> bool:
+        """Whether it takes a known input that is far from those it learned for a nearer one."""
+        return any(part._holds_inputs for part in self._parts)
 
     @property
     def _has_origin(self) -> bool:

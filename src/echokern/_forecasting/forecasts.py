@@ -1,12 +1,17 @@
 """From a request for a forecast to its numbers: the origin, the future inputs, the level and the floor."""
 
+import copy
+import math
 import warnings
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.batch import LabelledBatch
+from .._data.batch import LabelledBatch, Layout
+from .._data.future import read_plans
+from .._data.input_range import extrapolation_note
 from .._data.schema import read_batch
 from .._data.screening.codes import parse_missing
 from .._data.screening.levels import Levels
@@ -14,12 +19,15 @@ from .._data.series import require_rows, require_whole_rows
 from .._devices import get_device
 from .._devices.base import Array, to_host
 from .._maths.feature_map import DivergenceError
+from .._maths.states import arrays_of, map_arrays
 from .._support import settings
 from . import intake
 from .core import ForecasterCore
 from .own_noise import own_bounds
 
 _BYTES_PER_VALUE = 24
+_COPIES_OF_A_STATE = 3
+_FEWER_PLANS = "Use a shorter horizon or fewer plans."
 
 
 class Forecasts(NamedTuple):
@@ -38,47 +46,106 @@ class Start(NamedTuple):
     lengths: list[int]  # the rows that those levels have seen
 
 
+class Request(NamedTuple):
+    """The validated arguments of a forecast."""
+
+    model: ForecasterCore  # a copy, since another thread may update the original meanwhile
+    history: LabelledBatch | None  # None for the model's own origin
+    known: NDArray[Any]  # (n, horizon, k), for each history or each plan
+    layout: Layout  # of the result
+    member: str  # what to call one of a batch
+
+
 def require_room(horizon: int, n_values: int, advice: str = "Use a shorter horizon or fewer histories.") -> None:
     """Refuse a forecast of `n_values` at each step that is too long, before any work is done for it."""
     get_device("cpu").require(_BYTES_PER_VALUE * horizon * n_values, f"A forecast of {horizon:,} steps", advice)
     settings.horizon(horizon)
 
 
+def read_request(model: ForecasterCore, horizon: int, X: Any, history: Any, history_X: Any) -> Request:
+    model = copy.copy(model)
+    schema = model.schema_
+    batch = read_history(model, history, history_X)
+    if batch is None and not model._has_origin:
+        raise ValueError("This model has learned from several series, so forecast needs a history.")
+    layout = model.layout_ if batch is None else batch.layout
+    clocks = [layout.clock] if batch is None else batch.clocks
+    n_series = 1 if batch is None else len(batch.lengths)
+    n_steps = max(model._leads or 0, horizon)
+    require_room(horizon, n_series * (schema.width + schema.known_width))
+    plans = read_plans(schema, X, clocks, n_series, n_steps)
+    are_compared = plans.is_batch and n_series == 1
+    if are_compared:
+        require_room(horizon, len(plans.tables) * (schema.width + schema.known_width), _FEWER_PLANS)
+        layout = replace(layout, single=False)
+    known = plans.filled(n_series, n_steps)
+    stated_codes = parse_missing(model.missing)
+    are_held = n_steps > 1 and all(len(table) == 1 for table in plans.tables)
+    if known.size and (stated_codes or not are_held):  # a setting such as -1 or 99 was chosen, and is not a gap
+        intake.screen_of(model).refuse_codes(known.reshape(-1, known.shape[2]), schema, stated_codes)
+    warn_of_extrapolation(model, known[:, :horizon], stacklevel=4)
+    return Request(model, batch, known, layout, "plan" if are_compared else "history")
+
+
+def warn_of_extrapolation(model: ForecasterCore, known: NDArray[Any], stacklevel: int) -> None:
+    """One warning, if any of these inputs lie well outside those that the model learned from."""
+    note = extrapolation_note(
+        model.input_range_,
+        known,
+        model.schema_.known_names,
+        model.schema_.categories,
+        is_linear=model._is_linear,
+        is_held=model._holds_inputs,
+    )
+    if note:
+        warnings.warn(note, RuntimeWarning, stacklevel=stacklevel + 1)
+
+
 def read_history(model: ForecasterCore, history: Any, history_X: Any) -> LabelledBatch | None:
-    """None if the forecast starts from the model's own origin."""
+    """None if there is none."""
     if history is not None:
         batch = read_batch(history, history_X, ("history", "history_X"), model.schema_)
         require_rows(batch, "history", model._min_history + 1, "the delay line")
         return batch
     if history_X is not None:
         raise ValueError("history_X was given without a history.")
-    if not model._has_origin:
-        raise ValueError("This model has learned from several series, so forecast needs a history.")
     return None
 
 
-def read_future(model: ForecasterCore, horizon: int, X: Any, history: LabelledBatch | None) -> NDArray[Any]:
-    """The known inputs of the steps to forecast, (n, horizon, k)."""
-    schema = model.schema_
-    clocks = [model.layout_.clock] if history is None else history.clocks
-    n_series = 1 if history is None else len(history.lengths)
-    require_room(horizon, n_series * (schema.width + schema.known_width))
-    known = schema.future(X, clocks, (n_series, max(model._leads or 0, horizon)))
-    if known.size:
-        intake.screen_of(model).refuse_codes(known.reshape(-1, known.shape[2]), schema, parse_missing(model.missing))
-    return known
-
-
-def find_start(model: ForecasterCore, history: LabelledBatch | None, known: NDArray[Any]) -> Start:
-    """The model's own origin, or the end of each history, for forecasts with these inputs."""
+def find_start(model: ForecasterCore, history: LabelledBatch | None, n_forecasts: int) -> Start:
+    """The end of each history, or else a single origin, once for each forecast."""
     start = _start_after(model, history)
-    caveat = model._noise_model._caveat(model._noise_state(start.state), known) if model._noise_model else ""
+    caveat = model._noise_model._caveat(model._noise_state(start.state)) if model._noise_model else ""
     if caveat:
         warnings.warn(caveat, RuntimeWarning, stacklevel=5)
-    return start
+    n_series = 1 if history is None else len(history.lengths)
+    return start if n_forecasts == n_series else _for_each_plan(model, start, np.zeros(n_forecasts, int))
+
+
+def start_for_held(model: ForecasterCore, held: NDArray[Any], history: LabelledBatch | None) -> Start:
+    """For each row of constant inputs: one history, or the model's origin, or the end of the run nearest that row."""
+    if history is not None or model._has_origin:
+        return _for_each_plan(model, _start_after(model, history), np.zeros(len(held), int))
+    ends = model.run_ends_
+    if ends is None:
+        raise ValueError("This model has learned from several series, so it needs a history to start from.")
+    runs = LabelledBatch.of(ends.values, ends.lengths, "list", False, [])
+    runs = runs.replacing(known=ends.known, categories=model.schema_.categories)
+    last_inputs = model._known_without_gaps(runs)[runs.ends - 1]
+    distances = np.linalg.norm((held[:, None] - last_inputs) / model.schema_.known_scaling.scale, axis=2)
+    return _for_each_plan(model, Start(model._read(None, runs), model.floor_, [], []), distances.argmin(axis=1))
+
+
+def _for_each_plan(model: ForecasterCore, start: Start, series: NDArray[Any]) -> Start:
+    """With the state of `series[i]` for plan i. Any levels are those of a single series, and serve for all."""
+    state_bytes = 8 * sum(math.prod(array.shape[1:]) for array in arrays_of(start.state))
+    size = _COPIES_OF_A_STATE * len(series) * state_bytes
+    get_device(model._device).require(size, f"A batch of {len(series):,} runs", "Run fewer at once.")
+    return start._replace(state=map_arrays(lambda array: array[series], start.state))
 
 
 def _start_after(model: ForecasterCore, history: LabelledBatch | None) -> Start:
+    """The end of each history, or the model's own origin."""
     if history is None:
         levels = [model.screen_.levels] if model.screen_ and model.screen_.levels else []
         return Start(model._state, model.floor_, levels, [model.journal_.n_read if model.journal_ else 0])
@@ -98,7 +165,7 @@ def make_forecasts(
     coverage: float | None = None,
 ) -> Forecasts:
     """At the level that each series has reached, and no lower than its floor."""
-    start = find_start(model, history, known)
+    start = find_start(model, history, len(known))
     layout = model.layout_ if history is None else history.layout
     forecasts = Forecasts(model._run(start.state, known, horizon, layout.dtype), [])
     if coverage and model._noise_model:
@@ -138,18 +205,18 @@ def clip_at_floors(values: Array, floors: NDArray[Any]) -> None:
         values[..., columns] = values[..., columns].clip(0, None)
 
 
-def report_blow_ups(forecasts: Array, is_single: bool) -> None:
+def report_blow_ups(forecasts: Array, request: Request) -> None:
     """An error for a single forecast, and one warning for a batch."""
     failed = np.flatnonzero(np.isnan(to_host(forecasts[:, -1, 0])))
     if not len(failed):
         return
     step = int(np.isnan(to_host(forecasts[failed[0], :, 0])).argmax())
     advice = "For a Forecaster, a larger alpha, some noise or input_weight=0 usually steadies the loop."
-    if is_single:
+    if request.layout.single:
         raise DivergenceError(f"The forecast blew up at step {step}. {advice}")
     warnings.warn(
         f"{len(failed)} of {len(forecasts)} forecasts blew up, and are NaN from there on "
-        f"(history {failed[0]} at step {step}). {advice}",
+        f"({request.member} {failed[0]} at step {step}). {advice}",
         RuntimeWarning,
         stacklevel=4,
     )

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.batch import LabelledBatch
+from .._data.input_range import InputRange
 from .._data.labelled import AlreadyReadError
 from .._data.schema import read_batch
 from .._data.screening.codes import parse_missing
@@ -25,6 +26,8 @@ _MOST_COLUMNS_PER_ROW = 100
 _MOST_REREAD = 10 * CORRECTABLE_ROWS  # more new rows than this get a checkpoint of their own, near their end
 _MOST_TRAINING_ROWS = 10_000  # that an uncalibrated model keeps
 _MOST_TRAINING_VALUES = 1 << 20
+_MOST_RUN_ENDS = 16
+_FEWEST_END_ROWS = 100
 _DROPPED = (
     "Dropped the last row read, whose time is far beyond these and looks mistyped. If it is right, give it again."
 )
@@ -103,6 +106,8 @@ def with_journal[Model: ForecasterCore](
     """A model just fitted on `read`, the screened form of `batch`, made ready for the rows that follow."""
     model.screen_ = screened.screen
     model.training_rows_ = None if model.calibration_ or model._noise_model else _newest_rows(read)
+    model.input_range_ = InputRange.of(read) if model.schema_.known_width else None
+    model.run_ends_ = run_ends(model, read)
     if not (batch.layout.single and _keeps_a_journal(model)):
         return model
     begin = oldest_correctable(batch.values)
@@ -124,6 +129,28 @@ def _newest_rows(batch: LabelledBatch) -> SeriesBatch:
         first = int(batch.starts[batch.starts >= first][0])
     lengths = np.diff(batch.ends[batch.ends > first], prepend=first)
     return SeriesBatch(batch.values[first:].astype(float), batch.known[first:].astype(float), lengths)
+
+
+def run_ends(model: ForecasterCore, batch: SeriesBatch, earlier: SeriesBatch | None = None) -> SeriesBatch | None:
+    """Enough last rows of some series to start from, for a model that has known inputs and no origin."""
+    if model._has_origin or not model.schema_.known_width:
+        return None
+    n_rows = max(_FEWEST_END_ROWS, model.washout_, model._min_history + 1, model._placing_period(has_times=False))
+    runs = batch if earlier is None else earlier.joined(batch, same_series=False)
+    n_kept = np.clip(_MOST_TRAINING_VALUES // (n_rows * runs.width), 1, min(_MOST_RUN_ENDS, len(runs.lengths)))
+    by_inputs = np.lexsort(runs.known[runs.ends - 1].T)
+    kept = by_inputs[np.linspace(0, len(by_inputs) - 1, n_kept).round().astype(int)]
+    lengths = np.minimum(runs.lengths[kept], n_rows)
+    rows = np.concatenate([np.arange(end - length, end) for end, length in zip(runs.ends[kept], lengths, strict=True)])
+    return SeriesBatch(runs.values[rows].astype(float), runs.known[rows].astype(float), lengths)
+
+
+def widened_range(model: ForecasterCore, batch: LabelledBatch) -> InputRange | None:
+    """The range of the model's inputs once it has learned from these rows too, whose codes do not count."""
+    if model.input_range_ is None:
+        return None
+    screened = screen_of(model).without_faults(batch, batch.table, parse_missing(model.missing))
+    return model.input_range_.widened(screened.applied_to(batch))
 
 
 def _rewound[Model: ForecasterCore](model: Model, series: LabelledBatch, n_rows: int) -> Model:

@@ -14,8 +14,9 @@ from .core import ForecasterCore
 class Orbit:
     """A point holds the numbers of a state that the dynamics move, each in its usual size."""
 
-    def __init__(self, model: ForecasterCore, state: Any) -> None:
+    def __init__(self, model: ForecasterCore, state: Any, inputs: NDArray[Any]) -> None:
         self._model = model
+        self._inputs = inputs  # (k,): held throughout
         self._state = map_arrays(lambda array: to_host(array)[:1], state)  # its other numbers keep count of time
         scales = [scale.ravel() for scale in arrays_of(model._state_scales(self._state))]
         self._is_moving = [scale > 0 for scale in scales]
@@ -25,7 +26,7 @@ class Orbit:
 
     def advance(self, points: NDArray[Any], n_steps: int) -> NDArray[Any]:
         """The points, (n, size), so many steps later. All are NaN if the first blew up."""
-        state = self._model._advance(self._state_at(points), np.zeros((len(points), n_steps, 0)))
+        state = self._model._advance(self._state_at(points), np.tile(self._inputs, (len(points), n_steps, 1)))
         if state is None:
             return np.full_like(points, np.nan)
         self._state = map_arrays(to_host, state)

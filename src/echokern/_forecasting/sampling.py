@@ -51,7 +51,7 @@ def make_paths(
     draw = own_paths if model._noise_model else bootstrap_paths
     groups = []
     for own_history, own_known in zip(histories, np.split(known, len(histories)), strict=True):
-        start = find_start(model, own_history, own_known)
+        start = find_start(model, own_history, len(own_known))
         raw = draw(_with_floors(model, start), start.state, own_known, horizon, n_paths, rng)
         end_to_end = Forecasts(raw.reshape(len(raw), -1, width), [])
         groups.append(at_levels_and_floors(end_to_end, start).centre.astype(layout.dtype, copy=False))

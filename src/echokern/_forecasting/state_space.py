@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._data.batch import LabelledBatch, input_sources
+from .._data.batch import LabelledBatch
 from .._data.scaling import Scaling
 from .._data.schema import Schema, read_batch, shaped_like
 from .._data.series import NothingToLearnError, refuse_channels_as_series
@@ -282,21 +282,19 @@ class StateSpaceForecaster(BaseForecaster):
         pieces = np.split(self._scaled_known(known), range(steps_at_once, len(known), steps_at_once))
         return map(self._as_rows, self.dynamics_.noisy_runs(state, pieces, n_paths, gain, rng))
 
-    def _caveat(self, state: Belief, known: NDArray[Any]) -> str:
-        if state.is_astray.any():
-            which = "the newest rows" if len(known) == 1 else f"history {int(state.is_astray.argmax())}"
-            return f"The learned dynamics do not fit {which}, so its forecast is poor. Learn from them, or fit again."
-        low, high = self.dynamics_.bounds[:, self.dynamics_.n_states :]
-        scaled = self._scaled_known(known)
-        is_outside = ((scaled < low) | (scaled > high)).any(axis=(0, 1))
-        if self.dynamics_.basis.is_linear or not is_outside.any():
+    def _caveat(self, state: Belief) -> str:
+        if not state.is_astray.any():
             return ""
-        column = int(is_outside.argmax())
-        source = input_sources(self.schema_.categories, len(low))[column]
-        name = repr(self.schema_.known_names[source]) if self.schema_.known_names else f"column {source}"
-        scaling = self.schema_.known_scaling
-        least, most = scaling.offset[column] + scaling.scale[column] * np.array([low[column], high[column]])
-        return f"The model knows nothing of X's {name} beyond {least:.4g} to {most:.4g}, and holds it within those."
+        which = "the newest rows" if len(state.means) == 1 else f"history {int(state.is_astray.argmax())}"
+        return f"The learned dynamics do not fit {which}, so its forecast is poor. Learn from them, or fit again."
+
+    @property
+    def _is_linear(self) -> bool:
+        return self.dynamics_.basis.is_linear
+
+    @property
+    def _holds_inputs(self) -> bool:
+        return not self._is_linear
 
     @property
     def _noise_model(self) -> NoiseModel:

@@ -45,8 +45,12 @@ def _check_any_forecaster(model: Any) -> None:
     _check_calibration(model)
     _check_screen(model)
     _check_journal(model)
-    if model.training_rows_ is not None:
-        _check_rows(model.training_rows_, model.schema_.width, model.schema_.known_width, np.float64)
+    for rows in (model.training_rows_, model.run_ends_):
+        if rows is not None:
+            _check_rows(rows, model.schema_.width, model.schema_.known_width, np.float64)
+    if model.input_range_ is not None:
+        for array in vars(model.input_range_).values():
+            expect_floats(array, (model.schema_.known_width,), "the range of the inputs", gaps=True)
     _check_parts(model)
     if isinstance(model, Forecaster) and model.tiers_:
         fullest: Any = model.tiers_.forecasters_[0]
@@ -66,11 +70,6 @@ def _check_any_forecaster(model: Any) -> None:
         expect(isinstance(model, AutoForecaster), "the kind of model")
 
 
-def _n_inputs(schema: Any) -> int:
-    """As the user gave them, where a category is one."""
-    return len(schema.categories) if schema.categories else schema.known_width
-
-
 def _check_scaling(scaling: Any, width: int) -> None:
     expect_floats(scaling.offset, (width,), "the scaling")
     expect_floats(scaling.scale, (width,), "the scaling")
@@ -84,7 +83,7 @@ def _check_columns(model: Any) -> None:
     _check_scaling(schema.scaling, schema.width)
     _check_scaling(schema.known_scaling, schema.known_width)
     expect(schema.names is None or len(schema.names) == schema.width, "a column's name")
-    expect(schema.known_names is None or len(schema.known_names) == _n_inputs(schema), "an input's name")
+    expect(schema.known_names is None or len(schema.known_names) == schema.n_inputs, "an input's name")
     expect(not schema.categories or len(indicators(schema.categories)) == schema.known_width, "a category")
     expect(model.floor_.shape == (schema.width,) and model.floor_.dtype == bool, "a floor")
     layout = model.layout_
@@ -150,7 +149,7 @@ def _check_parts(model: Any) -> None:
         elif isinstance(model, Ensemble):
             columns = model.columns_of_[number]
             inputs = model.inputs_of_[number]
-            expect(set(columns) <= set(range(width)) and set(inputs) <= set(range(_n_inputs(schema))), "a member")
+            expect(set(columns) <= set(range(width)) and set(inputs) <= set(range(schema.n_inputs)), "a member")
             width = len(columns)
             known_width = len(encoded_columns(schema.categories, inputs))
         expect(part.schema_.width == width and part.schema_.known_width == known_width, "a member")

@@ -62,6 +62,8 @@ _EVERY_FORECASTER = [
         None,
         only_for_learning=True,
     ),
+    Field("input_range", "input_range or null", "The known inputs that it has learned from", None),
+    Field("run_ends", "series or null", "With known inputs and no origin: the last rows of some of its series", None),
 ]
 _EVERY_READOUT = [
     Field("feature_map", "any_feature_map", "The fitted feature map"),
@@ -310,6 +312,14 @@ _DATA = {
             Field("columns", _NAMES, "The names of the columns"),
             Field("time_grid", "time_grid or null", "With its origin at the last row read"),
             Field("row_shape", "tuple or null", "The shape that each row came in"),
+        ],
+    ),
+    "input_range": Record(
+        "The values of each known input that were learned from",
+        [
+            Field("low", "array", "(k,): the least"),
+            Field("high", "array", "(k,): the greatest"),
+            Field("trend", "array", "(k,): 1 if it has only grown, -1 if it has only fallen, and otherwise 0"),
         ],
     ),
     "scaling": Record(

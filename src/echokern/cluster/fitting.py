@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from .._data.batch import LabelledBatch
+from .._data.input_range import InputRange
 from .._data.scaling import Scaling, mean_and_std
 from .._data.schema import Schema
 from .._data.screening.codes import parse_missing
@@ -63,6 +64,7 @@ class ColumnStatistics(NamedTuple):
     lengths: NDArray[Any]
     mean: NDArray[Any]
     std: NDArray[Any]
+    input_range: InputRange
 
     @classmethod
     def of(cls, piece: Piece, schema: Schema, missing: Any) -> ColumnStatistics:
@@ -72,7 +74,7 @@ class ColumnStatistics(NamedTuple):
             raise ValueError(
                 "A fit on a cluster cannot cross gaps or missing-value codes. Split the series at them, or fill them."
             )
-        return cls(batch.lengths, *mean_and_std(values))
+        return cls(batch.lengths, *mean_and_std(values), InputRange.of(batch))
 
     @classmethod
     def joined(cls, parts: list[ColumnStatistics]) -> ColumnStatistics:
@@ -81,7 +83,8 @@ class ColumnStatistics(NamedTuple):
         offsets = np.array([part.mean - parts[0].mean for part in parts])
         std_about_mean = np.hypot([part.std for part in parts], offsets - shares @ offsets)
         std = np.hypot.reduce(std_about_mean * shares[:, None] ** 0.5, axis=0)
-        return cls(np.concatenate([part.lengths for part in parts]), parts[0].mean + shares @ offsets, std)
+        input_range = InputRange.joined([part.input_range for part in parts])
+        return cls(np.concatenate([part.lengths for part in parts]), parts[0].mean + shares @ offsets, std, input_range)
 
 
 def _fitted_in_pieces(client: Client, unfitted: Forecaster, y: Any, X: Any) -> Forecaster:
@@ -106,6 +109,7 @@ def _fitted_in_pieces(client: Client, unfitted: Forecaster, y: Any, X: Any) -> F
     result, origin = learn_in_pieces(model._fit_setup, remote, model._given_alphas)
     model._adopt(result)
     model.origin_ = origin
+    model.input_range_ = statistics.input_range if model.schema_.known_width else None
     return model
 
 
