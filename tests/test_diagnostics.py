@@ -68,6 +68,34 @@ def test_plots_draw_on_the_axes_that_they_are_given(lorenz):
     assert_allclose(shaded.collections[0].get_paths()[0].get_extents(), [[50, 0], [59, 1]])
 
 
+def test_curves_on_one_attractor_share_their_lag():
+    fast, slow = np.sin(np.arange(300) / 3), np.sin(np.arange(300) / 20)
+    ax = ek.plot.attractor(fast, ek.plot.attractor(slow, Figure().subplots()))
+    lag = int(np.isnan(ax.lines[0].get_ydata()).sum())
+    assert lag == pytest.approx(20 * np.pi / 3, abs=3)
+    assert_allclose(ax.lines[1].get_ydata()[lag:], fast[:-lag])
+    ax.clear()
+    assert ek.plot.attractor(fast, ax).get_ylabel() == "column 0, 4 rows earlier"
+
+
+def test_a_bifurcation_diagram_has_the_peaks_between_the_samples():
+    t = np.arange(400)
+    doubled = np.cos(0.47 * t) + 0.2 * np.cos(0.235 * t)
+    runs = np.array([3 - 0.9**t, doubled, np.nan * t, np.minimum(np.sin(0.47 * t), 0.5)])
+    ax = ek.plot.bifurcation({"c": [1, 2, 3, 4], "b": 0.2}, runs[:, :, None], Figure().subplots())
+    at, heights = ax.lines[0].get_data()
+    assert ax.get_xlabel() == "c"
+    assert_allclose(heights[at == 1], [3])
+    assert_allclose(heights[at == 2], np.resize([0.8, 1.2], 29), atol=2e-3)  # the samples are up to 0.03 lower
+    assert not (at == 3).any()
+    assert_allclose(heights[at == 4], 0.5)
+    assert len(ek.plot.bifurcation([1, 2], runs[:2], Figure().subplots(), maxima=False).lines[0].get_xdata()) == 800
+    with pytest.raises(ValueError, match="3 values, but 4 runs"):
+        ek.plot.bifurcation([1, 2, 3], runs)
+    with pytest.raises(ValueError, match="2 columns of values vary"):
+        ek.plot.bifurcation(np.eye(4)[:, :2], runs)
+
+
 def test_a_forecast_is_drawn_after_its_own_column(lorenz):
     frame = pd.DataFrame(lorenz[:60], pd.date_range("2020", periods=60), list("xyz"))
     by_name, by_place, image = Figure().subplots(3)

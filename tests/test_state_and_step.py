@@ -85,6 +85,30 @@ def test_the_states_along_a_series_are_those_of_reading_it_in_parts(fitted):
     assert_allclose(fitted._forecast_along(batch, cuts, 4), plain, atol=1e-9)
 
 
+@pytest.mark.parametrize("origin", [{}, {"history": Y[:150], "history_X": X[:150]}], ids=["own", "history"])
+def test_a_batch_of_plans_is_the_forecast_under_each(fitted, origin):
+    plans = np.stack([X[200:204], -X[200:204], np.full((4, 1), 0.7)])
+    each = [fitted.forecast(4, plan, **origin) for plan in plans]
+    assert_allclose(fitted.forecast(4, plans, **origin), each, atol=1e-9)
+    assert_allclose(fitted.forecast(4, [plans[0], plans[1, :, 0], 0.7], **origin), each, atol=1e-9)
+    assert_array_equal(fitted.forecast(4, 0.7, **origin), each[2])
+    assert_allclose(fitted.sample(4, 40, plans, **origin).mean(axis=1), each, atol=0.6)
+
+
+def test_an_input_far_outside_those_learned_gets_one_warning(fitted):
+    with pytest.warns(RuntimeWarning, match=f"column 0 of X reaches 22, .* {X[:200].min():.4g} to") as caught:
+        fitted.forecast(1, np.array([0.0, 21, 22])[:, None, None].repeat(fitted._leads or 1, axis=1))
+    assert [each.filename for each in caught] == [__file__]
+
+
+@pytest.mark.parametrize("name", SINGLE_LOOPS)
+def test_a_sweep_is_the_end_of_a_long_forecast_from_the_nearest_run(name):
+    model = clone(MODELS[name]).fit([Y[:80], Y[100:190]], [X[:80], X[100:190]])
+    runs = ek.diagnostics.sweep(model, X[[189, 79], 0], 5, transient=7)
+    expected = model.forecast(12, X[[189, 79], None], history=[Y[100:190], Y[:80]], history_X=[X[100:190], X[:80]])
+    assert_allclose(runs, expected[:, 7:], atol=1e-9)
+
+
 @pytest.mark.parametrize("lead", [1, 3])
 def test_a_hindcast_is_the_forecast_from_each_history(fitted, lead):
     hindcast = fitted.hindcast(Y, X, lead=lead)

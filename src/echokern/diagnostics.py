@@ -1,44 +1,181 @@
 """What a fitted model has learned about a system, and what a reservoir can hold."""
 
-from typing import Any
+import copy
+import warnings
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from ._data.batch import encoded_columns
+from ._data.future import read_rows
 from ._data.labelled import by_name, names_of
 from ._data.scaling import mean_and_std
 from ._data.series import read_series
 from ._devices.base import to_host
-from ._devices.cpu.blas_threads import blas_threads_for
+from ._devices.cpu.blas_threads import blas_on_idle_cores, blas_threads_for
 from ._features.transformer import SeriesTransformer
+from ._forecasting.adjusted import Adjusted
 from ._forecasting.base import BaseForecaster
 from ._forecasting.ensemble import Ensemble
+from ._forecasting.forecasts import (
+    Forecasts,
+    at_levels_and_floors,
+    read_history,
+    require_room,
+    start_for_held,
+    warn_of_extrapolation,
+)
 from ._forecasting.orbit import Orbit
+from ._maths.feature_map import DivergenceError
 from ._maths.lyapunov import spectrum
 from ._selection.auto import AutoForecaster
 from ._supervised.regressor import Regressor
 from ._support import settings
 
-__all__ = ["compare_long_run", "kaplan_yorke_dimension", "lyapunov_spectrum", "memory_capacity"]
+__all__ = ["compare_long_run", "kaplan_yorke_dimension", "lyapunov_spectrum", "memory_capacity", "sweep"]
+
+_TRANSIENT = 2000  # steps
 
 
-def _heaviest_member(model: BaseForecaster) -> BaseForecaster:
-    """Each member of a blend runs a loop of its own. One whose members share the columns out stays whole."""
-    if isinstance(model, AutoForecaster):
-        return _heaviest_member(model.best_estimator_)
-    if isinstance(model, Ensemble) and not model._is_by_column:
-        return _heaviest_member(model.forecasters_[int(model.weights_.argmax())])
-    return model
+class _Loop(NamedTuple):
+    """A forecaster within the user's, with its part of the state, and the numbers of the user's columns that it has."""
+
+    model: BaseForecaster
+    state: Any
+    columns: NDArray[Any]
+    inputs: NDArray[Any]
+
+    @classmethod
+    def of(cls, model: BaseForecaster, state: Any) -> _Loop:
+        """Each member of a blend runs a loop of its own, and their mean is no trajectory, so this is the heaviest.
+
+        A blend whose members share the columns out stays whole.
+        """
+        columns = np.arange(model.schema_.width)
+        inputs = np.arange(model.schema_.known_width)
+        while True:
+            if isinstance(model, AutoForecaster):
+                model = model.best_estimator_
+            elif isinstance(model, Ensemble) and model.weights_.ndim == 1:  # each member forecasts every column
+                reads_inputs = np.array([_reads_inputs(member) for member in model.forecasters_])
+                number = int((model.weights_ + reads_inputs).argmax())  # no weight is above 1
+                state = state[number]
+                columns = columns[model.columns_of_[number]]
+                inputs = inputs[encoded_columns(model.schema_.categories, model.inputs_of_[number])]
+                model = model.forecasters_[number]
+            else:
+                return cls(model, state, columns, inputs)
+
+    def known(self, held: NDArray[Any], n_steps: int) -> NDArray[Any]:
+        """Its own columns of the held inputs, for so many steps."""
+        return held[:, None, self.inputs].repeat(n_steps, axis=1)
+
+
+def _reads_inputs(model: BaseForecaster) -> bool:
+    is_smoothing = isinstance(model, Adjusted) and not model._parts
+    return model.schema_.known_width > 0 and not is_smoothing
+
+
+def _closed_loop(model: BaseForecaster, purpose: str) -> BaseForecaster:
+    """A copy, since another thread may update the original meanwhile."""
+    if not isinstance(model, BaseForecaster):
+        raise ValueError(f"model must be a fitted forecaster, not {model!r}.")
+    model._require_fit()
+    if model._leads:
+        raise ValueError(f"{purpose} needs a loop that runs by itself, which the direct strategy does not have.")
+    return copy.copy(model)
+
+
+@blas_on_idle_cores()
+def sweep(
+    model: BaseForecaster,
+    values: ArrayLike,
+    n_steps: int = 2000,
+    *,
+    transient: int = _TRANSIENT,
+    history: ArrayLike | None = None,
+    history_X: ArrayLike | None = None,
+) -> Any:
+    """Run a forecaster at each of many constant inputs, and return the runs once they have settled.
+
+    All run as one batch, from the model's origin. A model of several series has none, so each run starts at the end
+    of the series whose inputs were nearest. Of a blend, the heaviest member that reads the inputs is run, since a
+    mean of trajectories is not one. The model is not changed.
+
+    Parameters
+    ----------
+    model : forecaster
+        A fitted one, with known inputs and no direct strategy.
+    values : array-like of shape (n,) or (n, k), DataFrame or dict
+        The inputs of each run. In a dict, an input with a single value has it in every run. They may lie outside
+        those that were learned from.
+    n_steps : int, default=2000
+        How many rows of each run to return.
+    transient : int, default=2000
+        How many steps are run first, and dropped. Near a bifurcation, a run is slow to settle.
+    history, history_X : array-like, optional
+        One series for all the runs to start from, and its known inputs.
+
+    Returns
+    -------
+    ndarray or tensor of shape (n, n_steps, d)
+        The runs. One that blew up is NaN throughout.
+
+    Warns
+    -----
+    RuntimeWarning
+        If runs blow up, or if a nonlinear `StateSpaceForecaster` holds an input short of its value.
+
+    Examples
+    --------
+    >>> from echokern import Delays, Forecaster
+    >>> push = np.random.default_rng(0).normal(size=300)
+    >>> level = np.convolve(push, 0.5 ** np.arange(50))[:300]
+    >>> model = Forecaster(Delays(1), alpha=0).fit(level, push)
+    >>> sweep(model, [1, 2, 3], n_steps=10)[:, -1, 0].round(3)
+    array([2., 4., 6.])
+    """
+    model = _closed_loop(model, "A sweep")
+    schema = model.schema_
+    if not schema.known_width:
+        raise ValueError("A sweep needs a model with known inputs. Fit it with the parameter to sweep as X.")
+    n_steps = settings.whole("n_steps", n_steps)
+    transient = settings.whole("transient", transient, 0)
+    n_run = transient + n_steps
+    held = read_rows(schema, values, "values")
+    require_room(n_run, len(held) * (schema.width + schema.known_width), "Use fewer steps or values.")
+    batch = read_history(model, history, history_X)
+    if batch is not None and len(batch.lengths) > 1:
+        raise ValueError(f"history must be one series, for all the runs to start from, not {len(batch.lengths)}.")
+    layout = replace(model.layout_ if batch is None else batch.layout, single=False)
+    start = start_for_held(model, held, batch)
+    loop = _Loop.of(model, start.state)
+    if loop.model._holds_inputs:  # to extrapolate is the purpose, but then the runs are not at these values
+        warn_of_extrapolation(model, held, stacklevel=3)
+
+    whole = to_host(loop.model._run(loop.state, loop.known(held, n_run), n_run, layout.dtype))
+    runs = np.take(whole[:, transient:], loop.columns.argsort(), axis=2)
+    failed = np.flatnonzero(np.isnan(runs[:, -1, 0]))
+    if len(failed):
+        runs[failed] = np.nan
+        first = f"values[{failed[0]}]" + (f" = {held[failed[0], 0]:g}" if schema.known_width == 1 else "")
+        message = f"{len(failed)} of {len(runs)} runs blew up, and are NaN. The first is at {first}."
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    return layout.restore(at_levels_and_floors(Forecasts(runs, []), start).centre, model._device)
 
 
 def lyapunov_spectrum(
     model: BaseForecaster,
     dt: float = 1.0,
     *,
+    X: Any = None,
     n_exponents: int | None = None,
     n_steps: int = 50_000,
     history: ArrayLike | None = None,
+    history_X: ArrayLike | None = None,
 ) -> NDArray[Any]:
     """Measure the largest Lyapunov exponents of a forecaster's closed loop.
 
@@ -50,15 +187,17 @@ def lyapunov_spectrum(
     Parameters
     ----------
     model : forecaster
-        A fitted one, with no known inputs or direct strategy.
+        A fitted one, with no direct strategy.
     dt : float, default=1
         The time between rows.
+    X : float, array-like of shape (k,) or dict, optional
+        The known inputs, if the model has any. They are held, and the loop first settles as in `sweep`.
     n_exponents : int, optional
         By default one for each column, from 3 to 10, or as many as the state allows.
     n_steps : int, default=50_000
         How far the forecasts run.
-    history : array-like, optional
-        Rows to start from. By default the model's own origin is used.
+    history, history_X : array-like, optional
+        Rows to start from, and their known inputs. By default it starts where `sweep` does.
 
     Returns
     -------
@@ -76,20 +215,10 @@ def lyapunov_spectrum(
     >>> lyapunov_spectrum(model, n_exponents=1, n_steps=5000).round(1)
     array([0.5])
     """
-    if not isinstance(model, BaseForecaster):
-        raise ValueError(f"model must be a fitted forecaster, not {model!r}.")
-    model._require_fit()
-    if model._leads or model.schema_.known_width:
-        raise ValueError(
-            "A Lyapunov spectrum needs a loop that runs by itself: no known inputs or direct strategy. "
-            "Fit a forecaster on the series alone."
-        )
+    model = _closed_loop(model, "A Lyapunov spectrum")
     dt = settings.number("dt", dt, positive=True)
     n_steps = settings.whole("n_steps", n_steps, 100)
-    loop = _heaviest_member(model)
-    if history is None and not loop._has_origin:
-        raise ValueError("This model has learned from several series, so it needs a history to start from.")
-    orbit = Orbit(loop, loop._state if history is None else loop._read(None, model._read_unseen(history, None)))
+    orbit = _orbit_at(model, _read_setting(model, X), history, history_X)
     count = int(np.clip(min(len(orbit.start), max(model.schema_.width, 3)), 1, 10))
     if n_exponents is not None:
         count = settings.whole("n_exponents", n_exponents)
@@ -97,6 +226,33 @@ def lyapunov_spectrum(
         raise ValueError(f"This model's state has {len(orbit.start)} numbers, too few for {count} exponents.")
     with blas_threads_for(0):
         return spectrum(orbit.advance, orbit.start, count, n_steps) / dt
+
+
+def _read_setting(model: BaseForecaster, X: Any) -> NDArray[Any]:
+    """(1, k)."""
+    if not model.schema_.known_width:
+        if X is not None:
+            raise ValueError("This model was fitted without known inputs, so X must be None.")
+        return np.empty((1, 0))
+    if X is None:
+        raise ValueError("A Lyapunov spectrum needs a loop that runs by itself. Give X, the known inputs to hold.")
+    held = read_rows(model.schema_, X, "X")
+    if len(held) > 1:
+        raise ValueError(f"X has {len(held)} rows, but a spectrum is measured at one. Call this for each.")
+    return held
+
+
+def _orbit_at(model: BaseForecaster, held: NDArray[Any], history: Any, history_X: Any) -> Orbit:
+    batch = read_history(model, history, history_X)
+    loop = _Loop.of(model, start_for_held(model, held, batch).state)
+    state = loop.state
+    if held.size:
+        if loop.model._holds_inputs:
+            warn_of_extrapolation(model, held, stacklevel=3)
+        state = loop.model._advance(state, loop.known(held, _TRANSIENT))
+        if state is None:
+            raise DivergenceError("The forecast blew up at this X, so the model has no attractor there.")
+    return Orbit(loop.model, state, held[0, loop.inputs])
 
 
 def kaplan_yorke_dimension(exponents: ArrayLike) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,14 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 
 from ._data.clock import Clock, as_times
-from ._data.labelled import by_name
-from ._data.series import is_labelled, numbers, read_series
+from ._data.labelled import by_name, names_of
+from ._data.series import is_labelled, numbers, read_sequences, read_series
+from ._devices.base import to_host
 from ._support import settings
 
-__all__ = ["attractor", "denoised", "error_by_horizon", "forecast", "space_time"]
+__all__ = ["attractor", "bifurcation", "denoised", "error_by_horizon", "forecast", "space_time"]
+
+_LAGS: WeakKeyDictionary[Artist, int] = WeakKeyDictionary()  # of the curves that `attractor` drew against their past
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -63,7 +67,7 @@ def _label_time(ax: Axes, index: Any) -> None:
 
 
 def _draw_column(
-    ax: Axes, past: pd.DataFrame, future: pd.DataFrame, bounds: list[NDArray[Any]], column: int
+    ax: Axes, past: pd.DataFrame, future: pd.DataFrame, bounds: list[NDArray[Any]], truth: Any, column: int
 ) -> dict[str, Artist]:
     """Return what was drawn, by its name in a legend."""
     style: dict[str, Any] = {"color": f"C{column}", "linestyle": "--"}
@@ -76,6 +80,12 @@ def _draw_column(
     if bounds:
         lower, upper = (bound[:, column] for bound in bounds)
         drawn["interval"] = ax.fill_between(future.index, lower, upper, color=style["color"], alpha=0.25)
+    if truth is not None:
+        color = f"C{column}" if past.shape[1] > 1 else "0.2"
+        is_present = np.pad(~np.isnan(truth[:, column]), 1)
+        is_lone = is_present[1:-1] & ~is_present[:-2] & ~is_present[2:]  # which no line would show
+        style = {"color": color, "linewidth": 0.8, "marker": "." if is_lone.any() else "", "markevery": is_lone}
+        drawn["truth"] = ax.plot(future.index, truth[:, column], **style)[0]
     return drawn
 
 
@@ -93,7 +103,12 @@ def _label_columns(ax: Axes, past: pd.DataFrame, drawn: list[dict[str, Artist]],
 
 
 def forecast(
-    history: ArrayLike, forecast: ArrayLike, ax: Axes | None = None, *, interval: Sequence[Any] | None = None
+    history: ArrayLike,
+    forecast: ArrayLike,
+    ax: Axes | None = None,
+    *,
+    interval: Sequence[Any] | None = None,
+    truth: ArrayLike | None = None,
 ) -> Axes:
     """Draw the end of a series, and the forecast after it.
 
@@ -107,6 +122,8 @@ def forecast(
         Where to draw. By default, on a new figure.
     interval : pair of array-like of shape (H,) or (H, d), optional
         The bounds `(lower, upper)` of a band to shade, as `forecast_interval` returns them.
+    truth : array-like of shape (H,) or (H, d), optional
+        What was measured at the forecast's steps, with NaN in its gaps.
 
     Returns
     -------
@@ -132,12 +149,17 @@ def forecast(
     bounds = [np.asarray(by_name(bound, names, "interval"), float).reshape(len(bound), -1) for bound in interval or ()]
     if any(bound.shape != future.shape for bound in bounds):
         raise ValueError(f"interval must be two bounds of the forecast's shape, {future.shape}.")
+    measured = None
+    if truth is not None:
+        measured = numbers(_in_time_order(by_name(truth, names, "truth")), "truth")
+        if measured.shape != future.shape:
+            raise ValueError(f"truth has shape {measured.shape}, but forecast has {future.shape}.")
 
     ax = _axes(ax)
     n_shown = max(3 * len(future), 50)
     past = _drawable(past.iloc[-n_shown:])
     future = _drawable(future)
-    drawn = [_draw_column(ax, past, future, bounds, column) for column in range(past.shape[1])]
+    drawn = [_draw_column(ax, past, future, bounds, measured, column) for column in range(past.shape[1])]
     if len(past):
         ax.axvline(past.index[-1], color="0.7", linewidth=0.8)
     _label_time(ax, past.index if len(past) else future.index)
@@ -296,8 +318,8 @@ def attractor(
         One column, or one for each axis, by name or position. By default the first and the last,
         or on 3-D axes the first three.
     lag : int, optional
-        A single column is drawn against itself this many rows earlier. By default, it is where the
-        autocorrelation has fallen to a half.
+        A single column is drawn against itself this many rows earlier. By default, it is the lag of a curve
+        that is already on `ax`, or else where the autocorrelation has fallen to a half.
     **style : dict
         Passed to Matplotlib's `plot`.
 
@@ -318,12 +340,95 @@ def attractor(
     values = read_series(frame.to_numpy(), "series", gaps=True).values
     labels = [_escaped(name) if isinstance(name, str) else f"column {name}" for name in frame.columns]
     if len(labels) == 1:
-        lag = _half_correlation_lag(values[:, 0]) if lag is None else settings.whole("lag", lag)
+        if lag is None:
+            earlier = [_LAGS[line] for line in ax.lines if line in _LAGS]
+            lag = earlier[-1] if earlier else _half_correlation_lag(values[:, 0])
+        lag = settings.whole("lag", lag)
         values = np.column_stack([frame.shift(lag * axis) for axis in range(n_axes)])
         labels += [f"{labels[0]}, {lag * axis} rows earlier" for axis in range(1, n_axes)]
     if len(labels) != n_axes:
         raise ValueError(f"These axes take 1 or {n_axes} columns, not {len(labels)}.")
     style = {"linewidth": 0.5, **style}
-    ax.plot(*values.T, **style)
+    (line,) = ax.plot(*values.T, **style)
+    if lag and frame.shape[1] == 1:
+        _LAGS[line] = lag
     ax.set(**dict(zip(("xlabel", "ylabel", "zlabel"), labels, strict=False)))
+    return ax
+
+
+def _local_maxima(run: NDArray[Any]) -> NDArray[Any]:
+    """Each at the top of the parabola through its three samples. A run that has none gives its last value."""
+    from scipy import signal
+
+    peaks, shapes = signal.find_peaks(run, plateau_size=1)
+    if not len(peaks):
+        return run[~np.isnan(run)][-1:]
+    rise = run[peaks] - run[peaks - 1]
+    fall = run[peaks] - run[peaks + 1]
+    is_clipped = shapes["plateau_sizes"] > 2
+    offsets = (rise - fall) / np.where(is_clipped, np.inf, 2 * (rise + fall))
+    return run[peaks] + offsets * (rise - fall) / 4
+
+
+def _swept_input(values: Any) -> pd.Series:
+    """The one input that differs between the runs."""
+    frame = pd.DataFrame(values)
+    varying = frame if frame.shape[1] == 1 else frame.loc[:, frame.nunique() > 1]
+    if varying.shape[1] != 1:
+        raise ValueError(f"{varying.shape[1]} columns of values vary, but a diagram has one axis. Pass that column.")
+    return varying.iloc[:, 0]
+
+
+def bifurcation(
+    values: ArrayLike, runs: ArrayLike, ax: Axes | None = None, *, column: int = 0, maxima: bool = True, **style: Any
+) -> Axes:
+    """Draw the local maxima of each settled run against its input.
+
+    A cycle shows as a point for each of its peaks, chaos as a band, and a fixed point as its value. Each maximum is
+    refined between the samples, which would otherwise smear a cycle into a band.
+
+    Parameters
+    ----------
+    values : array-like of shape (n,) or (n, k), DataFrame or dict
+        The inputs of each run, as given to `echokern.diagnostics.sweep`. Of several, only one may vary.
+    runs : array-like of shape (n, T, d) or (n, T), or a list of series
+        What `sweep` returned, or measured runs. One that is all NaN is left out.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+    column : int, default=0
+        The position of the column to draw.
+    maxima : bool, default=True
+        False draws every row, which suits a map.
+    **style : dict
+        Passed to Matplotlib's `plot`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> runs = [np.full(30, 0.5), 2 * np.sin(0.5 * np.arange(30))]
+    >>> bifurcation([1, 2], runs, Figure().subplots()).lines[0].get_ydata().round(2)
+    array([0.5, 2. , 2. , 2. ])
+    """
+    swept = _swept_input(values)
+    batch = read_sequences(runs, "runs", gaps=True)
+    if len(swept) != len(batch.lengths):
+        raise ValueError(f"There are {len(swept)} values, but {len(batch.lengths)} runs.")
+    if settings.whole("column", column, -batch.width) >= batch.width:
+        raise ValueError(f"column is {column}, but the runs have {batch.width} columns.")
+    each_run = batch.split(to_host(batch.values)[:, column].astype(float))
+    heights = [_local_maxima(run) if maxima else run for run in each_run]
+
+    ax = _axes(ax)
+    size = np.clip(15 / len(swept) ** 0.5, 1, 4)
+    style = {"linestyle": "", "marker": ".", "markersize": 2 * size, "markeredgewidth": 0, "rasterized": True, **style}
+    ax.plot(swept.to_numpy().repeat([len(each) for each in heights]), np.concatenate(heights), **style)
+    names = names_of(batch.items[0]) if batch.items else None
+    name = _escaped(names[column]) if names and isinstance(names[column], str) else f"column {column}"
+    ax.set_xlabel(_escaped(swept.name) if isinstance(swept.name, str) else "input")
+    ax.set_ylabel(f"maxima of {name}" if maxima else name)
     return ax
