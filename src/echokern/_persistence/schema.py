@@ -178,7 +178,11 @@ _MODELS = {
             Field("interrupted", "boolean", "Whether the search was stopped early"),
             Field("has_outliers", "boolean", "Whether values were taken for gaps", False),
         ],
-        [*_settings("horizon effort seasons models random_state verbose"), *_SCREENING],
+        [
+            *_settings("horizon effort seasons models random_state verbose"),
+            Field("objective", "value", "", "forecast"),
+            *_SCREENING,
+        ],
     ),
     "regressor": Record(
         "A `Regressor`",

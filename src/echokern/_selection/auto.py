@@ -47,6 +47,8 @@ class AutoForecaster(BaseForecaster):
         intervals reach as far as the held-out rows allow.
     effort : {"quick", "normal", "thorough"}, default="normal"
         It bounds the work, never the time, so a seed gives the same choice on every run.
+    objective : {"forecast", "simulation"}, default="forecast"
+        What the candidates are judged by.
     seasons : list of float or "auto", default="auto"
         Their lengths in rows, `[]` for none, or "auto" to find them from the dates and the data.
     models : list of str, default=("reservoir", "kernel", "delays")
@@ -102,6 +104,7 @@ class AutoForecaster(BaseForecaster):
         horizon: int | None = None,
         *,
         effort: str = "normal",
+        objective: str = "forecast",
         seasons: Sequence[float] | str = "auto",
         models: Sequence[str] = ("reservoir", "kernel", "delays"),
         missing: Any = "auto",
@@ -112,6 +115,7 @@ class AutoForecaster(BaseForecaster):
     ) -> None:
         self.horizon = horizon
         self.effort = effort
+        self.objective = objective
         self.seasons = seasons
         self.models = models
         self.missing = missing
