@@ -226,3 +226,120 @@ def test_backtest(cli, rng):
 def test_noise_gets_a_naive_forecast_and_a_word(cli, rng):
     np.save("in.npy", rng.normal(size=500))
     assert cli("forecast in.npy --horizon 5 --effort quick").err.count("No model beat the mean forecast") == 1
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The points of each line on the first axes of the newest plot."""
+    lines = []
+
+    def keep(figure, path, **_):
+        Path(path).touch()
+        lines[:] = [line.get_xydata() for line in figure.axes[0].lines]
+
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", keep)
+    return lines
+
+
+def tank(setting, n_rows=60, start=0.0):
+    """It settles at ten times the setting."""
+    level = 10 * setting + (start - 10 * setting) * 0.9 ** np.arange(n_rows)
+    return pd.DataFrame({"level": level, "valve": setting}, pd.Index(np.arange(n_rows) / 2, name="time"))
+
+
+def linear(y, X=None):
+    return ek.Forecaster(ek.Delays(2), alpha=0).fit(y, X)
+
+
+def test_several_files_are_runs_and_the_forecast_follows_the_last(cli, monkeypatch):
+    fitted = []
+
+    def fit(model, y, X):
+        fitted.append((model.objective, [len(run) for run in y], [run.valve.iloc[0] for run in X]))
+        model = linear(y, X)
+        model.summary_ = ""
+        return model
+
+    tank(1).to_csv("a.csv")
+    tank(3, 70, start=50)[["valve", "level"]].to_csv("b.csv")
+    tank(2, 50).to_csv("c.csv")
+    cli("fit a.csv b.csv c.csv --inputs valve --method delays --effort quick --horizon 5 --output m.ekm")
+    forecast = table(cli("forecast --model m.ekm a.csv --hold valve=1 --horizon 5").out)
+    assert_allclose(forecast.level, tank(1, 65).level.iloc[60:], atol=0.05)
+    assert "needs a FILE" in cli("forecast --model m.ekm --hold 1 --horizon 5", status=2).err
+    assert "--learn" in cli("update m.ekm a.csv", status=2).err
+
+    monkeypatch.setattr(ek.AutoForecaster, "fit", fit)
+    printed = cli("forecast a.csv b.csv c.csv --inputs valve --hold 2 --horizon 5 --objective simulation")
+    assert fitted == [("simulation", [60, 70, 50], [1, 3, 2])]
+    assert "starts at the end of c.csv" in printed.err
+    assert_allclose(table(printed.out).reset_index(), tank(2, 55).reset_index().iloc[50:, :2])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("a.csv a.csv", "Give each run once"),
+        ("a.csv wave.csv", "same columns, but a.csv has 'level'"),
+        ("a.csv slow.csv", "same step"),
+        ("a.csv slow.csv --model m.ekm", "from one FILE"),
+        ("--model m.ekm --objective simulation", "for a fit"),
+        ("a.csv --hold valve=1", "--hold needs known inputs"),
+        ("a.csv --inputs valve --hold tap=1", "the known inputs are 'valve', not 'tap'"),
+        ("a.csv --inputs valve --hold valve=1,2", "one number"),
+        ("a.csv --inputs valve --hold valve=1 --hold VALVE=2", "twice"),
+        ("a.csv --truth a.csv", "no values for the forecast, which starts at 30"),
+        ("a.csv --truth slow.csv --output slow.csv", "overwritten"),
+        ("a.csv --columns level,valve --truth wave.csv", "wave.csv: "),
+    ],
+)
+def test_runs_truths_and_held_inputs_that_do_not_fit(cli, words, message):
+    tank(1).to_csv("a.csv")
+    tank(2).iloc[::2].to_csv("slow.csv")
+    assert message in cli(f"forecast {words} --horizon 3", status=2).err
+
+
+def scores(printed):
+    rows = printed.err.split("steps:\n")[1].splitlines()[1:]
+    return {row.split()[0]: float(row.split()[1]) for row in rows}
+
+
+@pytest.mark.filterwarnings("always:The input")
+def test_the_truth_is_scored_by_time_and_gives_the_inputs(cli, drawn):
+    frame = daily()
+    linear(frame.push[:400].rename("level") * 2, frame[["push"]][:400]).save("m.ekm")
+    truth = frame.assign(level=2 * frame.push + 1)
+    truth.loc[truth.index[403], "level"] = np.nan
+    truth[390:][::-1].to_csv("truth.csv")
+    printed = cli("forecast --model m.ekm --truth truth.csv --plot out.png")
+    assert_allclose(table(printed.out).level, 2 * frame.push[400:], atol=1e-9)
+    assert "at 9 of 10 steps" in printed.err
+    assert scores(printed)["model"] == pytest.approx(1)
+    persistence = abs(truth.level[400:] - 2 * frame.push.iloc[399]).mean()
+    assert scores(printed)["persistence"] == pytest.approx(persistence, rel=1e-3)
+    assert_allclose(drawn[2][:, 1], truth.level[400:])
+
+    printed = cli("forecast --model m.ekm --hold push=20 --horizon 3")
+    assert_allclose(table(printed.out).level, 40)
+    assert printed.err.count("Warning: The input 'push' reaches 20") == 1
+
+
+@pytest.mark.parametrize("y", [pd.DataFrame({"level": WAVE[:400]}), WAVE[:400]], ids=["labelled", "array"])
+def test_a_truth_without_times_goes_by_position(cli, y):
+    linear(y).save("m.ekm")
+    pd.DataFrame({"level": WAVE[400:] + 0.5}).to_csv("next.csv", index=False)
+    np.save("next.npy", WAVE[400:] + 0.5)
+    pd.DataFrame({"level": np.append(WAVE[:400], WAVE[400:] + 0.5)}).to_csv("whole.csv", index=False)
+    for name in ("next.csv", "next.npy", "whole.csv"):
+        printed = cli(f"forecast --model m.ekm wave.csv --truth {name}")
+        assert len(table(printed.out)) == 10
+        assert scores(printed)["model"] == pytest.approx(0.5)
+
+
+def test_a_saved_models_forecast_is_drawn_straight_after_its_data(cli, drawn):
+    linear(pd.DataFrame({"level": WAVE[:400]})).save("m.ekm")
+    pd.DataFrame({"level": WAVE[400:405]}).to_csv("new.csv", index=False)
+    for file, end in (("", 400), ("new.csv", 405)):
+        cli(f"forecast --model m.ekm {file} --horizon 5 --plot out.png")
+        steps = np.arange(end - 50, end + 5)
+        assert_allclose(np.concatenate(drawn[:2]), np.column_stack([steps, WAVE[steps]]), atol=1e-9)

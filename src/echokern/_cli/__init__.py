@@ -44,6 +44,11 @@ class Effort(StrEnum):
     thorough = "thorough"
 
 
+class Objective(StrEnum):
+    forecast = "forecast"
+    simulation = "simulation"
+
+
 class Refit(StrEnum):
     model = "model"
     search = "search"
@@ -58,6 +63,7 @@ class Method(StrEnum):
 
 
 _FILE = "A CSV, TSV, text, .gz, .npy, .xlsx or .parquet file with a row for each step, or - for standard input."
+_FILES = Argument(metavar="FILE", help=f"{_FILE} Several are runs of one system.")
 File = Annotated[Path, Argument(help=_FILE)]
 Output = Annotated[Path | None, Option(metavar="FILE", help="Write to this .csv, .tsv or .npy file instead.")]
 Seed = Annotated[int, Option(min=0, help="The seed of everything random.")]
@@ -65,6 +71,9 @@ Device = Annotated[str, Option(help="Where to compute: cpu, cuda or cuda:N.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the search on this Dask cluster.")]
 ChosenMethod = Annotated[Method | None, Option(help="The kinds of model to search.  [default: auto]")]
 ChosenEffort = Annotated[Effort | None, Option(help="How much to search.  [default: normal]")]
+ChosenObjective = Annotated[
+    Objective | None, Option(help="Judge models by their forecasts, or by their long free runs.  [default: forecast]")
+]
 Seasons = Annotated[
     str | None, Option(metavar="24,168|none", help="The seasons' lengths in rows. By default they are found.")
 ]
@@ -119,12 +128,19 @@ def _reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
 @app.command()
 @_reads_a_file
 def forecast(
-    file: Annotated[Path | None, Argument(help=_FILE)] = None,
-    horizon: Annotated[int | None, Option(min=1, help="How many steps; by default, the file's future rows.")] = None,
+    files: Annotated[list[Path] | None, _FILES] = None,
+    horizon: Annotated[int | None, Option(min=1, help="How many steps; by default, the future rows given.")] = None,
     model: Annotated[Path | None, Option(metavar="FILE", help="Use this saved model instead of fitting one.")] = None,
     coverage: Annotated[float | None, _COVERAGE] = None,
+    hold: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="Keep a known input at this value. Repeat it for others.")
+    ] = None,
+    truth: Annotated[
+        Path | None, Option(metavar="FILE", help="Score the forecast against these rows, and draw them on the plot.")
+    ] = None,
     method: ChosenMethod = None,
     effort: ChosenEffort = None,
+    objective: ChosenObjective = None,
     seasons: Seasons = None,
     nonnegative: Nonnegative = None,
     seed: Seed = 0,
@@ -135,16 +151,21 @@ def forecast(
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Print the rows that come after FILE, or after a saved model's data, as CSV."""
-    if file is None and model is None:
+    """Print the rows that come after the last FILE, or after a saved model's data, as CSV."""
+    if not (files or model):
         raise ValueError("Give a FILE to forecast, or a saved model with --model.")
-    if model and (method or effort or seasons or scheduler or nonnegative is not None):
-        raise ValueError("--method, --effort, --seasons, --nonnegative and --scheduler are for a fit, not for --model.")
+    if model and (method or effort or objective or seasons or scheduler or nonnegative is not None):
+        raise ValueError(
+            "--method, --effort, --objective, --seasons, --nonnegative and --scheduler are for a fit, not for --model."
+        )
+    if model and files and len(files) > 1:
+        raise ValueError("A saved model forecasts from one FILE. Several are runs to fit on, without --model.")
     from . import commands
     from .fitting import FitOptions
 
-    fitting = FitOptions(method, effort, seasons, nonnegative, seed, device, scheduler)
-    commands.forecast(file, reading, horizon, coverage, model, fitting, output, plot)
+    fitting = FitOptions(method, effort, objective, seasons, nonnegative, seed, device, scheduler)
+    options = commands.ForecastOptions(horizon, coverage, hold or [], truth)
+    commands.forecast(files or [], reading, options, model, fitting, output, plot)
 
 
 @app.command()
@@ -157,6 +178,7 @@ def backtest(
     coverage: Annotated[float, _COVERAGE] = 0.9,
     method: ChosenMethod = None,
     effort: ChosenEffort = None,
+    objective: ChosenObjective = None,
     seasons: Seasons = None,
     nonnegative: Nonnegative = None,
     seed: Seed = 0,
@@ -171,18 +193,19 @@ def backtest(
     from . import commands
     from .fitting import FitOptions
 
-    fitting = FitOptions(method, effort, seasons, nonnegative, seed, device, scheduler)
+    fitting = FitOptions(method, effort, objective, seasons, nonnegative, seed, device, scheduler)
     commands.backtest(file, reading, horizon, origins, refit, coverage, fitting, output, plot)
 
 
 @app.command()
 @_reads_a_file
 def fit(
-    file: File,
+    files: Annotated[list[Path], _FILES],
     output: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
     horizon: Annotated[int | None, Option(min=1, help="How many steps ahead to optimise and calibrate.")] = None,
     method: ChosenMethod = None,
     effort: ChosenEffort = None,
+    objective: ChosenObjective = None,
     seasons: Seasons = None,
     nonnegative: Nonnegative = None,
     keep_learning: Annotated[bool, Option("--keep-learning", help="Save what `update --learn` needs.")] = False,
@@ -192,12 +215,12 @@ def fit(
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Fit a model to FILE, and save it."""
+    """Fit a model to FILE, or to several runs of one system, and save it."""
     from . import commands
     from .fitting import FitOptions
 
-    fitting = FitOptions(method, effort, seasons, nonnegative, seed, device, scheduler)
-    commands.fit(file, reading, horizon, fitting, output, keep_learning)
+    fitting = FitOptions(method, effort, objective, seasons, nonnegative, seed, device, scheduler)
+    commands.fit(files, reading, horizon, fitting, output, keep_learning)
 
 
 @app.command()

@@ -1,18 +1,22 @@
 """What the commands do. `reading` holds the reader's options that were given, by their names in `ReadOptions`."""
 
 import inspect
+import warnings
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .._persistence.atomic import locked, replacing
 from .._tables.formats import READERS
-from .data import Data, horizon_for, note, read_for, rows_to_take
+from .data import Data, note, note_table, read_for, read_runs, rows_to_take
 from .fitting import FitOptions
-from .outputs import Outputs, draw_denoised, draw_forecast, refuse_overwriting
+from .future import future_of, parse_held
+from .origin import Origin, inputs_of
+from .outputs import Outputs, draw_denoised, draw_forecast, refuse_overwriting, refuse_repeats
+from .truth import Truth, report_scores
 
 if TYPE_CHECKING:
     from .._forecasting.base import BaseForecaster
@@ -30,76 +34,82 @@ def _load(path: Path, device: str) -> BaseForecaster:
     return model
 
 
+class ForecastOptions(NamedTuple):
+    """The options of those names."""
+
+    horizon: int | None
+    coverage: float | None
+    hold: list[str]
+    truth: Path | None
+
+
 def forecast(
-    file: Path | None,
+    files: list[Path],
     reading: dict[str, Any],
-    horizon: int | None,
-    coverage: float | None,
+    options: ForecastOptions,
     saved: Path | None,
     fitting: FitOptions,
     output: Path | None,
     plot: Path | None,
 ) -> None:
-    """Forecast with the `saved` model, or else with one that is fitted on `file`."""
-    sources = [path for path in (file, saved) if path]
-    with Outputs(sources, output, plot) as outputs:
+    """Forecast with the `saved` model, or else from the end of the last file with one that is fitted on them all."""
+    from .._forecasting.forecasts import require_room
+
+    refuse_repeats(files)
+    with Outputs([*files, *filter(None, (saved, options.truth))], output, plot) as outputs:
         data: Data | None
         model: BaseForecaster
-        history = {}
         if saved is None:
-            assert file is not None
-            data = Data.read(file, reading)
-            horizon = _checked_horizon(horizon, data, data.y.shape[1])
-            model = fitting.fit(data, horizon)
+            runs = read_runs(files, reading)
+            data = runs[-1]
+            history = _as_history(data) if len(runs) > 1 else {}
+            origin = Origin.of_file(data)
+            held = parse_held(options.hold, origin.inputs)
         else:
             model = _load(saved, fitting.device)
-            data = read_for(model, file, reading) if file else None
-            horizon = _checked_horizon(horizon, data, model.schema_.width)
-            model.missing = reading.get("missing", model.missing)
+            held = parse_held(options.hold, inputs_of(model))
+            data = read_for(model, files[0], reading, held) if files else None
+            reading = {"missing": model.missing} | reading
+            model.missing = reading["missing"]
             history = _start_from(model, data)
+            origin = Origin.of_history(model, data) if data and history else Origin.of_model(model, data)
 
-        known = _future_inputs(model, data, horizon)
-        if coverage:
+        truth = Truth.read(options.truth, reading, origin, options.horizon, held) if options.truth else None
+        horizon, known = future_of(options.horizon, origin, data, truth, held)
+        require_room(horizon, _COPIES_TO_WRITE * origin.past.shape[1])
+        if saved is None:
+            model = fitting.fit(runs, horizon)
+        if len(files) > 1:
+            note(f"The forecast starts at the end of {files[-1]}.")
+        if options.coverage:
             _require_calibration(model, horizon, is_saved=saved is not None)
-        future = _as_frame(model.forecast(horizon, known, **history), model)
-        bounds = []
-        if coverage:
-            interval = model.forecast_interval(horizon, known, coverage=coverage, **history)
-            bounds = [_as_frame(bound, model) for bound in interval]
 
-        past = future.iloc[:0] if data is None or model.columns_ is None else data.y
-        outputs.draw(partial(draw_forecast, past, future, bounds))
+        future = origin.labelled(model.forecast(horizon, known, **history))
+        bounds = []
+        if options.coverage:
+            with warnings.catch_warnings(action="ignore"):  # the forecast has given the same ones
+                interval = model.forecast_interval(horizon, known, coverage=options.coverage, **history)
+            bounds = [origin.labelled(bound) for bound in interval]
+        if truth:
+            report_scores(truth, origin, future, bounds, getattr(model, "seasons_", []))
+        outputs.draw(partial(draw_forecast, origin.past, future, bounds, truth.y if truth else None))
         outputs.write(_with_bounds(future, bounds))
 
 
-def _checked_horizon(horizon: int | None, data: Data | None, n_columns: int) -> int:
-    """The steps to forecast, if there is the memory to write them."""
-    from .._forecasting.base import require_room
-
-    horizon = horizon_for(horizon, data)
-    require_room(horizon, _COPIES_TO_WRITE * n_columns)
-    return horizon
+def _as_history(data: Data) -> dict[str, Any]:
+    return {"history": data.y, "history_X": data.known}
 
 
 def _start_from(model: BaseForecaster, data: Data | None) -> dict[str, Any]:
     """Move a saved model past a few new rows. More are a history, which is returned as arguments for `forecast`."""
-    if data is None and model.input_columns_:
-        raise ValueError(f"This model needs a FILE with the future of its inputs {model.input_columns_}.")
     if data is None or not len(data.y):
+        if not model._has_origin:
+            raise ValueError("This model has learned from several runs, so it needs a FILE with rows to start from.")
         return {}
     if data.continues(model):
         _move_past(model, data, learn=False)
         return {}
-    return {"history": data.y, "history_X": data.known}
-
-
-def _future_inputs(model: BaseForecaster, data: Data | None, horizon: int) -> Any:
-    if data is None or data.future is None:
-        return None
-    known = data.future[:horizon]
-    if data.timed and model.columns_:
-        return known
-    return np.asarray(known[model.input_columns_] if model.input_columns_ else known)  # to go by position
+    return _as_history(data)
 
 
 def _require_calibration(model: BaseForecaster, horizon: int, is_saved: bool) -> None:
@@ -109,14 +119,6 @@ def _require_calibration(model: BaseForecaster, horizon: int, is_saved: bool) ->
             f"The model's errors are measured for {model.calibrated_horizon_} steps, so there is no interval for "
             f"{horizon}. Shorten --horizon, or {remedy}."
         )
-
-
-def _as_frame(rows: Any, model: BaseForecaster) -> pd.DataFrame:
-    """A model that was fitted in Python, on arrays, has no names or times, so its rows and columns are numbered."""
-    frame = pd.DataFrame(rows)
-    if model.columns_ is not None:
-        return frame
-    return frame.rename(columns=lambda column: f"y{column + 1}", index=lambda row: row + 1).rename_axis("steps ahead")
 
 
 def _with_bounds(future: pd.DataFrame, bounds: list[pd.DataFrame]) -> pd.DataFrame:
@@ -146,26 +148,32 @@ def backtest(
 
     with Outputs([file], output, plot) as outputs:
         data = Data.read(file, reading)
-        model = fitting.model(data, horizon)
+        model = fitting.model([data], horizon)
         with fitting.on_cluster():
             result = backtest(model, data.y, horizon, data.known, origins, refit=str(refit), coverage=coverage)
         note(getattr(result.model, "summary_", ""))
         season = f", with a season of {result.season} rows" if result.season else ""
         note(f"From {origins} origins, the first at {result.origins[0]}{season}:")
-        note(result.summary.rename_axis(None).to_string(float_format="{:.4g}".format, na_rep=""))
+        note_table(result.summary)
         outputs.draw(lambda figure: result.plot(figure.subplots()))
         outputs.write(result.by_horizon)
 
 
 def fit(
-    file: Path, reading: dict[str, Any], horizon: int | None, fitting: FitOptions, output: Path, keep_learning: bool
+    files: list[Path],
+    reading: dict[str, Any],
+    horizon: int | None,
+    fitting: FitOptions,
+    output: Path,
+    keep_learning: bool,
 ) -> None:
-    """Fit a model on the file, and save it."""
-    refuse_overwriting([file, output])
+    """Fit a model on the files, and save it."""
+    refuse_repeats(files)
+    refuse_overwriting(files, [output])
     if output.suffix.lower() in READERS:
         raise ValueError(f"{output} is named like a data file, but this writes a model. Call it {output.stem}.ekm.")
     with replacing(output) as scratch:  # finds a bad path before the fit, not after
-        model = fitting.fit(Data.read(file, reading), horizon)
+        model = fitting.fit(read_runs(files, reading), horizon)
         model.save(scratch, keep_learning=keep_learning)
     note(f"Saved the model to {output}.")
 
@@ -177,6 +185,10 @@ def update(saved: Path, file: Path, reading: dict[str, Any], learn: bool, device
         model = _load(saved, device)
         if learn and not model._can_learn:
             raise ValueError(f"{saved} cannot learn more. Fit it again with --keep-learning.")
+        if not (learn or model._has_origin):
+            raise ValueError(
+                f"{saved} has learned from several runs, and has no end to move. With --learn, FILE is one more."
+            )
         data = read_for(model, file, reading)
         own_codes = model.missing
         model.missing = reading.get("missing", own_codes)

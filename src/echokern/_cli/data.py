@@ -1,24 +1,32 @@
 """A file's rows as the commands use them: the past, its known inputs, and their future."""
 
+import math
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from .._data.clock import Clock
 from .._data.screening.codes import parse_missing
 from .._tables.columns import UnknownColumnError
 from .._tables.reading import ReadOptions, read_file
+from .._tables.wording import listed
 
 if TYPE_CHECKING:
     from .._forecasting.base import BaseForecaster
+
+_SAME_STEP = 1e-3  # times that were rounded give steps that differ a little
 
 
 def note(text: str) -> None:
     """Tell the user something, apart from the results on standard output."""
     print(text, file=sys.stderr)
+
+
+def note_table(table: pd.DataFrame) -> None:
+    note(table.rename_axis(None).to_string(float_format="{:.4g}".format, na_rep=""))
 
 
 def _unnumbered(rows: Any) -> Any:
@@ -48,11 +56,11 @@ class Data(NamedTuple):
     missing: Any = "auto"  # the setting that it was read with
 
     @classmethod
-    def read(cls, file: Path, reading: dict[str, Any], model_clock: Clock | None = None) -> Data:
-        """Read a file with the options that were given, and print what was understood."""
+    def read(cls, file: Path, reading: dict[str, Any], model_clock: Clock | None = None, title: str = "") -> Data:
+        """Read a file with the options that were given, and print what was understood, after any `title`."""
         options = ReadOptions(**reading)
         table = read_file(file, options, model_clock)
-        note(table.summary)
+        note(title + table.summary)
         y = table.frame.drop(columns=table.inputs)
         first_with_values = int(y.notna().to_numpy().any(axis=1).argmax())
         past = slice(first_with_values, table.n_past)
@@ -62,11 +70,11 @@ class Data(NamedTuple):
         return cls(y.iloc[past], inputs.iloc[past], inputs.iloc[table.n_past :], table.timed, options.missing)
 
     @classmethod
-    def read_whole(cls, file: Path, reading: dict[str, Any]) -> Data:
+    def read_whole(cls, file: Path, reading: dict[str, Any], model_clock: Clock | None = None, title: str = "") -> Data:
         """As `read`, but empty rows at the start and at the end are gaps like any others."""
         options = ReadOptions(**reading)
-        table = read_file(file, options, None)
-        note(table.summary)
+        table = read_file(file, options, model_clock)
+        note(title + table.summary)
         known = table.frame[table.inputs] if table.inputs else None
         return cls(table.frame.drop(columns=table.inputs), known, None, table.timed, options.missing)
 
@@ -115,8 +123,57 @@ class Data(NamedTuple):
         return self.rows(new)
 
 
-def read_for(model: BaseForecaster, file: Path, reading: dict[str, Any]) -> Data:
-    """Read the columns that the model was fitted on, unless options choose others."""
+def read_runs(files: list[Path], reading: dict[str, Any]) -> list[Data]:
+    """Files that are runs of one system: they have the same columns, in any order, and the same step."""
+    if len(files) == 1:
+        return [Data.read(files[0], reading)]
+    runs = [Data.read(file, reading, title=f"{file}: ") for file in files]
+    first = runs[0]
+    for file, run in zip(files, runs, strict=True):
+        if len(run.y) < 2:
+            raise ValueError(f"{file} has fewer than 2 rows, which is no run to learn from.")
+        if set(run.y) != set(first.y) or _input_names(run) != _input_names(first):
+            raise ValueError(
+                f"Runs of one system need the same columns, but {files[0]} has {_columns_in_words(first)} and {file} "
+                f"has {_columns_in_words(run)}. Name them with --columns and --inputs."
+            )
+        if not _have_one_step(first, run):
+            raise ValueError(
+                f"Runs of one system need the same step, but {files[0]} has {_step_in_words(first)} and {file} has "
+                f"{_step_in_words(run)}. Give --resample, or --time none with --columns."
+            )
+    return [run._replace(y=run.y[first.y.columns]) for run in runs]
+
+
+def _input_names(run: Data) -> list[str]:
+    return [] if run.known is None else list(run.known)
+
+
+def _columns_in_words(run: Data) -> str:
+    return listed([*run.y, *_input_names(run)])
+
+
+def _have_one_step(first: Data, second: Data) -> bool:
+    """Timetables are left for the fit to compare, since a short run may show only a part of one."""
+    if not (first.timed and second.timed):
+        return first.timed == second.timed
+    ours = Clock.ending(first.y.index)
+    theirs = Clock.ending(second.y.index)
+    if not ours.understands(second.y.index):
+        return False
+    is_timetable = bool(ours.slots or theirs.slots or ours.rule or theirs.rule)
+    return is_timetable or (ours.unit == theirs.unit and math.isclose(ours.step, theirs.step, rel_tol=_SAME_STEP))
+
+
+def _step_in_words(run: Data) -> str:
+    return f"the times {run.y.index[0]}, {run.y.index[1]} and so on" if run.timed else "no times"
+
+
+def read_for(model: BaseForecaster, file: Path, reading: dict[str, Any], held: Collection[int] = ()) -> Data:
+    """Read the columns that the model was fitted on, unless options choose others.
+
+    A file of nothing but future inputs may lack those at the positions `held`.
+    """
     wanted = {"columns": model.columns_, "inputs": model.input_columns_}
     named = {key: names for key, names in wanted.items() if names and all(isinstance(name, str) for name in names)}
     # The model knows its columns better than a short file does, so it finds the codes. But a mean would hide them.
@@ -129,7 +186,10 @@ def read_for(model: BaseForecaster, file: Path, reading: dict[str, Any]) -> Data
         can_read_again = str(file) != "-"
         if are_chosen or "inputs" not in named or not can_read_again:
             raise
-    only_inputs = Data.read(file, reading | {"columns": named["inputs"]})  # so all its rows are the future
+        wanted_inputs = [name for position, name in enumerate(named["inputs"]) if position not in held]
+        if not wanted_inputs:
+            raise
+    only_inputs = Data.read(file, reading | {"columns": wanted_inputs})  # so all its rows are the future
     return Data(only_inputs.y.iloc[:0], None, only_inputs.y, only_inputs.timed)
 
 
@@ -164,19 +224,3 @@ def rows_to_take(model: BaseForecaster, data: Data) -> Data:
             "With --time none, every row counts as new."
         )
     return taken
-
-
-def horizon_for(horizon: int | None, data: Data | None) -> int:
-    """The steps to forecast: as many as were asked for, or else as many as the file has future inputs for."""
-    if data is None or data.future is None:
-        if horizon is None:
-            raise ValueError("Give --horizon, the number of steps to forecast.")
-        return horizon
-    has_all_inputs = ~pd.isna(np.asarray(data.future)).any(axis=1)
-    complete = int(np.logical_and.accumulate(has_all_inputs).sum())
-    if (horizon or 1) > complete:
-        raise ValueError(
-            f"The inputs are known for {complete} future rows, and the forecast needs {horizon or 'some'}. "
-            "Add rows that have all the inputs and leave the forecast columns empty."
-        )
-    return horizon or complete

@@ -20,10 +20,10 @@ def _parse_seasons(text: str) -> list[float]:
         raise ValueError(f"--seasons takes lengths such as 24,168, or none, not {text!r}.") from None
 
 
-def _require_rows(data: Data) -> None:
+def _require_rows(runs: list[Data]) -> None:
     from .._selection.holdout import FEWEST_ROWS
 
-    n_rows, n_columns = data.y.shape
+    n_rows, n_columns = max(run.y.shape for run in runs)
     if n_rows < FEWEST_ROWS:
         hint = " Time must run down the rows: transpose the file." if n_columns > FEWEST_ROWS else ""
         raise ValueError(f"{n_rows} rows are too few to learn from; {FEWEST_ROWS} are needed.{hint}")
@@ -34,6 +34,7 @@ class FitOptions(NamedTuple):
 
     method: str | None
     effort: str | None
+    objective: str | None
     seasons: str | None
     nonnegative: bool | None
     seed: int
@@ -50,26 +51,33 @@ class FitOptions(NamedTuple):
         with connected(self.scheduler) as client, using(client):
             yield
 
-    def model(self, data: Data, horizon: int | None) -> AutoForecaster:
+    def model(self, runs: list[Data], horizon: int | None) -> AutoForecaster:
         """The unfitted model that the options describe."""
         from .._selection.auto import AutoForecaster
 
-        _require_rows(data)
+        _require_rows(runs)
         model = AutoForecaster(horizon, effort=str(self.effort or "normal"), random_state=self.seed, device=self.device)
-        model.missing = data.missing
+        model.missing = runs[0].missing
         if self.nonnegative is not None:
             model.nonnegative = self.nonnegative
         if self.method not in (None, "auto"):
             model.models = [str(self.method)]
+        if self.objective:
+            model.objective = str(self.objective)
         if self.seasons:
             model.seasons = _parse_seasons(self.seasons)
         return model
 
-    def fit(self, data: Data, horizon: int | None) -> AutoForecaster:
+    def fit(self, runs: list[Data], horizon: int | None) -> AutoForecaster:
         from .._selection.auto import SelectionWarning
 
+        y = runs[0].y
+        known = runs[0].known
+        if len(runs) > 1:
+            y = [run.y for run in runs]
+            known = None if known is None else [run.known for run in runs]
         with self.on_cluster(), warnings.catch_warnings():
             warnings.simplefilter("ignore", SelectionWarning)  # the summary says it all
-            model = self.model(data, horizon).fit(data.y, data.known)
+            model = self.model(runs, horizon).fit(y, known)
         note(model.summary_)
         return model

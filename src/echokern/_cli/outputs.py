@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,12 +18,21 @@ _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _MOST_PANELS = 8
 
 
-def refuse_overwriting(paths: list[Path]) -> None:
-    for first, second in combinations(paths, 2):
-        both_exist = first.exists() and second.exists()
-        is_same = first.samefile(second) if both_exist else first.resolve() == second.resolve()
-        if is_same:
+def _are_same(first: Path, second: Path) -> bool:
+    return first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()
+
+
+def refuse_overwriting(inputs: list[Path], outputs: list[Path]) -> None:
+    for first, second in [*product(inputs, outputs), *combinations(outputs, 2)]:
+        if _are_same(first, second):
             raise ValueError(f"{second} is named twice, and would be overwritten. Choose another name.")
+
+
+def refuse_repeats(runs: list[Path]) -> None:
+    """A run that is held out must not be learned from under another name."""
+    for first, second in combinations(runs, 2):
+        if _are_same(first, second):
+            raise ValueError(f"{second} is named twice. Give each run once.")
 
 
 def _check_suffix(option: str, path: Path | None, suffixes: tuple[str, ...]) -> None:
@@ -38,7 +47,7 @@ class Outputs(ExitStack):
         super().__init__()
         _check_suffix("--output", table, SUFFIXES)
         _check_suffix("--plot", picture, _PICTURES)
-        refuse_overwriting([*inputs, *filter(None, (table, picture))])
+        refuse_overwriting(inputs, [*filter(None, (table, picture))])
         self._table = table
         self._picture = picture
 
@@ -66,20 +75,35 @@ class Outputs(ExitStack):
             figure.savefig(self._picture, dpi=120)
 
 
-def draw_forecast(data: pd.DataFrame, future: pd.DataFrame, bounds: list[pd.DataFrame], figure: Figure) -> None:
+def draw_forecast(
+    data: pd.DataFrame, future: pd.DataFrame, bounds: list[pd.DataFrame], truth: pd.DataFrame | None, figure: Figure
+) -> None:
     from .. import plot
 
-    if data.shape[1] <= _MOST_PANELS:
-        figure.set_figheight(max(4, 1.7 * data.shape[1]))
-        for number, ax in enumerate(figure.subplots(data.shape[1], sharex=True, squeeze=False)[:, 0]):
-            interval: Any = [bound.iloc[:, number] for bound in bounds]
-            plot.forecast(data.iloc[:, number], future.iloc[:, number], ax, interval=interval).label_outer()
-    else:
-        ax = plot.space_time(pd.concat([data.iloc[-len(future) :], future]), figure.subplots())
-        mesh: Any = ax.collections[0]
+    if data.shape[1] > _MOST_PANELS:
+        _draw_fields(data, future, truth, figure)
+        return
+    figure.set_figheight(max(4, 1.7 * data.shape[1]))
+    for number, ax in enumerate(figure.subplots(data.shape[1], sharex=True, squeeze=False)[:, 0]):
+        interval: Any = [bound.iloc[:, number] for bound in bounds]
+        measured = None if truth is None else truth.iloc[:, number]
+        plot.forecast(data.iloc[:, number], future.iloc[:, number], ax, interval=interval, truth=measured).label_outer()
+
+
+def _draw_fields(data: pd.DataFrame, future: pd.DataFrame, truth: pd.DataFrame | None, figure: Figure) -> None:
+    from .. import plot
+
+    endings = {"its forecast": future} if truth is None else {"its forecast": future, "the truth": truth}
+    fields = [pd.concat([data.iloc[-len(future) :], rows]) for rows in endings.values()]
+    limits = {"vmin": pd.concat(fields).min(axis=None), "vmax": pd.concat(fields).max(axis=None)}
+    figure.set_figheight(2 + 2 * len(fields))
+    axes = figure.subplots(len(fields), sharex=True, squeeze=False)[:, 0]
+    for ax, ending, field in zip(axes, endings, fields, strict=True):
+        mesh: Any = plot.space_time(field, ax, **limits).collections[0]
         ax.axvline(mesh.get_coordinates()[0, -1 - len(future), 0], color="black")
-        ax.set_title("The data, and to the right of the line its forecast")
-        figure.colorbar(mesh, label="value")
+        ax.set_title(f"The data, and to the right of the line {ending}")
+        ax.label_outer()
+    figure.colorbar(mesh, ax=axes, label="value")
 
 
 def draw_denoised(measured: pd.DataFrame, denoised: pd.DataFrame, figure: Figure) -> None:
