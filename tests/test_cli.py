@@ -299,6 +299,16 @@ def test_runs_truths_and_held_inputs_that_do_not_fit(cli, words, message):
     assert message in cli(f"forecast {words} --horizon 3", status=2).err
 
 
+def test_runs_may_follow_opening_hours(cli):
+    hours = pd.date_range("2024-03-01", periods=24 * 22, freq="h", name="time")
+    frame = pd.DataFrame({"level": WAVE[:132]}, hours[(hours.hour > 8) & (hours.hour < 15)])
+    frame[:50].to_csv("a.csv")
+    frame[50:120].to_csv("b.csv")
+    forecast = table(cli("forecast a.csv b.csv --horizon 12 --method delays --effort quick --seasons none").out)
+    assert list(forecast.index) == list(frame.index[120:].astype(str))
+    assert_allclose(forecast.level, WAVE[120:132], atol=0.01)
+
+
 def scores(printed):
     rows = printed.err.split("steps:\n")[1].splitlines()[1:]
     return {row.split()[0]: float(row.split()[1]) for row in rows}

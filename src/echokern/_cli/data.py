@@ -161,7 +161,7 @@ def _have_one_step(first: Data, second: Data) -> bool:
     theirs = Clock.ending(second.y.index)
     if not ours.understands(second.y.index):
         return False
-    is_timetable = bool(ours.slots or theirs.slots or ours.rule or theirs.rule)
+    is_timetable = any(len(clock.slots) or clock.rule for clock in (ours, theirs))
     return is_timetable or (ours.unit == theirs.unit and math.isclose(ours.step, theirs.step, rel_tol=_SAME_STEP))
 
 
