@@ -1,0 +1,75 @@
+"""Predict from the moments of the past that looked most like the present (Lorenz, 1969; Farmer and Sidorowich, 1987).
+
+All is in scaled units.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import cKDTree
+
+from .batch import SeriesBatch
+
+_RIDGE = 1e-2  # on the local slopes, beside the neighbours' mean squared distance
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    """A moment is the last few rows, newest first and each weighted, and then the next row's known inputs."""
+
+    moments: NDArray[Any]  # (count, lags d + k)
+    successors: NDArray[Any]  # (count, d): the row that followed each
+    lag_weights: NDArray[Any]  # (lags,)
+    n_neighbours: int
+
+    @classmethod
+    def of(cls, rows: SeriesBatch, lag_weights: NDArray[Any], n_neighbours: int) -> Library:
+        """Of every moment that no gap touches."""
+        times = np.flatnonzero(rows.positions >= len(lag_weights))
+        windows = rows.values[times[:, None] - 1 - np.arange(len(lag_weights))]
+        moments = _moments(windows, rows.known[times], lag_weights)
+        is_whole = ~np.isnan(moments).any(axis=1) & ~np.isnan(rows.values[times]).any(axis=1)
+        return cls(moments[is_whole], rows.values[times[is_whole]], lag_weights, n_neighbours)
+
+    @cached_property
+    def _tree(self) -> cKDTree:
+        return cKDTree(self.moments)
+
+    def predict(self, windows: NDArray[Any], known: NDArray[Any]) -> NDArray[Any]:
+        """The row after each window, (n, lags, d), by a plane through its neighbours' successors.
+
+        A neighbour's weight falls to zero as it gives way to another, so the map has no jumps. The prediction keeps
+        near those successors and within the range of them all, so a run cannot blow up.
+        """
+        moments = _moments(windows, known, self.lag_weights)
+        distances, nearest = self._tree.query(moments, self.n_neighbours + 1)
+        weights = (1 - (distances[:, :-1] / (distances[:, -1:] + 1e-12)) ** 2) ** 2 + 1e-12
+        weights = (weights / weights.sum(axis=1, keepdims=True))[:, None]
+        neighbours = self.moments[nearest[:, :-1]]
+        successors = self.successors[nearest[:, :-1]]
+        centre = weights @ neighbours
+        offsets = neighbours - centre
+        weighted = offsets.transpose(0, 2, 1) * weights
+        gram = weighted @ offsets
+        penalty = _RIDGE * gram.trace(axis1=1, axis2=2) / gram.shape[1] + 1e-18
+        slopes = np.linalg.solve(gram + penalty[:, None, None] * np.eye(gram.shape[1]), weighted @ successors)
+        mean = weights @ successors
+        reach = np.ptp(successors, axis=1, keepdims=True)
+        return (mean + ((moments[:, None] - centre) @ slopes).clip(-reach, reach))[:, 0].clip(*self._range)
+
+    @cached_property
+    def _range(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        return self.successors.min(axis=0), self.successors.max(axis=0)
+
+
+def _moments(windows: NDArray[Any], known: NDArray[Any], lag_weights: NDArray[Any]) -> NDArray[Any]:
+    weighted = windows * lag_weights[:, None]
+    return np.hstack([weighted.reshape(len(windows), len(lag_weights) * windows.shape[2]), known])
+
+
+def shifted(windows: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
+    """The windows after one more row each."""
+    return np.concatenate([rows[:, None], windows[:, :-1]], axis=1)
