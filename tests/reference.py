@@ -1,5 +1,6 @@
 """Slow, obvious versions of the mathematics. Nothing here imports the package."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -170,6 +171,8 @@ def local_forecast(states, regression, y, X, patch, halo, periodic, shared, alph
 def state_space_step(dynamics, state, known):
     """One step of a `StateSpaceForecaster`'s dynamics, within their bounds."""
     basis = dynamics.basis
+    if dynamics.prior:
+        return corrected_prior_step(dynamics, state, known)
 
     def field(state):
         variables = np.concatenate([state, known])
@@ -187,6 +190,19 @@ def state_space_step(dynamics, state, known):
     second = field(state + first / 2)
     third = field(state + second / 2)
     return state + (first + 2 * second + 2 * third + field(state + third)) / 6
+
+
+def corrected_prior_step(dynamics, state, known):
+    """A map's change is added to the prior's step. A flow takes half a step before it, and half after."""
+    width = len(dynamics.measurement)
+
+    def prior(state):
+        return np.append(dynamics.prior(state[None, :width], known[None]), state[width:])
+
+    if not dynamics.basis.is_flow:
+        return prior(state) + state_space_step(dataclasses.replace(dynamics, prior=None), state, known) - state
+    half = dataclasses.replace(dynamics, prior=None, weights=dynamics.weights / 2)
+    return state_space_step(half, prior(state_space_step(half, state, known)), known)
 
 
 def state_space_jacobian(dynamics, state, known):

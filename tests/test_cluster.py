@@ -61,6 +61,7 @@ def test_refusals(client, lorenz):
     y = da.from_array(lorenz, chunks=1000)
     for model, data, message in [
         (ek.Forecaster(ek.RecurrentKernel()), y, "no kernel"),
+        (ek.Forecaster(SMALL, prior=np.sin), y, "with a prior cannot be fitted on a cluster"),
         (ek.Forecaster(SMALL), da.where(y > 40, np.nan, y), "gaps"),
         (ek.Forecaster(SMALL), lorenz, "Dask array or a list"),
         (ek.Adjusted(), y, "Forecaster or an AutoForecaster"),

@@ -23,6 +23,7 @@ from .._maths.smoothing import HEAD, Smoother, fit_smoother
 from .._maths.states import State
 from .._support import settings
 from .base import BaseForecaster
+from .with_prior import holds_prior
 
 _CLEARLY = 0.99  # the share of the roughness that seasons must leave by counting rows, to give up the local clock
 _SHIFTS_AHEAD = 2000  # rows past a record's end, which forecasts from within it may reach
@@ -137,6 +138,11 @@ class Adjusted(BaseForecaster):
     def _fitted(self, batch: LabelledBatch) -> Self:
         if not isinstance(self.forecaster, BaseForecaster | None):
             raise ValueError(f"forecaster must be one such as ek.Forecaster(), or None, not {self.forecaster!r}.")
+        if holds_prior(self.forecaster):
+            raise ValueError(
+                "A prior steps the rows themselves, but a forecaster inside Adjusted sees only what is left of them. "
+                "Use it without Adjusted, and give any season as a known input."
+            )
         if np.shape(self.log) not in ((), (batch.width,)):
             raise ValueError(f"log must be True, False, or one of those for each column, not {self.log!r}.")
         periods = settings.seasons(self.seasons, batch.n_rows)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._data.batch import LabelledBatch, Layout
+from .._data.prior import failed_priors_named
 from .._data.schema import read_batch, shaped_like
 from .._data.series import refuse_channels_as_series
 from .._devices.cpu.blas_threads import blas_on_idle_cores
@@ -126,7 +127,8 @@ class BaseForecaster(ForecasterCore):
         DivergenceError
             If a single forecast blows up. In a batch it is NaN from that step on, with one warning.
         """
-        forecasts, layout = self._forecast(self._check_horizon(horizon), X, history, history_X)
+        with failed_priors_named():
+            forecasts, layout = self._forecast(self._check_horizon(horizon), X, history, history_X)
         return layout.restore(forecasts.centre, self._device)
 
     @blas_on_idle_cores()
@@ -166,7 +168,8 @@ class BaseForecaster(ForecasterCore):
         coverage = settings.number("coverage", coverage, positive=True, most=MOST_COVERAGE)
         if not self._has_intervals(horizon):
             raise ValueError(self._calibration_advice(horizon))
-        forecasts, layout = self._forecast(horizon, X, history, history_X, coverage)
+        with failed_priors_named():
+            forecasts, layout = self._forecast(horizon, X, history, history_X, coverage)
         lower, upper = (layout.restore(bound.astype(layout.dtype), self._device) for bound in forecasts.bounds)
         return lower, upper
 
@@ -228,7 +231,7 @@ class BaseForecaster(ForecasterCore):
         horizon = settings.whole("horizon", horizon)
         n_paths = settings.whole("n_paths", n_paths)
         rng = settings.generator(random_state, "sample")
-        with blas_on_idle_cores():
+        with blas_on_idle_cores(), failed_priors_named():
             paths, layout = self._sample(horizon, n_paths, X, history, history_X, rng)
         return sampling.restore_paths(paths, layout, self._device)
 

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
@@ -22,6 +22,7 @@ from .._features.transformer import SeriesTransformer, learnable
 from .._maths.batch import SeriesBatch
 from .._maths.origins import stays_in_range
 from .._maths.predictor import Origin, Predictor
+from .._maths.prior import with_prior
 from .._readout.fitting import RegressorReadout, placed
 from .._readout.forecasting import ForecasterFit, learn
 from .._readout.learning import FitSettings, KeptRows, last_series
@@ -33,11 +34,12 @@ from .base import BaseForecaster, read_training
 from .ensemble import Ensemble
 from .stepping import SteppingForecaster
 from .tiers import Tier, find_tiers
+from .with_prior import TakesPrior
 
 _TRIAL_STEPS = 200
 
 
-class Forecaster(SteppingForecaster):
+class Forecaster(SteppingForecaster, TakesPrior):
     """Learn to predict a series' next row, then feed the predictions back to forecast.
 
     The step that predicts `y[t]` reads `y[t - 1]` and the known inputs `X[t]`. Its prediction is a
@@ -51,6 +53,9 @@ class Forecaster(SteppingForecaster):
     ----------
     features : feature map, optional
         A `Reservoir`, a `RecurrentKernel` or `Delays`. The default is `Reservoir()`.
+    prior : callable, optional
+        An imperfect model of one step, in the data's units: `prior(rows)` or `prior(rows, inputs)`. It maps any rows,
+        (n, d), each to its next, whose known inputs are (n, k). The readout learns what it gets wrong.
     alpha : float or "auto", default="auto"
         The ridge penalty, on the sum of squared errors. A number is used as it is. "auto" is 1e-4 for clean data, and
         otherwise 0.3 of the share of variance that one step misses.
@@ -124,6 +129,7 @@ class Forecaster(SteppingForecaster):
         self,
         features: SeriesTransformer | None = None,
         *,
+        prior: Callable[..., Any] | None = None,
         alpha: float | str = "auto",
         washout: int | str = "auto",
         standardize: bool = True,
@@ -142,6 +148,7 @@ class Forecaster(SteppingForecaster):
         device: str = "cpu",
     ) -> None:
         self.features = features
+        self.prior = prior
         self.alpha = alpha
         self.washout = washout
         self.standardize = standardize
@@ -193,7 +200,8 @@ class Forecaster(SteppingForecaster):
         return [intake.with_journal(model, batch, read, screened) for model in self._path(read, alphas)]
 
     def _fitted(self, batch: LabelledBatch) -> Self:
-        tiers = [] if self.components else find_tiers(batch)
+        needs_all_columns = self.components or self.prior is not None
+        tiers = [] if needs_all_columns else find_tiers(batch)
         return self._fitted_in_tiers(batch, tiers) if len(tiers) > 1 else self._fitted_whole(batch)
 
     def _fitted_whole(self, batch: LabelledBatch) -> Self:
@@ -236,6 +244,7 @@ class Forecaster(SteppingForecaster):
         std = mean_and_std(batch.values)[1] if self.noise else np.zeros(batch.width)
         model = self._set_up(batch, schema, int(batch.lengths.min()), std)
         model._require_a_step(batch)
+        model._prior_ = model._checked_prior(batch)
         rows = model._scaled(batch)
         result = learn(model._fit_setup, rows, alphas, regressor=self.readout)
         path = [copy.copy(model) for _ in result.readout_fit.readouts]
@@ -274,7 +283,7 @@ class Forecaster(SteppingForecaster):
 
     @property
     def _fit_setup(self) -> FitSetup:
-        return FitSetup(self._features_, self.fit_settings_, self._device)
+        return FitSetup(self._features_, self.fit_settings_, self._device, self._prior_)
 
     def _adopt(self, result: ForecasterFit, number: int = 0) -> None:
         """Take on one of the result's readouts. That leaves the model without an origin."""
@@ -318,9 +327,11 @@ class Forecaster(SteppingForecaster):
 
     def _predictor_in(self, dtype: np.dtype[Any]) -> Predictor:
         features = self._features_._map(self._device, dtype)
-        return Predictor(
-            features, placed(self.readout_, features), self.fit_settings_.leads, self.washout_, self.largest_value_
-        )
+        leads = self.fit_settings_.leads
+        readout = placed(self.readout_, features)
+        if self._prior_:
+            readout = with_prior(readout, self._prior_, features, self.schema_.scaling.width, leads or 1)
+        return Predictor(features, readout, leads, self.washout_, self.largest_value_)
 
     @property
     def regressor_(self) -> Any:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from .._data.prior import Prior
 from .._maths.intervals import Calibration
 from .._maths.logarithm import Logarithm
 from .._maths.patches import Tiling
@@ -19,9 +20,10 @@ from .local import LocalForecaster
 from .state_space import StateSpaceForecaster
 
 FORECASTER = {"training_data": "schema_", "output_form": "layout_", "is_nonnegative": "floor_"}
-register("forecaster", Forecaster, FORECASTER | {"feature_map": "_features_"})
+WITH_PRIOR = FORECASTER | {"prior": "_prior_"}
+register("forecaster", Forecaster, WITH_PRIOR | {"feature_map": "_features_"})
 register("local_forecaster", LocalForecaster, FORECASTER | {"feature_map": "_features_", "alphas": "alpha_"})
-register("state_space_forecaster", StateSpaceForecaster, FORECASTER | {"origin": "state_"})
+register("state_space_forecaster", StateSpaceForecaster, WITH_PRIOR | {"origin": "state_"})
 register(
     "adjusted",
     Adjusted,
@@ -41,6 +43,7 @@ register(
     FORECASTER | {"members": "forecasters_", "member_columns": "columns_of_", "member_inputs": "inputs_of_"},
 )
 
+register("prior", Prior, {"input_scaling": "known_scaling"})
 register("origin", Origin, {"state": "states", "last_row": "last", "largest_value": "reach"})
 register("calibration", Calibration, {"logarithm": "warp", "n_rows": "span"})
 register("tiling", Tiling, {"read_columns": "windows", "predicted_columns": "cores"})

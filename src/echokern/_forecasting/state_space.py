@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -26,9 +26,9 @@ from .._maths.state_space.smoothing import smoothed_states
 from .._readout.learning import KeptRows, last_series
 from .._support import settings
 from . import intake
-from .base import BaseForecaster
 from .core import NoiseModel
 from .forecasts import clip_at_floors
+from .with_prior import TakesPrior
 
 FEWEST_ROWS = 20
 _WASHOUT = 50
@@ -38,7 +38,7 @@ _VALUES_AT_ONCE = 1 << 18  # of paths
 _ROWS_FOR_NOISE = 5000
 
 
-class StateSpaceForecaster(BaseForecaster):
+class StateSpaceForecaster(TakesPrior):
     """Learn a system's dynamics and its true states together from noisy rows, and forecast from a filtered state.
 
     A regression takes the rows that it reads as exact, so their noise bends what it learns. This model does not:
@@ -54,6 +54,10 @@ class StateSpaceForecaster(BaseForecaster):
 
     Parameters
     ----------
+    prior : callable, optional
+        An imperfect model of one step, in the data's units: `prior(rows)` or `prior(rows, inputs)`. It maps any rows,
+        (n, d), each to its next, whose known inputs are (n, k). F is then that step with a learned correction,
+        whose terms are shrunk to zero unless the rows call for them.
     degree : int or "auto", default="auto"
         Of the polynomials. "auto" is 3, or less where there are many variables or few rows.
     n_units : int or "auto", default="auto"
@@ -109,6 +113,7 @@ class StateSpaceForecaster(BaseForecaster):
     def __init__(
         self,
         *,
+        prior: Callable[..., Any] | None = None,
         degree: int | str = "auto",
         n_units: int | str = "auto",
         n_hidden: int | str = "auto",
@@ -118,6 +123,7 @@ class StateSpaceForecaster(BaseForecaster):
         random_state: int | None = 0,
         device: str = "cpu",
     ) -> None:
+        self.prior = prior
         self.degree = degree
         self.n_units = n_units
         self.n_hidden = n_hidden
@@ -165,6 +171,7 @@ class StateSpaceForecaster(BaseForecaster):
         if n_steps < FEWEST_ROWS - 1:
             raise NothingToLearnError(f"y has {batch.n_rows} rows, but a state-space fit needs {FEWEST_ROWS} in a row.")
         model = self._with_schema(batch, self._schema_of(batch))
+        model._prior_ = model._checked_prior(batch)
         rows = model._scaled(batch)
         model._search(rows)
         return model._having_learned(batch, rows)._with_origin(batch)
@@ -189,12 +196,15 @@ class StateSpaceForecaster(BaseForecaster):
         """Fitted on more rows of the same columns, in the form and the scaling that it has. This skips the search."""
         schema = replace(Schema.of(batch), scaling=self.schema_.scaling, known_scaling=self.schema_.known_scaling)
         model = self._with_schema(batch, schema)
+        model._prior_ = self._prior_
         rows = model._scaled(batch)
         model.dynamics_ = refit_dynamics(self.dynamics_, rows, get_device(self.device))
         return model._having_learned(batch, rows)._with_origin(batch)
 
     def _partial_fit(self, batch: LabelledBatch) -> Self:
         assert self.learning_state_
+        if self._prior_:
+            self._prior_.require_answers(batch)
         follows = self._has_origin and batch.layout.single
         rows = self.learning_state_.with_rows(self._scaled(batch), follows)
         model = self._moved(batch)
@@ -252,7 +262,7 @@ class StateSpaceForecaster(BaseForecaster):
             value = getattr(self, name)
             return None if settings.is_auto(value) else settings.whole(name, value, least)
 
-        form = Form(given("degree", 1), given("n_units", 0), given("n_hidden", 0))
+        form = Form(given("degree", 1), given("n_units", 0), given("n_hidden", 0), self._prior_)
         n_states = rows.width + (form.n_hidden or 0)
         n_weights = form.n_weights(n_states, rows.known.shape[1])
         if n_states > 2 * MOST_STATES or n_weights > _MOST_WEIGHTS:

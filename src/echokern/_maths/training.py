@@ -54,6 +54,7 @@ class TrainingSet:
     start_state: Array = None  # of a single series, if it does not start from rest
     last_state: Array = None  # of a single series, before its last row; reading the blocks sets it
     step_weights: NDArray[Any] | None = None  # of each step's squared error
+    expected: Array = None  # (steps, leads * width): a prior's forecasts, which are taken off the targets
 
     @property
     def n_steps(self) -> int:
@@ -94,6 +95,8 @@ class TrainingSet:
             later_known = self.rows.known[target_rows[:, 1:]]
             design[:, self._inputs_end :] = later_known.reshape(len(kept), self.width - self._inputs_end)
             targets = device.array(self.rows.values[target_rows].reshape(len(kept), -1), float)
+            if self.expected is not None:
+                targets = targets - self.expected[device.array(begin + kept)]
             if self.step_weights is None:
                 yield design, targets
             else:
@@ -113,6 +116,14 @@ class TrainingSet:
         if whitened and self.features.whitens:
             design[:, feature_columns] = self.features.whiten(design[:, feature_columns])
         return design
+
+    def target_sums(self) -> NDArray[Any]:
+        """How many design rows there are, and then the sum of each target over them."""
+        rows = later_rows(self.rows.lengths)[self.usable, None] + np.arange(self.leads)
+        sums = to_host(self.rows.values)[rows].sum(axis=0, dtype=float).ravel()
+        if self.expected is not None:
+            sums -= to_host(self.expected)[self.usable].sum(axis=0)
+        return np.append(len(rows), sums)
 
     def squared_errors(self, weights: Array) -> NDArray[Any]:
         """Summed over the steps, for each column of the next row."""

@@ -14,6 +14,7 @@ from .._forecasting.ensemble import Ensemble
 from .._forecasting.forecaster import Forecaster
 from .._forecasting.local import LocalForecaster
 from .._forecasting.state_space import StateSpaceForecaster
+from .._forecasting.with_prior import TakesPrior
 from .._maths.batch import SeriesBatch
 from .._maths.intervals import LEVELS
 from .._maths.smoothing import HEAD
@@ -47,6 +48,8 @@ def _check_any_forecaster(model: Any) -> None:
     _check_journal(model)
     if model.training_rows_ is not None:
         _check_rows(model.training_rows_, model.schema_.width, model.schema_.known_width, np.float64)
+    if isinstance(model, TakesPrior) and model._prior_ is not None:
+        _check_prior(model._prior_, model.schema_)
     _check_parts(model)
     if isinstance(model, Forecaster) and model.tiers_:
         fullest: Any = model.tiers_.forecasters_[0]
@@ -140,6 +143,16 @@ def _check_journal(model: Any) -> None:
         _check_any_forecaster(checkpoint)
 
 
+def _check_prior(prior: Any, schema: Any) -> None:
+    """The last check calls the user's function, and raises a `PriorError` if the fit had another."""
+    n_probes = max(1, len(prior.probe_rows))
+    expect(prior.scaling is schema.scaling and prior.known_scaling is schema.known_scaling, "the prior's scaling")
+    expect_floats(prior.probe_rows, (n_probes, schema.width), "a probe")
+    expect_floats(prior.probe_inputs, (n_probes, schema.known_width), "a probe")
+    expect_floats(prior.probe_answers, (n_probes, schema.width), "a probe")
+    prior.require_as_fitted()
+
+
 def _check_parts(model: Any) -> None:
     schema = model.schema_
     for number, part in enumerate(model._parts):
@@ -212,6 +225,10 @@ def _check_forecaster(model: Any) -> None:
         expect(min(state.steps, state.recovery, state.steps_since_gap) >= 0, "a count of steps")
         n_inputs = width + known_width if fit_settings.input_weight else 0
         _check_equations(state.summary, 1 + n_features + n_inputs, width)
+        if model._prior_ is not None:
+            errors: Any = state.prior_errors
+            expect_floats(errors, (1 + width,), "the sums")
+            expect(errors[0] > 0, "a count of steps")
         if state.noisy_state is not None:
             expect(state.noisy_state.shape == (1, state_size) and state.noisy_state.dtype == dtype, "the sums")
 
@@ -243,6 +260,7 @@ def _check_state_space(model: Any) -> None:
     n_variables = n + model.schema_.known_width
     n_sums = len(basis.unit_weights)
     expect(0 < width <= n and 0 < basis.degree <= dynamics.weights.shape[1], "the dynamics")
+    expect(dynamics.prior is model._prior_ and not (dynamics.prior and len(dynamics.homes)), "the prior")
     expect(basis.unit_groups.shape == (n_sums,) and basis.unit_groups.dtype.kind == "i", "a unit")
     expect(((basis.unit_groups >= 0) & (basis.unit_groups < n_sums + 2)).all(), "a unit")
     shapes = [

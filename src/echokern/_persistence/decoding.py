@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._support.functions import PriorError
 from .mapping import BY_RECORD, Mapping
 from .schema import Field
 
@@ -21,9 +22,11 @@ _UNREGISTERED: dict[str, Callable[[dict[str, Any]], Any]] = {
 
 
 class Decoder:
-    """Makes the objects of one tree. Its models get `device`, which a file does not hold."""
+    """Makes the objects of one tree. Its models get `device` and `prior`, which a file does not hold."""
 
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, prior: Callable[..., Any] | None = None) -> None:
+        self.has_used_prior = False
+        self._prior = prior
         self._device = device
         self._shared: dict[tuple[str, int], Any] = {}
 
@@ -47,6 +50,8 @@ class Decoder:
         kind = node["type"]
         if kind == "tuple":
             return tuple(self.decode(node["items"]))
+        if kind == "function":
+            return self._function(node["fields"]["name"])
         if kind in _UNREGISTERED:
             return _UNREGISTERED[kind](self._each(node["fields"]))
         mapping = BY_RECORD[kind]
@@ -59,6 +64,15 @@ class Decoder:
             vars(model).update(self._attributes(node, mapping))
             vars(model).update({name: make() for name, make in mapping.transient.items() if make})
         return model
+
+    def _function(self, name: str) -> Callable[..., Any]:
+        if self._prior is None:
+            raise PriorError(
+                f"This model has the prior {name}, and a file holds no code. So it can be opened only in Python, "
+                "with that function: echokern.load(path, prior=...)."
+            )
+        self.has_used_prior = True
+        return self._prior
 
     def _attributes(self, node: dict[str, Any], mapping: Mapping) -> dict[str, Any]:
         values = self._each(node["fields"])

@@ -1,19 +1,27 @@
 """From a model to the tree of its records."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from .._devices.base import is_tensor, to_host
+from .._support.functions import qualified_name
 from .mapping import BY_CLASS, STAND_INS, Mapping
-from .schema import REQUIRED
+from .schema import REQUIRED, Field
+from .validation import alternatives
 
 
 def encode(model: Any, keep_learning: bool) -> Any:
     """The tree of a model, with NumPy arrays among its leaves."""
     return _Encoder(keep_learning).encode(model, type(model).__name__)
+
+
+class _Function(NamedTuple):
+    """One that the schema has a place for, and that is saved by name. Any other is refused."""
+
+    function: Any
 
 
 class _Encoder:
@@ -23,6 +31,7 @@ class _Encoder:
         self._keep_learning = keep_learning
         self._seen: dict[int, tuple[Any, Any]] = {}  # holding a value keeps its id its own
         self._n_shared = 0
+        self._function: Any = None  # the one that the file names
 
     def encode(self, value: Any, where: str) -> Any:
         if value is None or isinstance(value, bool | int | float | str):
@@ -51,6 +60,8 @@ class _Encoder:
     def _node(self, value: Any, where: str) -> Any:
         if type(value) in BY_CLASS:
             return self._mapped(value, BY_CLASS[type(value)], where)
+        if type(value) is _Function:
+            return self._named(value.function, where)
         if type(value) in STAND_INS:
             return self.encode(STAND_INS[type(value)](value), where)
         if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
@@ -70,6 +81,16 @@ class _Encoder:
             "echokern's own parts, so that loading it runs no code. Use pickle or joblib for this model."
         )
 
+    def _named(self, function: Any, where: str) -> dict[str, Any]:
+        if self._function is None:
+            self._function = function
+        if function != self._function:
+            raise ValueError(
+                f"Cannot save {where}: a model file takes one prior, and {qualified_name(function)} is a second. "
+                "Save the members one by one, or fit again if the prior was changed after the fit."
+            )
+        return self._record("function", {"name": qualified_name(function)}, where)
+
     def _each(self, values: dict[str, Any], where: str) -> dict[str, Any]:
         return {name: self.encode(value, f"{where}.{name}") for name, value in values.items()}
 
@@ -79,7 +100,7 @@ class _Encoder:
     def _mapped(self, owner: Any, mapping: Mapping, where: str) -> dict[str, Any]:
         node: dict[str, Any] = {"type": mapping.record}
         if mapping.parameters is not None:
-            settings = {field.name: _setting(field.name, getattr(owner, name)) for field, name in mapping.parameters}
+            settings = {field.name: _setting(field, getattr(owner, name)) for field, name in mapping.parameters}
             node["settings"] = self._each(settings, where)
         if mapping.parameters is None or hasattr(owner, owner._fitted_mark):
             node["fields"] = self._each(self._fields(owner, mapping), where)
@@ -93,12 +114,16 @@ class _Encoder:
             elif field.name in mapping.to_file:
                 fields[field.name] = mapping.to_file[field.name](getattr(owner, attribute))
             elif field.default is REQUIRED or hasattr(owner, attribute):
-                fields[field.name] = getattr(owner, attribute)
+                fields[field.name] = _marked(field, getattr(owner, attribute))
         return fields
 
 
-def _setting(name: str, value: Any) -> Any:
-    if name == "dtype":
+def _marked(field: Field, value: Any) -> Any:
+    return _Function(value) if "function" in alternatives(field.type) and callable(value) else value
+
+
+def _setting(field: Field, value: Any) -> Any:
+    if field.name == "dtype":
         return np.dtype(value).name
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return None  # what it drew is saved
@@ -106,7 +131,7 @@ def _setting(name: str, value: Any) -> Any:
         return value.to_numpy(float)
     if isinstance(value, pd.Index):
         return value.tolist()
-    return value
+    return _marked(field, value)
 
 
 def _time_fields(index: Any) -> dict[str, Any]:

@@ -37,7 +37,8 @@ class Saveable:
         Raises
         ------
         ValueError
-            If the model holds code, such as a scikit-learn `readout` or a user's activation.
+            If the model holds code, such as a scikit-learn `readout` or a user's activation. A `prior` is
+            the exception: its name is saved, and `load` takes it again.
         """
         tree = encode(self, keep_learning)
         validate(tree)  # better refused now than when it is needed

@@ -40,6 +40,8 @@ def _settings(names: str) -> list[Field]:
 
 _NAMES = "list of value or null"
 _SCREENING = [Field("missing", "value", "", "auto"), Field("nonnegative", "value", "", "auto")]
+_PRIOR_SETTING = Field("prior", "function or null", "", None)
+_PRIOR = Field("prior", "prior or null", "The user's imperfect step, as the fit found it", None)
 _DYNAMICS = _settings("activation spectral_radius input_scale bias_scale leak_rate")
 _TRAINING = _settings("features alpha washout standardize input_weight noise stride dtype random_state")
 
@@ -102,8 +104,9 @@ _MODELS = {
             Field("alpha", "number or null", "The ridge penalty"),
             Field("solver", "text", "The solver that was used"),
             Field("residual", "number or null", "The iterative solver's relative residual"),
+            _PRIOR,
         ],
-        [*_TRAINING, *_settings("components readout strategy horizon solver"), *_SCREENING],
+        [*_TRAINING, *_settings("components readout strategy horizon solver"), *_SCREENING, _PRIOR_SETTING],
     ),
     "local_forecaster": Record(
         "A `LocalForecaster`. The arrays of its readout have a first axis for the patches",
@@ -126,8 +129,9 @@ _MODELS = {
             Field("is_deterministic", "boolean", "Whether that noise explains nearly all of its one-step errors"),
             Field("origin", "belief or null", "Where forecasts start; null after a fit on several series"),
             Field("learning_state", "kept_rows or null", "What `partial_fit` needs", only_for_learning=True),
+            _PRIOR,
         ],
-        [*_settings("degree n_units n_hidden components random_state"), *_SCREENING],
+        [*_settings("degree n_units n_hidden components random_state"), *_SCREENING, _PRIOR_SETTING],
     ),
     "adjusted": Record(
         "An `Adjusted`",
@@ -175,8 +179,9 @@ _MODELS = {
             Field("lost_to_naive", "boolean", "Whether it did better than the one that was"),
             Field("interrupted", "boolean", "Whether the search was stopped early"),
             Field("has_outliers", "boolean", "Whether values were taken for gaps", False),
+            _PRIOR,
         ],
-        [*_settings("horizon effort seasons models random_state verbose"), *_SCREENING],
+        [*_settings("horizon effort seasons models random_state verbose"), *_SCREENING, _PRIOR_SETTING],
     ),
     "regressor": Record(
         "A `Regressor`",
@@ -341,6 +346,18 @@ _DATA = {
             Field("lengths", "array", "The rows in each series"),
         ],
     ),
+    "prior": Record(
+        "A user's imperfect step, and n of its answers by which it is known again, in the data's units",
+        [
+            Field("function", "function", "The step"),
+            Field("takes_inputs", "boolean", "Whether it is given the known inputs"),
+            Field("scaling", "scaling", "Of the columns"),
+            Field("input_scaling", "scaling", "Of the known inputs"),
+            Field("probe_rows", "array", "(n, d)"),
+            Field("probe_inputs", "array", "(n, k)"),
+            Field("probe_answers", "array", "(n, d)"),
+        ],
+    ),
     "screen": Record(
         "What is known of the real values, to tell faults from them",
         [
@@ -442,6 +459,9 @@ _READOUTS = {
             Field("steps_since_gap", "integer", "The steps since the last gap"),
             Field("generator_state", "table", "Of NumPy's generator of the training noise"),
             Field("noisy_state", "array or null", "The origin's state as that noise left it"),
+            Field(
+                "prior_errors", "array or null", "(1 + d,): a count of steps, and the sums of a prior's errors", None
+            ),
         ],
     ),
     "kept_rows": Record(
@@ -516,6 +536,7 @@ _STATE_SPACE = {
             Field("mean", "array", "(n,): of the training states"),
             Field("covariance", "array", "(n, n): of the training states"),
             Field("homes", "array", "(count, n): a state out of bounds moves to the nearest. There may be none"),
+            Field("prior", "prior or null", "The step that the terms correct", None),
         ],
     ),
     "basis": Record(
@@ -545,6 +566,10 @@ _OTHER_LIBRARIES = {
             Field("dtype", "text", "The index's type, with any time zone"),
             Field("name", "value", "The index's name"),
         ],
+    ),
+    "function": Record(
+        "A prior's function, whose code is not saved. A file names at most one, which `load` must be given",
+        [Field("name", "text", "Its module and qualified name")],
     ),
     "labels": Record(
         "An array of text or of objects",

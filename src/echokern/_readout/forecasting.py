@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import clone
 
 from .._devices.base import Array, LinearReadout, to_host
@@ -56,14 +57,34 @@ def learn(
         fit = fit_ridge(training, alphas, earlier=earlier, iterative=setup.settings.iterative)
     else:
         fit = fit_regressor(training, regressor, setup.settings.seed % 2**31)
+    prior_errors = None
+    if setup.prior and regressor is None:
+        prior_errors = training.target_sums()
+        if sums and sums.prior_errors is not None:
+            prior_errors += sums.prior_errors
+        fit = _with_mean_penalised(fit, prior_errors)
 
     learning_state: NormalSums | KeptRows
     if fit.summary is None or setup.settings.leads or training.features.whitens:
         learning_state = KeptRows(rows.on_host())
     else:
-        learning_state = steps.sums(fit.summary, to_host(training.last_state) if setup.is_noisy else None)
+        learning_state = steps.sums(fit.summary, to_host(training.last_state) if setup.is_noisy else None, prior_errors)
     last_state = None if setup.is_noisy or has_gaps(rows.values) else training.last_state
     return ForecasterFit(setup.features, fit, learning_state, steps.largest_value, last_state)
+
+
+def _with_mean_penalised(fit: ReadoutFit, prior_errors: NDArray[Any]) -> ReadoutFit:
+    """Ridge leaves the intercept free, so a large alpha would still add the prior's mean error at every step.
+
+    This is the ridge on centred features in which that mean has the same penalty as any weight.
+    """
+    n_steps = prior_errors[0]
+    mean = prior_errors[1:] / n_steps
+    readouts = []
+    for readout, alpha in zip(fit.readouts, fit.alphas, strict=True):
+        assert alpha is not None
+        readouts.append(readout._replace(intercept=readout.intercept - mean * alpha / (n_steps + alpha)))
+    return fit._replace(readouts=readouts)
 
 
 def learn_patches(setup: FitSetup, tiling: Tiling, rows: SeriesBatch, alphas: Sequence[float | None]) -> PatchFit:

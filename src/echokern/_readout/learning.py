@@ -36,6 +36,7 @@ class NormalSums:
     steps_since_gap: int
     noise_state: dict[str, Any]  # of the training noise's generator
     noisy_state: Array  # the origin's state as the training noise left it, or None
+    prior_errors: NDArray[Any] | None = None  # with a prior: the steps learned from, and then the sums of its errors
 
     def passing(self, rows: SeriesBatch, washout: int) -> NormalSums:
         """After rows that were read and not learned from."""
@@ -44,7 +45,7 @@ class NormalSums:
         else:
             steps_since_gap = min(self.steps_since_gap + rows.n_rows, NEVER)
         steps = self.steps + rows.n_rows
-        return NormalSums(self.summary, steps, self.recovery, steps_since_gap, self.noise_state, noisy_state=None)
+        return replace(self, steps=steps, steps_since_gap=steps_since_gap, noisy_state=None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._data.series import NothingToLearnError
 from .._devices import get_device
-from .._devices.base import Array
+from .._devices.base import Array, to_host
 from .._features.transformer import SeriesTransformer
 from .._maths.backlog import Backlog
 from .._maths.batch import SeriesBatch
@@ -16,7 +16,8 @@ from .._maths.feature_map import FeatureMap
 from .._maths.gaps import NEVER, bridged, has_gaps, lacks_targets, recovery, steps_since_gaps
 from .._maths.normal_equations import Summary
 from .._maths.predictor import Origin, largest_value
-from .._maths.training import TrainingSet, step_inputs, usable_steps
+from .._maths.prior import Step, iterated
+from .._maths.training import TrainingSet, later_rows, step_inputs, usable_steps
 from .learning import FitSettings, NormalSums
 
 
@@ -27,6 +28,7 @@ class FitSetup:
     features: SeriesTransformer
     settings: FitSettings
     device_name: str
+    prior: Step | None = None
 
     @property
     def feature_map(self) -> FeatureMap:
@@ -57,12 +59,27 @@ class TrainingSteps(NamedTuple):
     def training_set(self, setup: FitSetup) -> TrainingSet:
         leads = setup.settings.leads or 1
         input_weight = setup.settings.input_weight
+        features = setup.feature_map
+        expected = features.device.array(self._forecasts_by(setup.prior, leads)) if setup.prior else None
         return TrainingSet(
-            setup.feature_map, self.rows, self.inputs, self.usable, input_weight, leads, self.start_state
+            features, self.rows, self.inputs, self.usable, input_weight, leads, self.start_state, expected=expected
         )
 
-    def sums(self, summary: Summary | Backlog, noisy_state: Array) -> NormalSums:
-        return NormalSums(summary, self.steps, self.recovery, self.steps_since_gap, self.noise_state, noisy_state)
+    def _forecasts_by(self, prior: Step, leads: int) -> NDArray[Any]:
+        """From the rows as the usable steps read them, so that the readout learns to undo the training noise too."""
+        width = self.rows.width
+        predicted = later_rows(self.rows.lengths)[self.usable, None] + np.arange(leads)
+        rows = to_host(self.inputs)[self.usable, :width]
+        forecasts = np.zeros((len(self.usable), leads, width))
+        forecasts[self.usable] = iterated(prior, rows, to_host(self.rows.known)[predicted], is_strict=True)
+        return forecasts.reshape(len(forecasts), leads * width)
+
+    def sums(
+        self, summary: Summary | Backlog, noisy_state: Array, prior_errors: NDArray[Any] | None = None
+    ) -> NormalSums:
+        return NormalSums(
+            summary, self.steps, self.recovery, self.steps_since_gap, self.noise_state, noisy_state, prior_errors
+        )
 
 
 def training_steps(

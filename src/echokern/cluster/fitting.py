@@ -28,7 +28,7 @@ def fit[Model: BaseForecaster](model: Model, y: Any, X: Any = None, *, client: C
     """Fit `model` with the cluster's help. The result is that of `model.fit`, to rounding.
 
     For a `Forecaster`, each piece of the data is reduced to a square matrix where it lies, so no process
-    holds all of it. There may be no gaps, kernel, `readout`, `components` or direct strategy.
+    holds all of it. There may be no gaps, kernel, `readout`, `prior`, `components` or direct strategy.
     An `AutoForecaster` takes data in memory, and spreads its trials.
 
     Parameters
@@ -85,6 +85,8 @@ class ColumnStatistics(NamedTuple):
 
 
 def _fitted_in_pieces(client: Client, unfitted: Forecaster, y: Any, X: Any) -> Forecaster:
+    if unfitted.prior is not None:
+        raise ValueError("A Forecaster with a prior cannot be fitted on a cluster. Use its own fit, or partial_fit.")
     pieces, single = cut(client, y, X)
     sample = compute(client, task(_sample, pieces[0]))
     unscaled = on_worker(client, Schema.of(sample, standardize=False))

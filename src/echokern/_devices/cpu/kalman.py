@@ -77,6 +77,23 @@ class Noise(NamedTuple):
     widest: Any  # (n,): that a belief may reach
 
 
+class Tangents(NamedTuple):
+    """For each row, the step that leads to it, linearised by the caller. With no rows, the step is the field's."""
+
+    points: Any  # (rows, n): the states that it was linearised about
+    after: Any  # (rows, n)
+    jacobians: Any  # (rows, n, n)
+
+
+@subroutine
+def _along_tangent(tangents: Tangents, t: int, mean: Any, out: Linearisation) -> None:
+    for i in range(len(mean)):
+        out.after[0, i] = tangents.after[t, i]
+        for k in range(len(mean)):
+            out.jacobians[0, i, k] = tangents.jacobians[t, i, k]
+            out.after[0, i] += tangents.jacobians[t, i, k] * (mean[k] - tangents.points[t, k])
+
+
 @subroutine
 def _spread(covariance: Any, jacobian: Any, noise: Noise, scratch: Any) -> None:
     _transform(jacobian, covariance, scratch)
@@ -139,6 +156,7 @@ def follow(
     is_prior: bool,
     rows: Any,
     known: Any,
+    tangents: Tangents,
     ends: Any,
     means: Any,
     costs: Any,
@@ -158,7 +176,10 @@ def follow(
         begin = ends[series - 1] if series else 0
         for t in range(begin, ends[series]):
             if t > begin or not is_prior:
-                linearise(field, block, belief.means[series : series + 1], known[t : t + 1], step)
+                if len(tangents.points):
+                    _along_tangent(tangents, t, mean, step)
+                else:
+                    linearise(field, block, belief.means[series : series + 1], known[t : t + 1], step)
                 _spread(covariance, step.jacobians[0], noise, scratch)
                 bring_home(field, mean, step.after[0])
                 for i in range(n):

@@ -3,28 +3,37 @@
     x[t] = x[t - 1] + (a step along W terms(x, X[t])) + process noise
     y[t] = the first d of x[t] + measurement noise
 
-All is in scaled units.
+All is in scaled units. With a prior, the step is that of hybrid.py.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._devices import get_device
 from ..._devices.cpu import field, kalman
 from ..._devices.cpu.compiler import compiled
 from ..._devices.cpu.threads import n_shares, share, split
 from ..batch import SeriesBatch
+from ..gaps import bridged
+from ..prior import Step
 from ..states import State, arrays_of, map_arrays
 from .basis import Basis
+from .hybrid import Hybrid
 
 _RUNGE_KUTTA = np.array([[0, 1 / 6], [0.5, 1 / 3], [0.5, 1 / 3], [1, 1 / 6]])
 _ASTRAY = 3.0
 _FURTHEST_IF_LINEAR = 1e9  # from the middle of the bounds, in their widths
+_FURTHEST_WITH_PRIOR = 1e3
 _MAP = np.array([[0.0, 1.0]])
+# For the filter with a prior.
+_ROWS_IN_A_WINDOW = 1000
+_NEAR_ENOUGH = 1e-5  # a tangent's point, to the filter's mean
+_MOVE_GROWTH = 1.5  # in each pass, of how far a point may move
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +67,7 @@ class Dynamics:
     mean: NDArray[Any]  # (n,): of the training states
     covariance: NDArray[Any]  # (n, n): the same
     homes: NDArray[Any]  # (count, n): some of them, to which a path returns if it leaves the bounds
+    prior: Step | None = None
 
     @property
     def n_states(self) -> int:
@@ -67,6 +77,16 @@ class Dynamics:
     def usual_noise(self) -> float:
         """The geometric mean of the measurements' variances, so that one noisy column does not swamp the clean ones."""
         return float(np.exp(np.log(self.measurement).mean()))
+
+    @property
+    def is_linear(self) -> bool:
+        return self.basis.is_linear and not self.prior
+
+    @cached_property
+    def _hybrid(self) -> Hybrid:
+        assert self.prior
+        correction = replace(self, prior=None, weights=self.weights / 2 if self.basis.is_flow else self.weights)
+        return Hybrid(self.prior, len(self.measurement), correction, self.basis.is_flow)
 
     @cached_property
     def _field(self) -> field.Field:
@@ -84,13 +104,19 @@ class Dynamics:
     @property
     def reach(self) -> NDArray[Any]:
         """(2, n): the least and the greatest states at which the dynamics hold."""
-        return self._field.bounds[:, : self.n_states]
+        if not self.prior:
+            return self._field.bounds[:, : self.n_states]
+        # A prior holds far beyond the rows that were learned from. Only the correction is kept within them.
+        low, high = self.bounds[:, : self.n_states]
+        return (low + high) / 2 + np.outer([-1, 1], _FURTHEST_WITH_PRIOR * (high - low))
 
     def _shares(self, count: int, steps_in_each: float) -> list[slice]:
         work = count * steps_in_each * len(self._field.tableau) * (8 * self.weights.size + 200 * self.basis.n_units)
         return split(count, n_shares(count, work))
 
     def linearised(self, states: NDArray[Any], known: NDArray[Any]) -> field.Linearisation:
+        if self.prior:
+            return self._hybrid.linearised(states, known)
         count, n = states.shape
         out = field.Linearisation(np.empty((count, n)), np.empty((count, n, n)), np.empty((count, self.basis.n_terms)))
         work = partial(compiled(field.linearise_all), self._field)
@@ -107,8 +133,11 @@ class Dynamics:
         paths = np.zeros((len(starts), n_steps, self.n_states)) if disturbances is None else disturbances
         starts = np.array(starts, order="C")
         known = np.array(known, float, order="C")
-        work = partial(compiled(field.run_freely), self._field)
         series = np.arange(len(starts)) // (len(starts) // n_series)
+        if self.prior:
+            self._hybrid.run(starts, known[series], paths)
+            return paths
+        work = partial(compiled(field.run_freely), self._field)
         parts = self._shares(len(starts), n_steps)
         share([partial(work, starts[part], known, series[part], paths[part]) for part in parts])
         return paths
@@ -135,25 +164,84 @@ class Dynamics:
         if len(self.homes):
             return np.zeros(paths.shape[:-1], bool)
         low, high = self.bounds[:, : self.n_states]
-        furthest = (_FURTHEST_IF_LINEAR if self.basis.is_linear else 1.0) * (high - low)
+        n_widths = _FURTHEST_IF_LINEAR if self.basis.is_linear else 1.0
+        furthest = (_FURTHEST_WITH_PRIOR if self.prior else n_widths) * (high - low)
         is_inside = (abs(paths - (low + high) / 2) <= furthest).all(axis=-1)
         return ~np.logical_and.accumulate(is_inside, axis=-1)
 
     def follow(self, rows: SeriesBatch, belief: Belief | None = None) -> Followed:
         """Filter each series: on from `belief`, or else from knowing only where the training states lay."""
         count = len(rows.lengths)
+        n = self.n_states
         start = belief or Belief(self.mean[None], self.covariance[None], np.ones((1, 2)))
-        end = map_arrays(lambda array: array.repeat(count // len(array), axis=0), start)
-        widest = ((self.reach[1] - self.reach[0]) / 4) ** 2
+        start = map_arrays(lambda array: array.repeat(count // len(array), axis=0), start)
+        if self.prior:
+            return self._follow_in_windows(rows, start, is_at_rest=belief is None)
+        no_tangents = kalman.Tangents(np.empty((0, n)), np.empty((0, n)), np.empty((0, n, n)))
+        return self._filter(rows, start, belief is None, no_tangents)
+
+    def _filter(self, rows: SeriesBatch, belief: Belief, is_at_rest: bool, tangents: kalman.Tangents) -> Followed:
+        """`belief` is overwritten. With `is_at_rest` it is about the first rows, and otherwise about those before."""
+        count = len(rows.lengths)
+        if self.prior:
+            own_field = self._field._replace(bounds=self.reach)
+            widest = np.ptp(self.bounds[:, : self.n_states], axis=0) ** 2
+        else:
+            own_field = self._field
+            widest = ((self.reach[1] - self.reach[0]) / 4) ** 2
         noise = kalman.Noise(self.measurement.copy(), self.process.copy(), widest)
-        out = Followed(end, np.empty((rows.n_rows, self.n_states)), np.empty(rows.n_rows))
-        work = partial(compiled(kalman.follow), self._field, noise)
+        out = Followed(belief, np.empty((rows.n_rows, self.n_states)), np.empty(rows.n_rows))
+        work = partial(compiled(kalman.follow), own_field, noise)
         jobs = []
         for part in self._shares(count, rows.n_rows / count * max(field.LANES, self.n_states)):
             span = slice(int(rows.starts[part.start]), int(rows.ends[part.stop - 1]))
-            own = kalman.Belief(*(array[part] for array in arrays_of(end)))
+            own = kalman.Belief(*(array[part] for array in arrays_of(belief)))
             data = (np.array(array[span], float, order="C") for array in (rows.values, rows.known))
+            steps = kalman.Tangents(*(array[span] for array in tangents))
             ends = rows.ends[part] - span.start
-            jobs.append(partial(work, own, belief is None, *data, ends, out.means[span], out.costs[span]))
+            jobs.append(partial(work, own, is_at_rest, *data, steps, ends, out.means[span], out.costs[span]))
         share(jobs)
         return out
+
+    def _follow_in_windows(self, rows: SeriesBatch, belief: Belief, is_at_rest: bool) -> Followed:
+        """`belief` is overwritten. A long gap takes many passes, and the windows keep those short."""
+        out = Followed(belief, np.empty((rows.n_rows, self.n_states)), np.empty(rows.n_rows))
+        for begin in range(0, int(rows.lengths.max()), _ROWS_IN_A_WINDOW):
+            series = np.flatnonzero(rows.lengths > begin)
+            lengths = np.minimum(rows.lengths[series] - begin, _ROWS_IN_A_WINDOW)
+            shifts = rows.starts[series] + begin - (lengths.cumsum() - lengths)
+            inside = np.arange(lengths.sum()) + shifts.repeat(lengths)
+            window = SeriesBatch(rows.values[inside], rows.known[inside], lengths)
+            start = Belief(*(array[series] for array in arrays_of(belief)))
+            followed = self._follow_in_passes(window, start, is_at_rest and not begin)
+            out.means[inside] = followed.means
+            out.costs[inside] = followed.costs
+            for whole, part in zip(arrays_of(belief), arrays_of(followed.belief), strict=True):
+                whole[series] = part
+        return out
+
+    def _follow_in_passes(self, rows: SeriesBatch, start: Belief, is_at_rest: bool) -> Followed:
+        """The extended filter, with a call of the prior for each pass and not for each row.
+
+        The step is linearised about a guess of all the filter's means, which are then the next guess. A row's mean
+        depends only on earlier ones, so this ends, and the filter forgets, so it usually does within a few passes.
+        """
+        points = np.tile(self.mean, (rows.n_rows, 1))
+        points[1:, : rows.width] = bridged(get_device("cpu"), rows.values, rows.lengths)[:-1]
+        points[rows.starts] = start.means.clip(*self.reach)
+        tangents = kalman.Tangents(points, np.empty_like(points), np.empty((*points.shape, self.n_states)))
+        is_stale = np.ones(rows.n_rows, bool)
+        longest_move = 1.0
+        while True:
+            with np.errstate(all="ignore"):  # an early guess may be wild
+                step = self.linearised(points[is_stale], rows.known[is_stale])
+            tangents.after[is_stale] = step.after
+            tangents.jacobians[is_stale] = step.jacobians
+            followed = self._filter(rows, map_arrays(np.copy, start), is_at_rest, tangents)
+            moves = np.nan_to_num(np.roll(followed.means, 1, axis=0).clip(*self.reach) - points)
+            moves[rows.starts] = 0
+            is_stale = abs(moves).max(axis=1) > _NEAR_ENOUGH
+            if not is_stale.any():
+                return followed
+            points[is_stale] += moves[is_stale].clip(-longest_move, longest_move)
+            longest_move *= _MOVE_GROWTH

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..._devices.base import Device
 from ..batch import SeriesBatch
+from ..prior import Step
 from .basis import Basis
 from .dynamics import Dynamics
 from .linearised import Linearised, Smoothed
@@ -20,6 +21,7 @@ from .solvers import Posterior, is_direct, solver_for
 
 LEAST_VARIANCE = 1e-14
 _MARGIN = 0.3  # of the states' range, on each side
+_MARGIN_WITH_PRIOR = 2.0  # which takes a forecast far beyond the few rows that it may be fitted on
 # Process noise, beside the measurement noise, in variance. Lowering it slowly keeps the fit out of false minima.
 _FIRST_PROCESS = 0.1
 _LEAST_PROCESS = 1e-6
@@ -48,25 +50,30 @@ class Estimate:
     has_settled: bool = False
 
 
-def start_from(basis: Basis, rows: SeriesBatch, states: NDArray[Any], measurement: NDArray[Any]) -> Estimate:
+def start_from(
+    basis: Basis, rows: SeriesBatch, states: NDArray[Any], measurement: NDArray[Any], prior: Step | None = None
+) -> Estimate:
     """From a guess of the states and of the measurement noise, by ridge regression on the states' changes."""
     n = states.shape[1]
     later = np.flatnonzero(rows.positions)
     changes = states[later] - states[later - 1]
     weights = np.zeros((n, basis.n_terms))
     precisions = _first_precisions(states, basis)
-    still = Dynamics(basis, weights, precisions, measurement=measurement, process=np.zeros(n), **_region(rows, states))
+    region = _region(rows, states, prior)
+    still = Dynamics(basis, weights, precisions, measurement=measurement, process=np.zeros(n), **region)
     terms = still.linearised(states[later - 1] + basis.is_flow * changes / 2, rows.known[later]).terms
+    if prior:
+        changes = states[later] - replace(still, prior=prior).linearised(states[later - 1], rows.known[later]).after
     penalty = 1e-6 * len(terms) * np.eye(basis.n_terms)
     weights = np.linalg.solve(terms.T @ terms + penalty, terms.T @ changes).T
     process = (changes - terms @ weights.T).var(axis=0) + _FIRST_PROCESS * still.usual_noise
-    return Estimate(replace(still, weights=weights, process=process), states)
+    return Estimate(replace(still, weights=weights, process=process, prior=prior), states)
 
 
 def start_again(dynamics: Dynamics, rows: SeriesBatch) -> Estimate:
     """From dynamics that were fitted on other rows, or on fewer."""
     states = smoothed_states(dynamics, rows)
-    return Estimate(replace(dynamics, **_region(rows, states)), states)
+    return Estimate(replace(dynamics, **_region(rows, states, dynamics.prior)), states)
 
 
 def with_units(estimate: Estimate, rows: SeriesBatch, n_units: int, rng: np.random.Generator) -> Estimate:
@@ -83,12 +90,15 @@ def _first_precisions(states: NDArray[Any], basis: Basis) -> NDArray[Any]:
     return 1 / np.outer(size, np.where(np.arange(basis.n_terms) < basis.n_monomials, 1, _NEW_TERMS))
 
 
-def _region(rows: SeriesBatch, states: NDArray[Any]) -> dict[str, Any]:
+def _region(rows: SeriesBatch, states: NDArray[Any], prior: Step | None) -> dict[str, Any]:
     """The fields of `Dynamics` that say where these states lie."""
     variables = np.vstack([states.T, rows.known.T]).copy()  # NumPy reduces narrow rows slowly
     low = variables.min(axis=1)
     high = variables.max(axis=1)
-    margin = _MARGIN * np.maximum(high - low, 1e-3)
+    shares = np.full(len(variables), _MARGIN)
+    if prior:
+        shares[: states.shape[1]] = _MARGIN_WITH_PRIOR
+    margin = shares * np.maximum(high - low, 1e-3)
     own = variables[: states.shape[1]]
     covariance = np.cov(own, bias=True) + 1e-6 * np.eye(len(own))
     bounds = np.array([low - margin, high + margin])
@@ -126,7 +136,7 @@ def _stepped(estimate: Estimate, rows: SeriesBatch, groups: NDArray[Any], slack:
         precisions=_likelier_precisions(posterior, groups),
         measurement=measurement,
         process=process,
-        **_region(rows, states),
+        **_region(rows, states, dynamics.prior),
     )
     has_settled = length == 1 and _is_slight(dynamics, moved, smoothed.corrections[:, : rows.width])
     return Estimate(moved, states, float(posterior.determined.sum()), has_settled)

@@ -67,7 +67,7 @@ def refit_dynamics(dynamics: Dynamics, rows: SeriesBatch, device: Device) -> Dyn
     size = 8 * rows.n_rows * (2 * dynamics.basis.n_terms + 6 * dynamics.n_states**2)
     device.require(size, f"A state-space fit on {rows.n_rows:,} rows", "Use fewer rows, units or components.")
     with blas_threads_for(0):
-        race = Race(rows, Form(None, None, None), device, 0)
+        race = Race(rows, Form(None, None, None, dynamics.prior), device, 0)
         start = start_again(dynamics, rows)
         refits = race.run([start], _LAST_STAGE)
         before = race.judged(start)
@@ -77,7 +77,9 @@ def refit_dynamics(dynamics: Dynamics, rows: SeriesBatch, device: Device) -> Dyn
 
 def _finished(entrant: Entrant, rows: SeriesBatch) -> Dynamics:
     dynamics = entrant.for_new_rows
-    return dynamics if dynamics.basis.is_linear else replace(dynamics, homes=_homes(entrant.estimate.states, rows))
+    if dynamics.basis.is_linear or dynamics.prior:  # these hold beyond the rows that were learned from
+        return dynamics
+    return replace(dynamics, homes=_homes(entrant.estimate.states, rows))
 
 
 def _homes(states: NDArray[Any], rows: SeriesBatch) -> NDArray[Any]:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from ..._devices.base import Device
 from ..._devices.cpu.threads import share
 from ..batch import SeriesBatch
+from ..prior import Step
 from .basis import Basis
 from .dynamics import Dynamics
 from .estimation import Estimate, Stage, improved, start_from, with_units
@@ -41,6 +42,8 @@ _LITTLE_EXCESS = 0.06  # chaos alone gives some
 _LITTLE_PROCESS = 1e-4  # beside the measurement noise, in variance
 _BENDS = 0.005  # a gain over the linear model, without which units are not tried
 _LUCK = 8.0  # in the log-likelihood
+_LUCK_OF_A_MAP = 3.0  # that corrects a prior. A flow that fits as well holds further from the rows
+_ROWS_TO_BOUND_NOISE = 100  # within a factor of two
 _CURVATURE = 1e-3
 _SETTLING = 20  # rows that the filter is given to find the state
 _RUNS = 8  # free ones, that show whether the dynamics keep to the data
@@ -54,6 +57,7 @@ class Form(NamedTuple):
     degree: int | None
     n_units: int | None
     n_hidden: int | None
+    prior: Step | None = None
 
     def n_weights(self, n_states: int, n_inputs: int) -> int:
         """At the least."""
@@ -85,6 +89,8 @@ class Race:
     def winner(self) -> Entrant | None:
         """None if every start failed."""
         finishers: list[Entrant] = []
+        if self._form.prior and self._form.degree is None and not (self._form.n_units or self._form.n_hidden):
+            finishers += self._slight_corrections()
         for starts in (self._all_measured, self._partly_hidden):
             finishers += self._heat(list(starts()), min((each.cost for each in finishers), default=np.inf))
             if any(map(self.leaves_only_noise, finishers)):
@@ -106,6 +112,13 @@ class Race:
         if width <= _MOST_WITH_HIDDEN:
             entrants += self.run(_leaders(entrants, 2), _LAST_IF_LINEAR)
         return sorted(entrants, key=_COST)
+
+    def _slight_corrections(self) -> list[Entrant]:
+        """Of a prior: a few linear terms, as a wrong rate or gain calls for. They hold far beyond the rows."""
+        starts = [self._start(self._guesses.measured, False, 1)]
+        if self._guesses.is_finely_sampled:
+            starts.append(self._start(self._guesses.smooth, True, 1))
+        return self.run(_leaders(self.run(starts, _QUALIFYING), 2), _SPARSE)
 
     # The starts
 
@@ -138,7 +151,7 @@ class Race:
         basis = Basis.of(
             n_variables, degree or self._form.degree or self._highest_degree(n_states, n_variables), is_flow
         )
-        return start_from(basis, self._rows, states, self._noise)
+        return start_from(basis, self._rows, states, self._noise, self._form.prior)
 
     def _highest_degree(self, n_states: int, n_variables: int) -> int:
         quadratic, cubic = (Basis.of(n_variables, degree, True).n_terms for degree in (2, 3))
@@ -180,8 +193,12 @@ class Race:
             with suppress(FloatingPointError, np.linalg.LinAlgError), np.errstate(all="raise", under="ignore"):
                 results[number] = self.judged(improved(estimates[number], self._rows, stage, self._device))
 
-        if estimates:
-            share([partial(run_one, number) for number in range(len(estimates))])
+        jobs = [partial(run_one, number) for number in range(len(estimates))]
+        if self._form.prior:  # a user's function need not be safe to call from several threads
+            for job in jobs:
+                job()
+        elif jobs:
+            share(jobs)
         return sorted((each for each in results if each and np.isfinite(each.cost)), key=_COST)
 
     def judged(self, estimate: Estimate) -> Entrant:
@@ -193,7 +210,12 @@ class Race:
     def leaves_only_noise(self, entrant: Entrant) -> bool:
         """A model that has learned nothing also calls everything noise, so that must be little."""
         noise = entrant.estimate.dynamics.measurement
-        return bool(entrant.excess < _LITTLE_EXCESS and (noise < np.minimum(1.5 * self._noise, 0.3)).all())
+        most_excess = _LITTLE_EXCESS
+        most_noise = 1.5 * self._noise
+        if self._form.prior:  # it is fitted on so few rows that both measures are rough
+            most_excess += (_LUCK + entrant.estimate.n_determined) / max(self._counts.sum(), 1)
+            most_noise *= 1 + _ROWS_TO_BOUND_NOISE / self._rows.n_rows
+        return bool(entrant.excess < most_excess and (noise < np.minimum(most_noise, 0.3)).all())
 
     def _is_exact(self, entrant: Entrant) -> bool:
         dynamics = entrant.estimate.dynamics
@@ -202,11 +224,15 @@ class Race:
     def _final_cost(self, entrant: Entrant) -> float:
         """A nonlinear model is the best of many starts, and holds only where it has learned. So it must win clearly."""
         estimate = entrant.estimate
+        total = max(self._counts.sum(), 1)
+        cost = entrant.cost
+        if self._form.prior and not estimate.dynamics.basis.is_flow:
+            cost += _LUCK_OF_A_MAP / total
         if estimate.dynamics.basis.is_linear:
-            return entrant.cost
-        luck = (_LUCK + estimate.n_determined / 2) / max(self._counts.sum(), 1)
+            return cost
+        luck = (_LUCK + estimate.n_determined / 2) / total
         escaping = _share_escaping(estimate.dynamics, estimate.states, self._rows.known)
-        return float(entrant.cost + luck + _ESCAPE_COST * escaping**0.5)
+        return float(cost + luck + _ESCAPE_COST * escaping**0.5)
 
 
 def _for_new_rows(dynamics: Dynamics, freedom: float) -> Dynamics:
@@ -216,7 +242,7 @@ def _for_new_rows(dynamics: Dynamics, freedom: float) -> Dynamics:
     measurement, as the weights had. The other is for the filter's own linearisation, which errs more with the noise.
     """
     noise = dynamics.usual_noise
-    curvature = 0 if dynamics.basis.is_linear else _CURVATURE
+    curvature = 0 if dynamics.is_linear else _CURVATURE
     return replace(dynamics, process=dynamics.process + noise * (2 * freedom**2 + curvature * noise))
 
 

@@ -25,7 +25,7 @@ def smoothed_states(dynamics: Dynamics, rows: SeriesBatch) -> NDArray[Any]:
     states = filtered
     low = np.minimum(dynamics.reach[0], filtered)
     high = np.maximum(dynamics.reach[1], filtered)
-    is_linear = dynamics.basis.is_linear  # then one undamped step is exact
+    is_linear = dynamics.is_linear  # then one undamped step is exact
     for added in [0.0] if is_linear else _ADDED_PROCESS:
         loosened = replace(dynamics, process=dynamics.process + added * dynamics.usual_noise)
         corrections = Linearised(loosened, rows, states, np.inf if is_linear else 1.0).smoothed().corrections
