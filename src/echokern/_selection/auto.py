@@ -1,7 +1,7 @@
 """The forecaster that chooses its own model."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
@@ -18,6 +18,7 @@ from .._forecasting.base import BaseForecaster
 from .._forecasting.core import NoiseModel
 from .._forecasting.intake import Notes
 from .._forecasting.tiers import find_tiers
+from .._forecasting.with_prior import TakesPrior, holds_prior
 from .._support import settings
 from .._support.progress import Report, progress
 from .holdout import FEWEST_ROWS
@@ -31,7 +32,7 @@ class SelectionWarning(UserWarning):
     """Something in an `AutoForecaster`'s summary deserves a look."""
 
 
-class AutoForecaster(BaseForecaster):
+class AutoForecaster(TakesPrior):
     """Choose a model and its settings by closed-loop forecasts of held-out rows, then fit it on all rows.
 
     The candidates are reservoirs, recurrent kernels and polynomial delay lines, on the series itself or
@@ -45,6 +46,10 @@ class AutoForecaster(BaseForecaster):
     horizon : int, optional
         How many steps ahead to optimise and to calibrate. By default the search looks up to 150 steps ahead, and the
         intervals reach as far as the held-out rows allow.
+    prior : callable, optional
+        An imperfect model of one step, in the data's units: `prior(rows)` or `prior(rows, inputs)`. It maps any rows,
+        (n, d), each to its next, whose known inputs are (n, k). Models that correct it are tried beside the
+        others, and changes of level are not followed.
     effort : {"quick", "normal", "thorough"}, default="normal"
         It bounds the work, never the time, so a seed gives the same choice on every run.
     seasons : list of float or "auto", default="auto"
@@ -91,7 +96,6 @@ class AutoForecaster(BaseForecaster):
     True
     """
 
-    _follows_levels = True
     _set_after_fit = ("calibration_", "summary_", "has_outliers_")
     best_estimator_: BaseForecaster
     summary_: str
@@ -101,6 +105,7 @@ class AutoForecaster(BaseForecaster):
         self,
         horizon: int | None = None,
         *,
+        prior: Callable[..., Any] | None = None,
         effort: str = "normal",
         seasons: Sequence[float] | str = "auto",
         models: Sequence[str] = ("reservoir", "kernel", "delays"),
@@ -111,6 +116,7 @@ class AutoForecaster(BaseForecaster):
         device: str = "cpu",
     ) -> None:
         self.horizon = horizon
+        self.prior = prior
         self.effort = effort
         self.seasons = seasons
         self.models = models
@@ -153,6 +159,7 @@ class AutoForecaster(BaseForecaster):
         if batch.layout.single and not batch.first_rows:
             batch = batch.replacing(first_rows=[0])
         model = self._with_schema(batch)
+        model._prior_ = model._checked_prior(batch)
         with progress(self.verbose) as report, blas_threads_for(0):  # large solves take their threads back
             model._choose(batch, report)
         return model
@@ -161,6 +168,7 @@ class AutoForecaster(BaseForecaster):
         """Fitted on other rows, with the same choice and calibration."""
         read, screened = intake.screened_for_fit(self, batch)
         model = self._with_schema(read)
+        model._prior_ = model._checked_prior(read)
         model.best_estimator_ = clone(self.best_estimator_)._fitted(read)
         model.calibration_ = self.calibration_
         return intake.with_journal(model, batch, read, screened)
@@ -179,6 +187,7 @@ class AutoForecaster(BaseForecaster):
             seasons=None if settings.is_auto(self.seasons) else settings.seasons(self.seasons, n_rows),
             common={"random_state": seed, "device": self.device},
             report=report,
+            prior=self._prior_,
         )
 
     def _choose(self, batch: LabelledBatch, report: Report) -> None:
@@ -211,6 +220,8 @@ class AutoForecaster(BaseForecaster):
         self.calibration_ = assembly.joined_calibration(batch, tiers, by_tier)
         self.interrupted_ = searcher.interrupted or bool(remark)
         self.summary_ += remark
+        if self._prior_ and not holds_prior(self.best_estimator_):
+            self.summary_ += " The prior is not used."
 
     def _record(self, validated: dict[ColumnChoice, BaseForecaster], interrupted: bool) -> None:
         from .outcome import Scores, outcome_of, trial_records
@@ -232,6 +243,11 @@ class AutoForecaster(BaseForecaster):
     def trials_(self) -> pd.DataFrame:
         """A table of the candidates."""
         return pd.DataFrame(self._records_)
+
+    @property
+    def _follows_levels(self) -> bool:  # type: ignore[override]
+        """A prior must see the rows at the level that they were measured at."""
+        return self.prior is None
 
     # The state and the step are those of the chosen model.
 

@@ -56,7 +56,7 @@ def describe(model: Any) -> str:
                 return f"the {name} forecast"
         return f"{describe(model.forecaster) if model.forecaster else 'smoothing'} with {_adjustment(model)}"
     if isinstance(model, StateSpaceForecaster):
-        return _state_space(model)
+        return _on_prior(model, _state_space(model))
     if not isinstance(model, Forecaster):
         return repr(model)
     features = model.features
@@ -66,7 +66,11 @@ def describe(model: Any) -> str:
         words = f"a reservoir of {features.n_units:,} units"
     else:
         words = "a kernel" if isinstance(features, RecurrentKernel) else repr(features)
-    return f"{words} on {model.components} components" if model.components else words
+    return _on_prior(model, f"{words} on {model.components} components" if model.components else words)
+
+
+def _on_prior(model: Forecaster | StateSpaceForecaster, words: str) -> str:
+    return words if model.prior is None else f"the prior corrected by {words}"
 
 
 def settings_of(model: Any) -> dict[str, Any]:

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.batch import LabelledBatch
+from .._data.prior import Prior
 from .._data.seasons import find_seasons
 from .._forecasting.base import BaseForecaster
 from .._support.progress import Report
 from .blend import blend
 from .holdout import Holdout, HoldoutScorer
+from .prior_trials import prior_leads, try_prior
 from .refit import combined
 from .search import FAMILIES, Effort, Search
 from .trial_log import TrialLog
@@ -34,8 +36,9 @@ class Selection:
 
     @property
     def is_conclusive(self) -> bool:
-        """Whether it chose a state-space model that leaves only noise."""
-        return any(is_conclusive(trial, list(self.chosen)) for trial in self.chosen)
+        """Whether it chose a state-space model that leaves only noise, or models that rest on a prior."""
+        leaves_only_noise = any(is_conclusive(trial, list(self.chosen)) for trial in self.chosen)
+        return leaves_only_noise or prior_leads(self.chosen, self.trial_log)
 
     def validated(self) -> BaseForecaster:
         """The blend, as it was fitted without the held-out rows."""
@@ -52,6 +55,7 @@ class Searcher:
     seasons: list[float] | None  # None to find them
     common: dict[str, Any]  # the settings that every `Forecaster` gets
     report: Report
+    prior: Prior | None = None
     interrupted: bool = False  # after Ctrl-C, a search tries only the naive forecasts
 
     @property
@@ -101,6 +105,8 @@ class Searcher:
             search.run_naive(seasons)
             if not self.interrupted:
                 search.run(seasons, with_state_space)
+                if self.prior:
+                    try_prior(self.prior, trial_log, self.families, self.common, self.report)
         except KeyboardInterrupt:
             if not trial_log.trials:
                 raise

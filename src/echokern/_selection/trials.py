@@ -13,8 +13,10 @@ from .._devices.base import to_host
 from .._forecasting.adjusted import Adjusted, AdjustedState
 from .._forecasting.base import BaseForecaster
 from .._forecasting.forecaster import Forecaster
+from .._forecasting.with_prior import TakesPrior
 from .._maths.feature_map import DivergenceError
 from .._maths.origins import staggered_cuts, stays_in_range
+from .._support.functions import PriorError
 from .holdout import Holdout, HoldoutScorer
 
 SEARCHED_ROWS = 100_000
@@ -167,9 +169,19 @@ def newest(batch: LabelledBatch, count: int) -> LabelledBatch:
 
 
 def share_out_of_range(model: BaseForecaster, batch: LabelledBatch) -> float:
-    """The share of long forecasts from within these rows that go further outside their range than it is wide."""
+    """The share of long forecasts from within these rows that go further outside their range than it is wide.
+
+    A few rows may cover little of where a system goes, so the range takes in where the model's prior goes too.
+    """
     series = newest(batch, 2 * _WARM_UP + _LONG_STEPS).each()[-1]
     first = min(model._first_cut(series.n_rows), series.n_rows)
     cuts = np.union1d(staggered_cuts(first, series.n_rows, _LONG_STARTS), [series.n_rows])
-    forecasts = model._forecast_along(series, cuts, min(_LONG_STEPS, 8 * batch.n_rows))
-    return 1 - float(stays_in_range(forecasts, batch.values).mean())
+    n_steps = min(_LONG_STEPS, 8 * batch.n_rows)
+    try:
+        forecasts = model._forecast_along(series, cuts, n_steps)
+        is_inside = stays_in_range(forecasts, batch.values)
+        if isinstance(model, TakesPrior) and model._prior_ and not is_inside.all():
+            is_inside = stays_in_range(forecasts, np.vstack([batch.values, model._prior_.visited(n_steps)]))
+    except PriorError:  # it has answered for every measured row, so the forecasts have strayed from those
+        return 1.0
+    return 1 - float(is_inside.mean())
