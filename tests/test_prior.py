@@ -224,12 +224,16 @@ def test_a_prior_need_not_hold_where_the_fit_only_guesses(rng):
 # AutoForecaster
 
 
-def test_few_noisy_rows_and_a_wrong_rho(lorenz, rng):
+@pytest.mark.parametrize("every", [1, 12])
+def test_few_noisy_rows_and_a_wrong_rho(every, lorenz, rng):
+    """Also where z is measured only now and then."""
     y = lorenz + 0.05 * lorenz.std(axis=0) * rng.standard_normal(lorenz.shape)
     cuts = np.arange(300, 2600, 115)[:, None]
     histories = y[cuts + np.arange(-100, 0)]
     truth = lorenz[cuts + np.arange(300)]
-    model = ek.AutoForecaster(prior=lorenz_step, effort="quick", verbose=False).fit(y[:100])
+    train = y[: 100 if every == 1 else 200].copy()
+    train[np.arange(len(train)) % every > 0, 2] = np.nan
+    model = ek.AutoForecaster(prior=lorenz_step, effort="quick", verbose=False).fit(train)
     rows = histories[:, -1]
     alone = np.stack([rows := lorenz_step(rows) for _ in range(300)], axis=1)
     assert ek.metrics.valid_prediction_time(truth, alone).mean() < 30

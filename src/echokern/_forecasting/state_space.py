@@ -36,6 +36,7 @@ _REMEMBERED = 2000  # rows, after which the filter has forgotten where it began
 _MOST_WEIGHTS = 20_000
 _VALUES_AT_ONCE = 1 << 18  # of paths
 _ROWS_FOR_NOISE = 5000
+_MOST_WIDE_VALUES = 100_000
 
 
 class StateSpaceForecaster(TakesPrior):
@@ -66,7 +67,7 @@ class StateSpaceForecaster(TakesPrior):
         How many states no column measures. "auto" tries up to 3, for a series of up to 4 columns.
     components : int, "auto" or None, default="auto"
         Work on this many principal components of `y`, or with None on its columns. "auto" takes those that stand above
-        the noise, up to 24, where there are 8 columns or more.
+        the noise, up to 24, where there are 8 columns or more, or with a prior more than 24.
     missing : "auto", "none" or list of float, default="auto"
         As for `Forecaster`.
     nonnegative : bool or "auto", default="auto"
@@ -241,7 +242,10 @@ class StateSpaceForecaster(TakesPrior):
             rows = _standardised(batch, schema.scaling)
             mean_squares = _mean_squares(rows)
             noise = noise_bound(rows).mean()
-            if batch.width > MOST_STATES and not has_few_dimensions(mean_squares, noise):
+            is_too_wide = batch.width > MOST_STATES and not has_few_dimensions(mean_squares, noise)
+            if self.prior is not None and _prior_keeps_columns(batch, is_too_wide):
+                return schema
+            if is_too_wide:
                 raise NothingToLearnError(
                     f"y has {batch.width} columns, and {MOST_STATES} principal components leave out more than noise. "
                     "Use AutoForecaster or LocalForecaster, or set components."
@@ -393,6 +397,13 @@ def suits_state_space(batch: LabelledBatch, least_noise: float = 0.0) -> bool:
     if noise.max() < least_noise**2:
         return False
     return rows.width <= MOST_STATES or has_few_dimensions(_mean_squares(rows), noise.mean())
+
+
+def _prior_keeps_columns(batch: LabelledBatch, is_too_wide: bool) -> bool:
+    """A prior goes beyond the span of a few rows, and its correction needs few weights. So more columns are kept."""
+    if is_too_wide:
+        return batch.width <= 2 * MOST_STATES and batch.values.size <= _MOST_WIDE_VALUES
+    return batch.width <= MOST_STATES
 
 
 def _standardised(batch: LabelledBatch, scaling: Scaling) -> SeriesBatch:

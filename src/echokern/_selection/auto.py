@@ -17,7 +17,7 @@ from .._forecasting import intake
 from .._forecasting.base import BaseForecaster
 from .._forecasting.core import NoiseModel
 from .._forecasting.intake import Notes
-from .._forecasting.tiers import find_tiers
+from .._forecasting.tiers import Tier, find_tiers
 from .._forecasting.with_prior import TakesPrior, holds_prior
 from .._support import settings
 from .._support.progress import Report, progress
@@ -193,10 +193,14 @@ class AutoForecaster(TakesPrior):
     def _choose(self, batch: LabelledBatch, report: Report) -> None:
         from . import assembly
         from .columns import choose_for_tier
+        from .prior_tiers import choose_across_tiers
 
         searcher = self._searcher(batch.n_rows, report)
         tiers = find_tiers(batch)
-        choices = [choose_for_tier(searcher, batch, tier, is_fullest=tier is tiers[0]) for tier in tiers]
+        together = choose_across_tiers(searcher, batch) if len(tiers) > 1 else None
+        if together:
+            tiers = [Tier(together.served, together.served)]
+        choices = [together or choose_for_tier(searcher, batch, tier, is_fullest=tier is tiers[0]) for tier in tiers]
         report(0.85, "Fitting on all rows, and measuring the errors")
         self.best_estimator_, remark = assembly.final_model(batch, tiers, choices)
         self.best_estimator_.missing = self.missing

@@ -12,7 +12,7 @@ from typing import Any
 from sklearn.base import clone
 
 from .._data.prior import Prior
-from .._forecasting.state_space import StateSpaceForecaster, suits_state_space
+from .._forecasting.state_space import StateSpaceForecaster
 from .._forecasting.with_prior import holds_prior
 from .._support.functions import PriorError
 from .._support.progress import Report
@@ -36,7 +36,7 @@ def try_prior(prior: Prior, log: TrialLog, families: Collection[str], common: di
         return
     report(0.8, "Correcting the prior; Ctrl-C keeps the best so far")
     common = common | {"prior": prior.function}
-    if len(families) == len(FAMILIES) and suits_state_space(train) and _state_space_is_conclusive(log, common):
+    if len(families) == len(FAMILIES) and _state_space_is_conclusive(log, common):
         return
     problem = Problem(None, log.scorer.holdout, log.scorer)
     for candidate in list(_candidates(log, families, common)):

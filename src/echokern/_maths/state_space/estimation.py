@@ -31,6 +31,7 @@ _SLOW_FALL = 2  # where a step was cut short, or a flow's hidden states are stil
 _NEW_TERMS = 1e-3  # the variance of a new unit's weight, beside a monomial's
 _LONGEST_MOVE = 1.0  # of the states in one step, in standard deviations
 _HALVINGS = 5
+_MOST_NOISE_RATIO = 10  # between first guesses. A sparse column's own is far too high
 _FEW_WEIGHTS = 200  # whose precisions are cheap enough to update several times in a step
 
 
@@ -74,6 +75,13 @@ def start_again(dynamics: Dynamics, rows: SeriesBatch) -> Estimate:
     """From dynamics that were fitted on other rows, or on fewer."""
     states = smoothed_states(dynamics, rows)
     return Estimate(replace(dynamics, **_region(rows, states, dynamics.prior)), states)
+
+
+def start_from_prior(dynamics: Dynamics, rows: SeriesBatch) -> Estimate:
+    """From the prior alone, which fills long gaps far better than a straight line."""
+    measurement = np.minimum(dynamics.measurement, _MOST_NOISE_RATIO * dynamics.measurement.min())
+    process = np.full(dynamics.n_states, measurement.min())
+    return start_again(replace(dynamics, weights=0 * dynamics.weights, measurement=measurement, process=process), rows)
 
 
 def with_units(estimate: Estimate, rows: SeriesBatch, n_units: int, rng: np.random.Generator) -> Estimate:

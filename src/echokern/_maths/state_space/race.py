@@ -17,10 +17,11 @@ from numpy.typing import NDArray
 from ..._devices.base import Device
 from ..._devices.cpu.threads import share
 from ..batch import SeriesBatch
+from ..gaps import has_gaps
 from ..prior import Step
 from .basis import Basis
 from .dynamics import Dynamics
-from .estimation import Estimate, Stage, improved, start_from, with_units
+from .estimation import Estimate, Stage, improved, start_from, start_from_prior, with_units
 from .guesses import Guesses, noise_bound
 
 _QUALIFYING = Stage(5, is_sparse=False)
@@ -118,6 +119,8 @@ class Race:
         starts = [self._start(self._guesses.measured, False, 1)]
         if self._guesses.is_finely_sampled:
             starts.append(self._start(self._guesses.smooth, True, 1))
+        if has_gaps(self._rows.values):
+            starts.append(start_from_prior(starts[-1].dynamics, self._rows))
         return self.run(_leaders(self.run(starts, _QUALIFYING), 2), _SPARSE)
 
     # The starts
