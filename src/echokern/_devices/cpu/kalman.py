@@ -78,7 +78,7 @@ class Noise(NamedTuple):
 
 
 class Tangents(NamedTuple):
-    """For each row, the step that leads to it, linearised by the caller. With no rows, the step is the field's."""
+    """For each row, the step that leads to it, linearised by the caller."""
 
     points: Any  # (rows, n): the states that it was linearised about
     after: Any  # (rows, n)
@@ -156,7 +156,7 @@ def follow(
     is_prior: bool,
     rows: Any,
     known: Any,
-    tangents: Tangents,
+    tangents: Tangents | None,
     ends: Any,
     means: Any,
     costs: Any,
@@ -164,6 +164,7 @@ def follow(
     """Move each belief along its series. Each row's filtered mean goes to `means`, and its cost to `costs`.
 
     With `is_prior` the beliefs are about the first rows, and otherwise about the rows before them.
+    With `tangents` those are the steps, and the field gives only its bounds.
     """
     n = belief.means.shape[1]
     block = new_block(field, False)
@@ -176,7 +177,7 @@ def follow(
         begin = ends[series - 1] if series else 0
         for t in range(begin, ends[series]):
             if t > begin or not is_prior:
-                if len(tangents.points):
+                if tangents is not None:  # settled when it is compiled
                     _along_tangent(tangents, t, mean, step)
                 else:
                     linearise(field, block, belief.means[series : series + 1], known[t : t + 1], step)

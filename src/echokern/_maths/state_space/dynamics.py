@@ -172,15 +172,15 @@ class Dynamics:
     def follow(self, rows: SeriesBatch, belief: Belief | None = None) -> Followed:
         """Filter each series: on from `belief`, or else from knowing only where the training states lay."""
         count = len(rows.lengths)
-        n = self.n_states
         start = belief or Belief(self.mean[None], self.covariance[None], np.ones((1, 2)))
         start = map_arrays(lambda array: array.repeat(count // len(array), axis=0), start)
         if self.prior:
             return self._follow_in_windows(rows, start, is_at_rest=belief is None)
-        no_tangents = kalman.Tangents(np.empty((0, n)), np.empty((0, n)), np.empty((0, n, n)))
-        return self._filter(rows, start, belief is None, no_tangents)
+        return self._filter(rows, start, belief is None, None)
 
-    def _filter(self, rows: SeriesBatch, belief: Belief, is_at_rest: bool, tangents: kalman.Tangents) -> Followed:
+    def _filter(
+        self, rows: SeriesBatch, belief: Belief, is_at_rest: bool, tangents: kalman.Tangents | None
+    ) -> Followed:
         """`belief` is overwritten. With `is_at_rest` it is about the first rows, and otherwise about those before."""
         count = len(rows.lengths)
         if self.prior:
@@ -197,7 +197,7 @@ class Dynamics:
             span = slice(int(rows.starts[part.start]), int(rows.ends[part.stop - 1]))
             own = kalman.Belief(*(array[part] for array in arrays_of(belief)))
             data = (np.array(array[span], float, order="C") for array in (rows.values, rows.known))
-            steps = kalman.Tangents(*(array[span] for array in tangents))
+            steps = kalman.Tangents(*(array[span] for array in tangents)) if tangents else None
             ends = rows.ends[part] - span.start
             jobs.append(partial(work, own, is_at_rest, *data, steps, ends, out.means[span], out.costs[span]))
         share(jobs)
