@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -26,9 +26,9 @@ from .._maths.state_space.smoothing import smoothed_states
 from .._readout.learning import KeptRows, last_series
 from .._support import settings
 from . import intake
-from .base import BaseForecaster
 from .core import NoiseModel
 from .forecasts import clip_at_floors
+from .with_prior import TakesPrior
 
 FEWEST_ROWS = 20
 _WASHOUT = 50
@@ -36,9 +36,10 @@ _REMEMBERED = 2000  # rows, after which the filter has forgotten where it began
 _MOST_WEIGHTS = 20_000
 _VALUES_AT_ONCE = 1 << 18  # of paths
 _ROWS_FOR_NOISE = 5000
+_MOST_WIDE_VALUES = 100_000
 
 
-class StateSpaceForecaster(BaseForecaster):
+class StateSpaceForecaster(TakesPrior):
     """Learn a system's dynamics and its true states together from noisy rows, and forecast from a filtered state.
 
     A regression takes the rows that it reads as exact, so their noise bends what it learns. This model does not:
@@ -54,6 +55,10 @@ class StateSpaceForecaster(BaseForecaster):
 
     Parameters
     ----------
+    prior : callable, optional
+        An imperfect model of one step, in the data's units: `prior(rows)` or `prior(rows, inputs)`. It maps any rows,
+        (n, d), each to its next, whose known inputs are (n, k). F is then that step with a learned correction,
+        whose terms are shrunk to zero unless the rows call for them.
     degree : int or "auto", default="auto"
         Of the polynomials. "auto" is 3, or less where there are many variables or few rows.
     n_units : int or "auto", default="auto"
@@ -62,7 +67,7 @@ class StateSpaceForecaster(BaseForecaster):
         How many states no column measures. "auto" tries up to 3, for a series of up to 4 columns.
     components : int, "auto" or None, default="auto"
         Work on this many principal components of `y`, or with None on its columns. "auto" takes those that stand above
-        the noise, up to 24, where there are 8 columns or more.
+        the noise, up to 24, where there are 8 columns or more, or with a prior more than 24.
     missing : "auto", "none" or list of float, default="auto"
         As for `Forecaster`.
     nonnegative : bool or "auto", default="auto"
@@ -109,6 +114,7 @@ class StateSpaceForecaster(BaseForecaster):
     def __init__(
         self,
         *,
+        prior: Callable[..., Any] | None = None,
         degree: int | str = "auto",
         n_units: int | str = "auto",
         n_hidden: int | str = "auto",
@@ -118,6 +124,7 @@ class StateSpaceForecaster(BaseForecaster):
         random_state: int | None = 0,
         device: str = "cpu",
     ) -> None:
+        self.prior = prior
         self.degree = degree
         self.n_units = n_units
         self.n_hidden = n_hidden
@@ -165,6 +172,7 @@ class StateSpaceForecaster(BaseForecaster):
         if n_steps < FEWEST_ROWS - 1:
             raise NothingToLearnError(f"y has {batch.n_rows} rows, but a state-space fit needs {FEWEST_ROWS} in a row.")
         model = self._with_schema(batch, self._schema_of(batch))
+        model._prior_ = model._checked_prior(batch)
         rows = model._scaled(batch)
         model._search(rows)
         return model._having_learned(batch, rows)._with_origin(batch)
@@ -189,12 +197,15 @@ class StateSpaceForecaster(BaseForecaster):
         """Fitted on more rows of the same columns, in the form and the scaling that it has. This skips the search."""
         schema = replace(Schema.of(batch), scaling=self.schema_.scaling, known_scaling=self.schema_.known_scaling)
         model = self._with_schema(batch, schema)
+        model._prior_ = self._prior_
         rows = model._scaled(batch)
         model.dynamics_ = refit_dynamics(self.dynamics_, rows, get_device(self.device))
         return model._having_learned(batch, rows)._with_origin(batch)
 
     def _partial_fit(self, batch: LabelledBatch) -> Self:
         assert self.learning_state_
+        if self._prior_:
+            self._prior_.require_answers(batch)
         follows = self._has_origin and batch.layout.single
         rows = self.learning_state_.with_rows(self._scaled(batch), follows)
         model = self._moved(batch)
@@ -231,7 +242,10 @@ class StateSpaceForecaster(BaseForecaster):
             rows = _standardised(batch, schema.scaling)
             mean_squares = _mean_squares(rows)
             noise = noise_bound(rows).mean()
-            if batch.width > MOST_STATES and not has_few_dimensions(mean_squares, noise):
+            is_too_wide = batch.width > MOST_STATES and not has_few_dimensions(mean_squares, noise)
+            if self.prior is not None and _prior_keeps_columns(batch, is_too_wide):
+                return schema
+            if is_too_wide:
                 raise NothingToLearnError(
                     f"y has {batch.width} columns, and {MOST_STATES} principal components leave out more than noise. "
                     "Use AutoForecaster or LocalForecaster, or set components."
@@ -252,7 +266,7 @@ class StateSpaceForecaster(BaseForecaster):
             value = getattr(self, name)
             return None if settings.is_auto(value) else settings.whole(name, value, least)
 
-        form = Form(given("degree", 1), given("n_units", 0), given("n_hidden", 0))
+        form = Form(given("degree", 1), given("n_units", 0), given("n_hidden", 0), self._prior_)
         n_states = rows.width + (form.n_hidden or 0)
         n_weights = form.n_weights(n_states, rows.known.shape[1])
         if n_states > 2 * MOST_STATES or n_weights > _MOST_WEIGHTS:
@@ -381,6 +395,13 @@ def suits_state_space(batch: LabelledBatch, least_noise: float = 0.0) -> bool:
     if noise.max() < least_noise**2:
         return False
     return rows.width <= MOST_STATES or has_few_dimensions(_mean_squares(rows), noise.mean())
+
+
+def _prior_keeps_columns(batch: LabelledBatch, is_too_wide: bool) -> bool:
+    """A prior goes beyond the span of a few rows, and its correction needs few weights. So more columns are kept."""
+    if is_too_wide:
+        return batch.width <= 2 * MOST_STATES and batch.values.size <= _MOST_WIDE_VALUES
+    return batch.width <= MOST_STATES
 
 
 def _standardised(batch: LabelledBatch, scaling: Scaling) -> SeriesBatch:
