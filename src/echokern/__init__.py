@@ -20,9 +20,11 @@ lazy from ._features.delays import Delays as Delays
 lazy from ._features.recurrent import RecurrentKernel as RecurrentKernel
 lazy from ._features.recurrent import Reservoir as Reservoir
 lazy from ._forecasting.adjusted import Adjusted as Adjusted
+lazy from ._forecasting.analogues import AnalogueForecaster as AnalogueForecaster
 lazy from ._forecasting.ensemble import Ensemble as Ensemble
 lazy from ._forecasting.forecaster import Forecaster as Forecaster
 lazy from ._forecasting.local import LocalForecaster as LocalForecaster
+lazy from ._forecasting.output_error import OutputErrorForecaster as OutputErrorForecaster
 lazy from ._forecasting.state_space import StateSpaceForecaster as StateSpaceForecaster
 lazy from ._maths.feature_map import DivergenceError as DivergenceError
 lazy from ._model_files.models import load as load

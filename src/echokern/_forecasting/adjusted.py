@@ -75,10 +75,10 @@ class Adjusted(BaseForecaster):
     level_rate, slope_rate, season_rate : float or "auto"
         How much of each error moves the level, the slope, and the seasons of whole-numbered length: from 0 to 1, or
         "auto" to fit it for each column.
-    drift : float, default=0
-        The share of the series' least-squares slope that is continued.
-    damping : float, default=0.95
-        The factor by which the moving slope fades at each step.
+    drift : float or list of float, default=0
+        The share of the series' least-squares slope that is continued, or that for each column.
+    damping : float or list of float, default=0.95
+        The factor by which the moving slope fades at each step, or that for each column.
     missing : "auto", "none" or list of float, default="auto"
         As for `Forecaster`.
     nonnegative : bool or "auto", default="auto"
@@ -117,8 +117,8 @@ class Adjusted(BaseForecaster):
         level_rate: float | str = "auto",
         slope_rate: float | str = 0.0,
         season_rate: float | str = 0.0,
-        drift: float = 0.0,
-        damping: float = 0.95,
+        drift: float | Sequence[float] = 0.0,
+        damping: float | Sequence[float] = 0.95,
         missing: Any = "auto",
         nonnegative: bool | str = "auto",
     ) -> None:
@@ -192,8 +192,8 @@ class Adjusted(BaseForecaster):
             tuple(
                 None if settings.is_auto(rate) else settings.number(name, rate, most=1) for name, rate in named.items()
             ),
-            settings.number("drift", self.drift),
-            settings.number("damping", self.damping, most=1),
+            _for_each_column("drift", self.drift, batch.width),
+            _for_each_column("damping", self.damping, batch.width, most=1),
             [int(period) for period in periods if period % 1 == 0],
             is_intermittent(batch.values),
         )
@@ -411,3 +411,11 @@ def _calendars(batch: LabelledBatch, last_positions: NDArray[Any]) -> tuple[Cale
 def _roughness(values: NDArray[Any]) -> float:
     """The geometric mean, over the columns, of the size of the changes from row to row."""
     return float(np.exp(np.log(np.nansum(abs(np.diff(values, axis=0)), axis=0) + np.finfo(float).tiny).mean()))
+
+
+def _for_each_column(name: str, value: Any, width: int, most: float = np.inf) -> NDArray[Any]:
+    """A setting that is one number, or one for each column."""
+    values = value if isinstance(value, list | tuple | np.ndarray) else [value] * width
+    if len(values) != width:
+        raise ValueError(f"{name} has {len(values)} numbers, but y has {width} columns.")
+    return np.array([settings.number(name, each, most=most) for each in values])

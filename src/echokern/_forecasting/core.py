@@ -16,7 +16,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 from .._data.batch import LabelledBatch, Layout
 from .._data.input_range import InputRange
@@ -140,6 +140,10 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
         """Like a state of one series: the usual size of each number that the dynamics move, and 0 for the others."""
         return map_arrays(lambda array: np.full(array.shape, float(to_host(array).dtype.kind == "f")), state)
 
+    def _refitted(self, batch: LabelledBatch) -> Self:
+        """Fitted on more rows of the same columns. One that chooses its own form keeps the form that it has."""
+        return clone(self)._fitted(batch)
+
     def _partial_fit(self, batch: LabelledBatch) -> Self:
         """Having learned from these rows too. One series continues the model's own, if it has an origin."""
         raise ValueError(f"{type(self).__name__} cannot learn from more rows. Fit it again, or use update.")
@@ -237,10 +241,7 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
     @property
     def _is_linear(self) -> bool:
         """Whether its forecasts are linear in the known inputs, however far those go."""
-        if self._parts:
-            return all(part._is_linear for part in self._parts)
-        features = getattr(self, "_features_", None)
-        return features is not None and features._is_linear and getattr(self, "regressor_", None) is None
+        return bool(self._parts) and all(part._is_linear for part in self._parts)
 
     @property
     def _holds_inputs(self) -> bool:
@@ -260,6 +261,11 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
     def _min_history(self) -> int:
         """The rows before the first from which it can forecast."""
         return max((part._min_history for part in self._parts), default=0)
+
+    @property
+    def _shortest_history(self) -> int:
+        """The fewest rows that a user's history may have."""
+        return self._min_history + 1
 
     @property
     def _max_history(self) -> float:

@@ -334,6 +334,10 @@ class Forecaster(SteppingForecaster, TakesPrior):
         return Predictor(features, readout, leads, self.washout_, self.largest_value_)
 
     @property
+    def _is_linear(self) -> bool:
+        return self._features_._is_linear and self.regressor_ is None and self.prior is None
+
+    @property
     def regressor_(self) -> Any:
         """The fitted `readout`, or None with ridge."""
         return getattr(self.readout_, "regressor", None)

@@ -105,7 +105,7 @@ def read_history(model: ForecasterCore, history: Any, history_X: Any) -> Labelle
     """None if there is none."""
     if history is not None:
         batch = read_batch(history, history_X, ("history", "history_X"), model.schema_)
-        require_rows(batch, "history", model._min_history + 1, "the delay line")
+        require_rows(batch, "history", model._shortest_history, "the delay line")
         return batch
     if history_X is not None:
         raise ValueError("history_X was given without a history.")
@@ -152,7 +152,7 @@ def _start_after(model: ForecasterCore, history: LabelledBatch | None) -> Start:
     history, levels, notes = intake.screened_from_rest(model, history)
     notes.warn(stacklevel=6)
     if not model._is_by_column:
-        require_whole_rows(history, "history", model._min_history + 1)
+        require_whole_rows(history, "history", model._shortest_history)
     floors = model._floors_after(model.floor_, history.values)
     return Start(model._read(None, history), floors, levels, history.lengths.tolist())
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .._data.batch import LabelledBatch
 from .._data.input_range import InputRange
 from .._data.labelled import AlreadyReadError
+from .._data.runs import spread_over_settings
 from .._data.schema import read_batch
 from .._data.screening.codes import parse_missing
 from .._data.screening.levels import WINDOW, Levels
@@ -138,8 +139,7 @@ def run_ends(model: ForecasterCore, batch: SeriesBatch, earlier: SeriesBatch | N
     n_rows = max(_FEWEST_END_ROWS, model.washout_, model._min_history + 1, model._placing_period(has_times=False))
     runs = batch if earlier is None else earlier.joined(batch, same_series=False)
     n_kept = np.clip(_MOST_TRAINING_VALUES // (n_rows * runs.width), 1, min(_MOST_RUN_ENDS, len(runs.lengths)))
-    by_inputs = np.lexsort(runs.known[runs.ends - 1].T)
-    kept = by_inputs[np.linspace(0, len(by_inputs) - 1, n_kept).round().astype(int)]
+    kept = spread_over_settings(runs, int(n_kept))
     lengths = np.minimum(runs.lengths[kept], n_rows)
     rows = np.concatenate([np.arange(end - length, end) for end, length in zip(runs.ends[kept], lengths, strict=True)])
     return SeriesBatch(runs.values[rows].astype(float), runs.known[rows].astype(float), lengths)

@@ -3,8 +3,11 @@
 from typing import Any, NamedTuple
 
 from .._data.prior import Prior
+from .._maths.analogues import Library
 from .._maths.intervals import Calibration
 from .._maths.logarithm import Logarithm
+from .._maths.output_error.network import Network
+from .._maths.output_error.observer import Observer, Tracked
 from .._maths.patches import Tiling
 from .._maths.predictor import Origin
 from .._maths.profile import Profile
@@ -13,10 +16,12 @@ from .._maths.state_space.basis import Basis
 from .._maths.state_space.dynamics import Belief, Dynamics
 from .._persistence.mapping import register
 from .adjusted import Adjusted
+from .analogues import AnalogueForecaster, Window
 from .ensemble import Ensemble
 from .forecaster import Forecaster
 from .journal import Journal
 from .local import LocalForecaster
+from .output_error import OutputErrorForecaster
 from .state_space import StateSpaceForecaster
 
 FORECASTER = {"training_data": "schema_", "output_form": "layout_", "is_nonnegative": "floor_"}
@@ -24,6 +29,8 @@ WITH_PRIOR = FORECASTER | {"prior": "_prior_"}
 register("forecaster", Forecaster, WITH_PRIOR | {"feature_map": "_features_"})
 register("local_forecaster", LocalForecaster, FORECASTER | {"feature_map": "_features_", "alphas": "alpha_"})
 register("state_space_forecaster", StateSpaceForecaster, WITH_PRIOR | {"origin": "state_"})
+register("output_error_forecaster", OutputErrorForecaster, FORECASTER | {"origin": "state_"})
+register("analogue_forecaster", AnalogueForecaster, FORECASTER | {"origin": "state_"})
 register(
     "adjusted",
     Adjusted,
@@ -53,6 +60,11 @@ register("smoother", Smoother)
 register("dynamics", Dynamics, {"measurement_variances": "measurement", "process_variances": "process"})
 register("basis", Basis)
 register("belief", Belief, {"mean": "means", "covariance": "covariances", "surprise": "surprises"})
+register("observer", Observer, {"measurement_variances": "measurement", "process_variances": "process"})
+register("driven_network", Network)
+register("tracked_state", Tracked)
+register("library", Library)
+register("window", Window)
 
 
 class _Checkpoint(NamedTuple):

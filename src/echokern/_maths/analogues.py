@@ -3,7 +3,7 @@
 All is in scaled units.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,27 +12,48 @@ from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
 from .batch import SeriesBatch
+from .gaps import has_gaps
 
-_RIDGE = 1e-2  # on the local slopes, beside the neighbours' mean squared distance
+_REMEMBERED = 200  # rows, whose gaps are worth filling
+_RIDGE = 0.2  # on the local slopes, beside the neighbours' mean squared distance
 
 
 @dataclass(frozen=True, eq=False)
 class Library:
-    """A moment is the last few rows, newest first and each weighted, and then the next row's known inputs."""
+    """A window is the last few rows, newest first. A moment is a window, and then the next row's known inputs."""
 
     moments: NDArray[Any]  # (count, lags d + k)
     successors: NDArray[Any]  # (count, d): the row that followed each
-    lag_weights: NDArray[Any]  # (lags,)
+    lags: int
     n_neighbours: int
 
     @classmethod
-    def of(cls, rows: SeriesBatch, lag_weights: NDArray[Any], n_neighbours: int) -> Library:
+    def of(cls, rows: SeriesBatch, lags: int, n_neighbours: int) -> Library:
         """Of every moment that no gap touches."""
-        times = np.flatnonzero(rows.positions >= len(lag_weights))
-        windows = rows.values[times[:, None] - 1 - np.arange(len(lag_weights))]
-        moments = _moments(windows, rows.known[times], lag_weights)
+        times = np.flatnonzero(rows.positions >= lags)
+        moments = _moments(rows.values[times[:, None] - 1 - np.arange(lags)], rows.known[times])
         is_whole = ~np.isnan(moments).any(axis=1) & ~np.isnan(rows.values[times]).any(axis=1)
-        return cls(moments[is_whole], rows.values[times[is_whole]], lag_weights, n_neighbours)
+        return cls(moments[is_whole], rows.values[times[is_whole]], lags, n_neighbours)
+
+    def with_rows(self, rows: SeriesBatch) -> Library:
+        new = Library.of(rows, self.lags, self.n_neighbours)
+        successors = np.vstack([self.successors, new.successors])
+        return replace(self, moments=np.vstack([self.moments, new.moments]), successors=successors)
+
+    def read(self, rows: SeriesBatch, windows: NDArray[Any] | None) -> NDArray[Any]:
+        """The window after each series, on from `windows` or from the mean. A gap is filled with its prediction."""
+        if windows is None:
+            windows = np.zeros((len(rows.lengths), self.lags, rows.width))
+        windows = windows.copy()
+        n_read = np.minimum(rows.lengths, _REMEMBERED + self.lags if has_gaps(rows.values) else self.lags)
+        for n_left in range(int(n_read.max()), 0, -1):
+            series = np.flatnonzero(n_read >= n_left)
+            times = rows.ends[series] - n_left
+            values = rows.values[times]
+            if has_gaps(values):
+                values = np.where(np.isnan(values), self.predict(windows[series], rows.known[times]), values)
+            windows[series] = shifted(windows[series], values)
+        return windows
 
     @cached_property
     def _tree(self) -> cKDTree:
@@ -44,7 +65,7 @@ class Library:
         A neighbour's weight falls to zero as it gives way to another, so the map has no jumps. The prediction keeps
         near those successors and within the range of them all, so a run cannot blow up.
         """
-        moments = _moments(windows, known, self.lag_weights)
+        moments = _moments(windows, known)
         distances, nearest = self._tree.query(moments, self.n_neighbours + 1)
         weights = (1 - (distances[:, :-1] / (distances[:, -1:] + 1e-12)) ** 2) ** 2 + 1e-12
         weights = (weights / weights.sum(axis=1, keepdims=True))[:, None]
@@ -65,9 +86,8 @@ class Library:
         return self.successors.min(axis=0), self.successors.max(axis=0)
 
 
-def _moments(windows: NDArray[Any], known: NDArray[Any], lag_weights: NDArray[Any]) -> NDArray[Any]:
-    weighted = windows * lag_weights[:, None]
-    return np.hstack([weighted.reshape(len(windows), len(lag_weights) * windows.shape[2]), known])
+def _moments(windows: NDArray[Any], known: NDArray[Any]) -> NDArray[Any]:
+    return np.hstack([windows.reshape(len(windows), windows.shape[1] * windows.shape[2]), known])
 
 
 def shifted(windows: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:

@@ -55,6 +55,17 @@ class SeriesBatch:
     def tail(self, count: int) -> SeriesBatch:
         return self.part(max(0, self.n_rows - count), self.n_rows)
 
+    def heads(self, count: int) -> SeriesBatch:
+        """Up to so many first rows of each series."""
+        is_kept = self.positions < count
+        return SeriesBatch(self.values[is_kept], self.known[is_kept], np.minimum(self.lengths, count))
+
+    def newest(self, count: int) -> SeriesBatch:
+        """Up to so many last rows, as the series that they belong to."""
+        begin = max(0, self.n_rows - count)
+        lengths = np.diff(self.ends[self.ends > begin], prepend=begin)
+        return SeriesBatch(self.values[begin:], self.known[begin:], lengths)
+
     def on_host(self) -> SeriesBatch:
         return SeriesBatch(to_host(self.values), to_host(self.known), self.lengths)
 

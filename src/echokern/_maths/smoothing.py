@@ -135,8 +135,8 @@ def fit_smoother(
     series: list[NDArray[Any]],
     shifts: list[NDArray[Any]],
     rates: tuple[float | None, ...],
-    drift: float,
-    damping: float,
+    drift: NDArray[Any],
+    damping: NDArray[Any],
     periods: list[int],
     squared: NDArray[Any],
 ) -> Smoother:
@@ -146,7 +146,7 @@ def fit_smoother(
     """
     mean = np.nanmean(np.concatenate(series), 0)
     width = len(mean)
-    drifts = drift * _slopes([values - mean for values in series]) if drift else 0 * mean
+    drifts = drift * _slopes([values - mean for values in series]) if drift.any() else 0 * mean
     level_rate, slope_rate, season_rate = rates
     if not periods:
         season_rate = 0.0
@@ -154,7 +154,7 @@ def fit_smoother(
     grid = _candidate_rates((level_rate, slope_rate, season_rate), len(periods))
 
     def smoother(column_rates: NDArray[Any], columns: NDArray[Any]) -> Smoother:
-        table = np.column_stack([column_rates, drifts[columns], np.full(len(columns), damping)])
+        table = np.column_stack([column_rates, drifts[columns], damping[columns]])
         return Smoother(table, moving_periods, mean[columns])
 
     chosen = np.tile(grid[0], (width, 1))

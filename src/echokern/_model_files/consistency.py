@@ -10,9 +10,11 @@ import numpy as np
 from .._data.batch import encoded_columns, indicators
 from .._features.transformer import SeriesTransformer
 from .._forecasting.adjusted import Adjusted
+from .._forecasting.analogues import AnalogueForecaster
 from .._forecasting.ensemble import Ensemble
 from .._forecasting.forecaster import Forecaster
 from .._forecasting.local import LocalForecaster
+from .._forecasting.output_error import OutputErrorForecaster
 from .._forecasting.state_space import StateSpaceForecaster
 from .._forecasting.with_prior import TakesPrior
 from .._maths.batch import SeriesBatch
@@ -25,6 +27,7 @@ from .._supervised.regressor import Regressor
 from .._support import settings
 from .expectations import expect, expect_floats, expect_indices, expect_lengths
 from .networks import checked_sizes
+from .simulators import check_library, check_observer
 
 
 def check_model(model: Any) -> None:
@@ -46,12 +49,10 @@ def _check_any_forecaster(model: Any) -> None:
     _check_calibration(model)
     _check_screen(model)
     _check_journal(model)
-    for rows in (model.training_rows_, model.run_ends_):
+    for rows in (model.training_rows_, model.run_ends_, getattr(model, "examples_", None)):
         if rows is not None:
             _check_rows(rows, model.schema_.width, model.schema_.known_width, np.float64)
-    if model.input_range_ is not None:
-        for array in vars(model.input_range_).values():
-            expect_floats(array, (model.schema_.known_width,), "the range of the inputs", gaps=True)
+    _check_input_range(model.input_range_, model.schema_.known_width)
     if isinstance(model, TakesPrior) and model._prior_ is not None:
         _check_prior(model._prior_, model.schema_)
     _check_parts(model)
@@ -64,6 +65,12 @@ def _check_any_forecaster(model: Any) -> None:
         _check_local(model)
     elif isinstance(model, StateSpaceForecaster):
         _check_state_space(model)
+    elif isinstance(model, OutputErrorForecaster):
+        check_observer(model.observer_, model.state_, model.schema_)
+        if model.learning_state_ is not None:
+            _check_kept_rows(model.learning_state_, model.schema_.width, model.schema_.known_width, np.float64)
+    elif isinstance(model, AnalogueForecaster):
+        check_library(model.library_, model.state_, model.schema_)
     elif isinstance(model, Adjusted):
         _check_adjusted(model)
     elif isinstance(model, Ensemble):
@@ -71,6 +78,11 @@ def _check_any_forecaster(model: Any) -> None:
         expect_floats(model.weights_, by_column[: model.weights_.ndim], "a member's weight")
     else:
         expect(isinstance(model, AutoForecaster), "the kind of model")
+
+
+def _check_input_range(input_range: Any, width: int) -> None:
+    for array in vars(input_range).values() if input_range else ():
+        expect_floats(array, (width,), "the range of the inputs", gaps=True)
 
 
 def _check_scaling(scaling: Any, width: int) -> None:
@@ -330,6 +342,15 @@ def _check_regressor(model: Any) -> None:
     if model.state_ is not None:
         expect_floats(model.state_, (1, state_size), "the state")
         expect(model.state_.dtype == np.float64, "the state")
+    _check_input_range(model.input_range_, width)
+    if model.feedback_ is not None:
+        feedback = model.feedback_
+        expect_floats(feedback.weights, (max(1, len(feedback.members)),), "a member's weight")
+        for member in feedback.members:
+            _check_any_forecaster(member)
+            expect((member.schema_.width, member.schema_.known_width) == (n_targets, width), "a member")
+        if feedback.examples is not None:
+            _check_rows(feedback.examples, n_targets, width, np.float64)
 
     state = model.learning_state_
     if isinstance(state, SeriesBatch):

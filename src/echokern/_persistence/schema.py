@@ -25,7 +25,8 @@ class Record(NamedTuple):
 
 GROUPS = {
     "any_forecaster": (
-        "forecaster or local_forecaster or state_space_forecaster or adjusted or ensemble or auto_forecaster"
+        "forecaster or local_forecaster or state_space_forecaster or output_error_forecaster or analogue_forecaster "
+        "or adjusted or ensemble or auto_forecaster"
     ),
     "any_feature_map": "reservoir or recurrent_kernel or delays or parallel or deep",
     "any_model": "any_forecaster or any_feature_map or regressor or classifier",
@@ -135,6 +136,25 @@ _MODELS = {
         ],
         [*_settings("degree n_units n_hidden components random_state"), *_SCREENING, _PRIOR_SETTING],
     ),
+    "output_error_forecaster": Record(
+        "An `OutputErrorForecaster`",
+        [
+            *_EVERY_FORECASTER,
+            Field("observer", "observer", "What it learned"),
+            Field("origin", "tracked_state or null", "Where forecasts start; null after a fit on several series"),
+            Field("learning_state", "kept_rows or null", "What `partial_fit` needs", only_for_learning=True),
+        ],
+        [*_settings("order n_units random_state"), *_SCREENING],
+    ),
+    "analogue_forecaster": Record(
+        "An `AnalogueForecaster`",
+        [
+            *_EVERY_FORECASTER,
+            Field("library", "library", "The moments that it learned from"),
+            Field("origin", "window or null", "Where forecasts start; null after a fit on several series"),
+        ],
+        [*_settings("lags n_neighbours"), *_SCREENING],
+    ),
     "adjusted": Record(
         "An `Adjusted`",
         [
@@ -181,6 +201,7 @@ _MODELS = {
             Field("lost_to_naive", "boolean", "Whether it did better than the one that was"),
             Field("interrupted", "boolean", "Whether the search was stopped early"),
             Field("has_outliers", "boolean", "Whether values were taken for gaps", False),
+            Field("examples", "series or null", "Some training rows, from which a short history is lengthened", None),
             _PRIOR,
         ],
         [
@@ -200,6 +221,8 @@ _MODELS = {
             Field("target_names", _NAMES, "The names of the columns of `y`"),
             Field("is_flat", "boolean", "Whether `y` had no axis for columns"),
             Field("state", "array or null", "(1, entries): after the newest row of a single series"),
+            Field("feedback", "feedback or null", "The models that feed their outputs back", None),
+            Field("input_range", "input_range or null", "The inputs that it learned from", None),
             Field(
                 "learning_state",
                 "series or list of target_sums or null",
@@ -573,6 +596,57 @@ _STATE_SPACE = {
     ),
 }
 
+_SIMULATORS = {
+    "observer": Record(
+        "A driven network with the noise of its Kalman filter. A state is d outputs and n hidden states, all scaled",
+        [
+            Field("network", "driven_network", "The step"),
+            Field("delays", "array", "(k,): the rows after which each input acts"),
+            Field("homes", "array", "(count, d + n): the mean of the training states, and then some of them"),
+            Field("covariance", "array", "(d + n, d + n): of the training states"),
+            Field("measurement_variances", "array", "(d,)"),
+            Field("process_variances", "array", "(d + n,)"),
+        ],
+    ),
+    "driven_network": Record(
+        "A step that is linear in v variables (1, the hidden states and the inputs) and in U units",
+        [
+            Field("weights", "array", "(d + n, v + U): they give the outputs, and the hidden states' changes"),
+            Field("unit_weights", "array", "(U, v): they give each unit's sum z"),
+            Field("unit_shapes", "array", "(U,): 0 for z / sqrt(1 + z^2), 1 for sqrt(1 + z^2), 2 for z^2, 3 for z^3"),
+            Field("unit_reaches", "array", "(U,): past a sum of this size, a unit goes straight on"),
+            Field("integrates", "array", "(d,): for which outputs the weights give a change"),
+            Field("limits", "array", "(2, d): what the outputs are clipped to"),
+        ],
+    ),
+    "tracked_state": Record(
+        "Where a driven network's run starts",
+        [
+            Field("belief", "belief", "About its state"),
+            Field("recent_inputs", "array", "(1, longest delay, k): oldest first"),
+        ],
+    ),
+    "library": Record(
+        "Moments of the past, scaled",
+        [
+            Field("moments", "array", "(count, lags d + k): the last rows, newest first, and the next row's inputs"),
+            Field("successors", "array", "(count, d): the row that followed each"),
+            Field("lags", "integer", "The rows in a moment"),
+            Field("n_neighbours", "integer", "How many moments make a prediction"),
+        ],
+    ),
+    "window": Record("The last rows read", [Field("rows", "array", "(1, lags, d): scaled, newest first")]),
+    "feedback": Record(
+        "The forecasters in a regressor, whose known inputs are its `X`",
+        [
+            Field("members", "list of any_forecaster", "The fitted members"),
+            Field("weights", "array", "(members,): what is left of 1 belongs to the regressor's readout"),
+            Field("examples", "series or null", "Some training rows, from which a short start is lengthened"),
+            Field("starts_settled", "boolean", "Whether a series is taken to begin at rest under its first input"),
+        ],
+    ),
+}
+
 _OTHER_LIBRARIES = {
     "time": Record(
         "One label of a pandas index",
@@ -604,4 +678,4 @@ _OTHER_LIBRARIES = {
     ),
 }
 
-RECORDS = _MODELS | _NETWORKS | _DATA | _READOUTS | _STATE_SPACE | _OTHER_LIBRARIES
+RECORDS = _MODELS | _NETWORKS | _DATA | _READOUTS | _STATE_SPACE | _SIMULATORS | _OTHER_LIBRARIES

@@ -13,15 +13,18 @@ from sklearn.base import clone
 
 from .._data.scaling import mean_and_std
 from .._devices.base import Array, LinearReadout, copy_of, to_host
+from .._devices.cpu.blas_threads import blas_threads_for
 from .._features.transformer import SeriesTransformer
 from .._maths.backlog import Backlog
 from .._maths.batch import SeriesBatch
+from .._maths.closed_loop import read
+from .._maths.drive import block_rows, drive, stream
 from .._maths.feature_map import FeatureMap
 from .._maths.gaps import alike_columns
 from .._maths.normal_equations import Summary
 from .._maths.training import TrainingSet, without_known
 from .._maths.validation import across_folds
-from .fitting import fit_ridge
+from .fitting import fit_ridge, placed
 
 _FOLDS = 4
 _MOST_VALIDATED_GROUPS = 8
@@ -34,6 +37,15 @@ class RegressionFit(NamedTuple):
     readout: LinearReadout
     sums: GroupSums | None  # None if a solver kept none, so that further learning must start again
     last_state: NDArray[Any] | None  # of a single series, after its last row
+
+
+def with_washout(rows: SeriesBatch, washout: int) -> SeriesBatch:
+    """Each series begins with so many more copies of its first input, and has no targets for as long again."""
+    repeats = np.ones(rows.n_rows, np.int64)
+    repeats[rows.starts] += washout
+    longer = SeriesBatch(rows.values.repeat(repeats, 0), rows.known.repeat(repeats, 0), rows.lengths + washout)
+    longer.values[longer.positions < 2 * washout] = np.nan
+    return longer
 
 
 def fit_features(features: SeriesTransformer, rows: SeriesBatch, device_name: str) -> SeriesTransformer:
@@ -72,12 +84,44 @@ def learn_targets(
             groups.append(columns[places])
             fits.append(fit_ridge(training, [alpha], earlier=earlier))
 
-    order = np.argsort(np.concatenate(groups))
-    readouts = [fit.readouts[0] for fit in fits]
-    readout = LinearReadout(*(np.concatenate(parts)[order] for parts in zip(*readouts, strict=True)))
+    readout = _joined([fit.readouts[0] for fit in fits], groups)
     new_sums = [(columns, fit.summary) for columns, fit in zip(groups, fits, strict=True) if fit.summary]
     last_state = to_host(training.last_state) if len(rows.lengths) == 1 else None
     return RegressionFit(readout, new_sums if len(new_sums) == len(groups) else None, last_state)
+
+
+def readout_path(
+    features: FeatureMap, rows: SeriesBatch, alphas: Sequence[float], input_weight: float
+) -> list[LinearReadout]:
+    """A readout for each alpha, from one pass over the rows for each group of targets."""
+    groups = alike_columns(np.isnan(rows.values))
+    paths = [fit_ridge(_training_set(features, rows, each, input_weight), alphas).readouts for each in groups]
+    return [_joined(readouts, groups) for readouts in zip(*paths, strict=True)]
+
+
+def _joined(readouts: Sequence[LinearReadout], groups: Sequence[Any]) -> LinearReadout:
+    """One readout, from that of each group of targets."""
+    order = np.argsort(np.concatenate(groups))
+    return LinearReadout(*(np.concatenate(parts)[order] for parts in zip(*readouts, strict=True)))
+
+
+def settled_states(features: FeatureMap, inputs: Array, lengths: NDArray[Any], washout: int) -> Array:
+    """For each series, the state after a washout under its first input."""
+    held_inputs = inputs[features.device.array(np.repeat(lengths.cumsum() - lengths, washout))]
+    return drive(features, held_inputs, np.full(len(lengths), washout), features.rest(len(lengths)))
+
+
+def respond(features: FeatureMap, readout: LinearReadout, inputs: Array, lengths: NDArray[Any], states: Array) -> Array:
+    """The output for each row of scaled inputs, where each series starts from its own state."""
+    device = features.device
+    on_device = placed(readout, features)
+    out = device.empty((len(inputs), len(readout.intercept)), float)
+    buffer = device.empty((block_rows(features, features.n_features, lengths), features.n_features), float)
+    for begin, block in stream(features, inputs, lengths, buffer, 0, device.array(states)):
+        end = begin + len(block)
+        with blas_threads_for(0):
+            out[begin:end] = read(device, on_device, block, inputs[begin:end])
+    return out
 
 
 def validation_errors(

@@ -17,7 +17,6 @@ from .._forecasting.tiers import Tier, rows_since_last
 from .._maths.intervals import Calibration
 from .columns import ColumnChoice
 from .holdout import FEWEST_ROWS, held_out_calibration
-from .refit import on_all_rows
 from .selection import Selection
 from .trials import Trial
 
@@ -62,10 +61,10 @@ def members_of(selection: Selection, models: dict[Trial, BaseForecaster]) -> lis
 
 def refitted(choice: ColumnChoice) -> list[Member]:
     """Fitted on all rows. A trial whose refit leaves the data's range is dropped from its selection."""
-    refits = [on_all_rows(each.chosen, choice.batch.select(each.columns, each.inputs)) for each in choice.used]
+    refits = [each.on_all_rows(choice.batch.select(each.columns, each.inputs)) for each in choice.used]
     members = []
     for selection, models in zip(choice.used, refits, strict=True):
-        selection.chosen = {trial: selection.chosen[trial] for trial in models}
+        selection.chosen = {trial: selection.chosen.get(trial, 1.0) for trial in models}
         members += members_of(selection, models)
     return members
 

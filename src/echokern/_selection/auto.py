@@ -19,6 +19,8 @@ from .._forecasting.core import NoiseModel
 from .._forecasting.intake import Notes
 from .._forecasting.tiers import Tier, find_tiers
 from .._forecasting.with_prior import TakesPrior, holds_prior
+from .._maths.backcast import examples_for, lengthened
+from .._maths.batch import SeriesBatch
 from .._support import settings
 from .._support.progress import Report, progress
 from .holdout import FEWEST_ROWS
@@ -100,6 +102,7 @@ class AutoForecaster(TakesPrior):
 
     _set_after_fit = ("calibration_", "summary_", "has_outliers_")
     best_estimator_: BaseForecaster
+    examples_: SeriesBatch | None  # to lengthen a history that is too short for the chosen model
     summary_: str
     _records_: list[dict[str, Any]]
 
@@ -166,6 +169,7 @@ class AutoForecaster(TakesPrior):
         model._prior_ = model._checked_prior(batch)
         with progress(self.verbose) as report, blas_threads_for(0):  # large solves take their threads back
             model._choose(batch, report)
+        model.examples_ = examples_for(batch, model._min_history + 1)
         return model
 
     def _without_search(self, batch: LabelledBatch) -> Self:
@@ -175,11 +179,12 @@ class AutoForecaster(TakesPrior):
         model._prior_ = model._checked_prior(read)
         model.best_estimator_ = clone(self.best_estimator_)._fitted(read)
         model.calibration_ = self.calibration_
+        model.examples_ = self.examples_
         return intake.with_journal(model, batch, read, screened)
 
     def _searcher(self, n_rows: int, report: Report) -> Searcher:
         from .search import EFFORTS, FAMILIES  # SciPy's samplers are slow to import
-        from .selection import Searcher
+        from .selection import OBJECTIVES, Searcher
 
         names = [self.models] if isinstance(self.models, str) else self.models
         get_device(self.device)
@@ -192,6 +197,7 @@ class AutoForecaster(TakesPrior):
             common={"random_state": seed, "device": self.device},
             report=report,
             prior=self._prior_,
+            objective=settings.choice("objective", self.objective, OBJECTIVES),
         )
 
     def _choose(self, batch: LabelledBatch, report: Report) -> None:
@@ -260,6 +266,10 @@ class AutoForecaster(TakesPrior):
     # The state and the step are those of the chosen model.
 
     def _read(self, state: Any, batch: LabelledBatch) -> Any:
+        if state is None and self.examples_ and batch.lengths.min() <= self._min_history:
+            longer = lengthened(batch, self.examples_, self._min_history + 1)
+            first_rows = batch.first_rows and (batch.first_rows - (longer.lengths - batch.lengths)).tolist()
+            batch = batch.replacing(**vars(longer), first_rows=first_rows)
         return self.best_estimator_._read(state, batch)
 
     def _predict(self, state: Any, known: NDArray[Any]) -> NDArray[Any]:
@@ -291,6 +301,10 @@ class AutoForecaster(TakesPrior):
     def _calibration_advice(self, horizon: int) -> str:
         remedy = f"Or fit with horizon={horizon}, on well over {horizon + FEWEST_ROWS} rows."
         return f"{super()._calibration_advice(horizon)} {remedy}"
+
+    @property
+    def _shortest_history(self) -> int:
+        return 1 if self.examples_ else super()._shortest_history
 
     @property
     def _noise_model(self) -> NoiseModel | None:

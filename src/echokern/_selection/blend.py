@@ -126,7 +126,7 @@ def _prior(trial: Trial) -> float:
         return 0.1 if trial.kind in NAIVE else 0.3
     model: Any = trial.fitted
     has_slow_level = model.level_rate != "auto"
-    doubts = [not np.any(model.log), not model.seasons, has_slow_level, has_slow_level, model.damping == 1]
+    doubts = [not np.any(model.log), not model.seasons, has_slow_level, has_slow_level, np.max(model.damping) == 1]
     return float(0.3 ** sum(doubts))
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from .._data.batch import LabelledBatch
 from .._data.scaling import Scaling
 from .._data.screening.nonnegative import is_falling_freely, is_intermittent
+from .._data.stationarity import is_stationary
 from .._features.delays import Delays
 from .._features.recurrent import Reservoir
 from .._forecasting.adjusted import Adjusted
@@ -24,11 +25,7 @@ from .._maths.logarithm import Logarithm
 
 _LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 54, 80, 120, 180)  # every delay shape has one of these
 _LEFT_OUT = (0.3, 0.1, 2e-2, 4e-3, 8e-4, 1e-4, 1e-5)  # of the data's standard deviation, by a projection
-_TRENDS: tuple[dict[str, Any], ...] = (
-    {"drift": 0.5},
-    {"slope_rate": "auto"},
-    {"drift": 1.0, "slope_rate": "auto", "damping": 1.0},
-)
+_SHARPER = 2.5
 # A reservoir's axes are its radius, input scale, bias, leak, noise and input weight. A clean, fully observed
 # system wants no memory and weak inputs: a corner that sampling seldom finds.
 WITHOUT_MEMORY = np.array([[0, scale, 0.64, 1, 0, 1] for scale in (0.15, 0.3, 0.55)])
@@ -45,18 +42,34 @@ def _adjustments(batch: LabelledBatch, seasons: list[float]) -> Iterator[Adjuste
     logs = _logarithms(batch.values)
     can_move = any(season % 1 == 0 and batch.n_rows > 10 * season for season in seasons)
     season_rates = (0.1, 0.3) if can_move else ()
+    trends = _trends(is_stationary(batch.values))
     for log in logs:
         common: dict[str, Any] = {"log": log, "seasons": seasons}
-        for trend in _TRENDS:
+        for trend in trends:
             yield Adjusted(**common, **trend, season_rate="auto" if seasons else 0.0)
         if seasons:
-            yield Adjusted(log=log, drift=0.5)
+            yield Adjusted(log=log, **trends[0])
         yield Adjusted(**common, level_rate=0)
         for rate in (0.003, 0.03):
             if batch.n_rows * rate > 3:
                 yield Adjusted(**common, level_rate=rate)
                 for season_rate in season_rates:
                     yield Adjusted(**common, level_rate=rate, season_rate=season_rate)
+
+
+def _trends(is_flat: NDArray[Any]) -> list[dict[str, Any]]:
+    """The settings of each kind of trend. A column that only oscillates has none, whatever its last rows suggest."""
+    if is_flat.all():
+        return [{}]
+
+    def where_trending(value: float) -> Any:
+        return np.where(is_flat, 0.0, value).tolist() if is_flat.any() else value
+
+    return [
+        {"drift": where_trending(0.5)},
+        {"slope_rate": "auto", "damping": where_trending(0.95)},
+        {"drift": where_trending(1.0), "slope_rate": "auto", "damping": where_trending(1.0)},
+    ]
 
 
 def _logarithms(values: NDArray[Any]) -> list[Any]:
@@ -122,24 +135,41 @@ def first_delay_shapes(projection: int, n_projections: int, nonlinear: bool) -> 
         yield from (DelayShape(*shape, projection, False) for shape in ((3, 2), (3, 4)))
 
 
-def reservoir(point: NDArray[Any], n_units: int, components: int | None, width: int, **common: Any) -> Forecaster:
-    """The reservoir at a point of the unit cube. `width` counts the inputs that are as strong as a standardised one."""
+def sharp_points() -> Iterator[ReservoirPoint]:
+    """For a map with corners or folds: strong inputs, little memory, and each kind of activation."""
+    for activation, radius, scale in product(("fourier", "relu", "erf"), (0.0, 0.35), (0.75, 1.0)):
+        yield ReservoirPoint(np.array([radius, scale, 1, 1, 0, 1]), activation, _SHARPER)
+
+
+class ReservoirPoint(NamedTuple):
+    """A reservoir's settings."""
+
+    place: NDArray[Any]  # in the unit cube
+    activation: str = "erf"
+    sharpness: float = 1.0  # a factor on the input scale and the bias
+
+
+def reservoir(point: ReservoirPoint, n_units: int, components: int | None, width: int, **common: Any) -> Forecaster:
+    """The reservoir at a point. `width` counts the inputs that are as strong as a standardised one."""
+
+    place, activation, sharpness = point
 
     def between(axis: int, low: float, high: float, logarithmic: bool = True) -> float:
-        value = low * (high / low) ** point[axis] if logarithmic else low + (high - low) * point[axis]
+        value = low * (high / low) ** place[axis] if logarithmic else low + (high - low) * place[axis]
         return float(f"{value:.3g}")
 
     features = Reservoir(
         n_units,
+        activation=activation,
         spectral_radius=max(0.0, between(0, -0.2, 1.6, logarithmic=False)),
-        input_scale=between(1, 0.02 / width**0.5, 2.5 / width**0.5),
-        bias_scale=between(2, 0.2, 2.5),
+        input_scale=between(1, 0.02 * sharpness / width**0.5, 2.5 * sharpness / width**0.5),
+        bias_scale=between(2, 0.2 * sharpness, 2.5 * sharpness),
         leak_rate=min(1.0, between(3, 0.08, 2.5)),
         random_state=common["random_state"],
     )
     # Measured data wants the top two powers of ten, so they get half of this axis.
-    noise = float(f"{0.4 * 1e-7 ** (((1 - point[4]) / 0.8) ** 2.5):.2g}") if point[4] > 0.2 else 0.0
+    noise = float(f"{0.4 * 1e-7 ** (((1 - place[4]) / 0.8) ** 2.5):.2g}") if place[4] > 0.2 else 0.0
     washout = "auto" if features.spectral_radius or features.leak_rate < 1 else 0
     return Forecaster(
-        features, washout=washout, components=components, input_weight=float(point[5] > 0.5), noise=noise, **common
+        features, washout=washout, components=components, input_weight=float(place[5] > 0.5), noise=noise, **common
     )

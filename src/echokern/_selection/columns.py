@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from .._data.batch import LabelledBatch, encoded_columns
 from .._data.series import NothingToLearnError
+from .._forecasting.adjusted import Adjusted
 from .._forecasting.tiers import Tier, covers
 from .blend import NAIVE, weights_by_column
 from .dependence import related_groups
 from .holdout import FEWEST_ROWS, Holdout, HoldoutScorer
 from .search import EFFORTS, Effort
 from .selection import Searcher, Selection
-from .trials import STATE_SPACE
 
 # Further searches are as many as fit in this many rows for each of the effort's origins, within these bounds.
 _ROWS_PER_ORIGIN = 600
@@ -59,7 +59,7 @@ class ColumnChoice:
         self._best = self._forecasts(self.joint)
         if len(self._inputs) < self.batch.n_inputs:
             self._try_all_inputs()
-        if width == 1 or self.joint.is_conclusive:
+        if width == 1 or self.joint.is_conclusive or self.joint.trial_log.long_runs:  # a simulator is of all columns
             return
         rows = self.holdout.train.n_rows
         affordable = _ROWS_PER_ORIGIN * self._searcher.effort.origins // rows
@@ -149,7 +149,7 @@ class ColumnChoice:
 
     def _offer_smoothing(self, columns: list[int]) -> None:
         """For columns too many to search one by one: each one's own blend of the models that keep columns apart."""
-        trials = [trial for trial in self.joint.trial_log.ranked(None) if trial.kind != STATE_SPACE]
+        trials = [trial for trial in self.joint.trial_log.ranked(None) if isinstance(trial.fitted, Adjusted)]
         weights = weights_by_column(trials, self.joint.trial_log.scorer)
         selections = [
             replace(self.joint, chosen={trial: 1.0}, shares=own)

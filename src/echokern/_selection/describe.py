@@ -7,15 +7,22 @@ import numpy as np
 from .._features.delays import Delays
 from .._features.recurrent import RecurrentKernel, Reservoir
 from .._forecasting.adjusted import Adjusted
+from .._forecasting.analogues import AnalogueForecaster
 from .._forecasting.forecaster import Forecaster
+from .._forecasting.output_error import OutputErrorForecaster
 from .._forecasting.state_space import StateSpaceForecaster
 from .naive import naive_forecasters
 from .trials import Trial
 
 _VARIED = (
     *("log", "level_rate", "slope_rate", "season_rate", "drift", "components", "lags", "degree", "mix_lags", "n_units"),
+    *("n_neighbours", "activation"),
     *("spectral_radius", "input_scale", "bias_scale", "leak_rate", "input_weight", "noise", "alpha"),
 )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def _adjustment(model: Adjusted) -> str:
@@ -25,7 +32,7 @@ def _adjustment(model: Adjusted) -> str:
         parts.append(f"seasons of {', '.join(lengths[:-1])} and {lengths[-1]} rows")
     elif lengths:
         parts.append(f"a season of {lengths[0]} rows")
-    if model.drift or model.slope_rate:
+    if np.any(model.drift) or model.slope_rate:
         parts.append("a trend")
     elif model.level_rate:
         parts.append("a moving level")
@@ -36,7 +43,7 @@ def _state_space(model: StateSpaceForecaster) -> str:
     words = f"a state-space model of degree {model.degree_}"
     extras = [f"{model.n_units_} units"] if model.n_units_ else []
     if model.n_hidden_:
-        extras.append("1 hidden state" if model.n_hidden_ == 1 else f"{model.n_hidden_} hidden states")
+        extras.append(_counted(model.n_hidden_, "hidden state"))
     words += f" with {' and '.join(extras)}" if extras else ""
     return f"{words} on {model.components_} components" if model.components_ else words
 
@@ -57,16 +64,22 @@ def describe(model: Any) -> str:
         return f"{describe(model.forecaster) if model.forecaster else 'smoothing'} with {_adjustment(model)}"
     if isinstance(model, StateSpaceForecaster):
         return _on_prior(model, _state_space(model))
+    if isinstance(model, OutputErrorForecaster):
+        return f"an output-error model of order {model.order_} with {_counted(model.n_units_, 'unit')}"
+    if isinstance(model, AnalogueForecaster):
+        return f"{model.n_neighbours} nearest neighbours on {_counted(model.lags, 'lag')}"
     if not isinstance(model, Forecaster):
         return repr(model)
-    features = model.features
-    if isinstance(features, Delays):
-        words = f"{features.lags} {'lags' if features.lags > 1 else 'lag'} at degree {features.degree}"
-    elif isinstance(features, Reservoir):
-        words = f"a reservoir of {features.n_units:,} units"
-    else:
-        words = "a kernel" if isinstance(features, RecurrentKernel) else repr(features)
+    words = describe_features(model.features)
     return _on_prior(model, f"{words} on {model.components} components" if model.components else words)
+
+
+def describe_features(features: Any) -> str:
+    if isinstance(features, Delays):
+        return f"{_counted(features.lags, 'lag')} at degree {features.degree}"
+    if isinstance(features, Reservoir) and isinstance(features.weights, str):
+        return f"a reservoir of {features.n_units:,} units"
+    return "a kernel" if isinstance(features, RecurrentKernel) else repr(features)
 
 
 def _on_prior(model: Forecaster | StateSpaceForecaster, words: str) -> str:
@@ -77,6 +90,8 @@ def settings_of(model: Any) -> dict[str, Any]:
     """The settings that the search varies, for a row of the table of trials."""
     if isinstance(model, StateSpaceForecaster):
         return {"components": model.components_, "degree": model.degree_, "n_units": model.n_units_}
+    if isinstance(model, OutputErrorForecaster):
+        return {"order": model.order_, "n_units": model.n_units_}
     found = {name.rpartition("__")[2]: value for name, value in model.get_params().items()}
     inner = model.forecaster_ if isinstance(model, Adjusted) else model
     solver = {"solver": inner.solver_} if isinstance(inner, Forecaster) else {}

@@ -1,7 +1,7 @@
 """Hold rows out of a fit, and measure forecasts on them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from .._data.batch import LabelledBatch, Span
+from .._data.runs import held_inputs
 from .._data.scaling import mean_and_std
 from .._data.screening.nonnegative import is_intermittent
 from .._data.series import NothingToLearnError
@@ -22,18 +23,24 @@ FEWEST_ROWS = 10
 _MOST_HELD = 4000  # rows
 _MOST_SERIES_CUT = 8  # whose ends are held out
 _FEWEST_TO_HOLD_WHOLE = 5  # with so many short ones, whole series are held out
+_MOST_HELD_WHOLE = 32
+_FEWEST_SETTINGS = 3  # of constant inputs, for the runs at one of them to be held out
 # Bounds on an error, in standard deviations.
 _WORST_ERROR = 100.0
 _LEAST_ERROR = 1e-15
 _LEAST_IN_A_BLOCK = 40  # values
 _LEAST_GAIN = 0.01  # in the logarithm of an error
 _ROWS_FOR_STD = 100_000
+_FREE_RUNS = 4
+_LONGEST_FREE_RUN = 2000
+_ROWS_PER_ERROR = 40  # that is independent of the others, in such a run
 
 
 @dataclass(frozen=True, eq=False)
 class Holdout:
     """`train` ends where the held-out rows begin: at `first_held_rows[i]` of `whole_series[i]`."""
 
+    whole: LabelledBatch
     train: LabelledBatch
     whole_series: list[LabelledBatch]
     first_held_rows: list[int]
@@ -42,19 +49,21 @@ class Holdout:
     def of(cls, batch: LabelledBatch, n_wanted: int) -> Holdout:
         """A fifth of the rows, or `n_wanted` of each series if that is more."""
         batch = _where_all_columns_exist(batch)
+        settings = held_inputs(batch)
+        if settings is not None and len(np.unique(settings, axis=0)) >= _FEWEST_SETTINGS:
+            return cls._of_whole_series(batch, _at_inner_settings(settings), n_wanted)
         if len(batch.lengths) >= _FEWEST_TO_HOLD_WHOLE and np.median(batch.lengths) < 20 * max(n_wanted, 25):
-            return cls._of_last_series(batch, n_wanted)
+            usual = np.flatnonzero(batch.lengths >= np.median(batch.lengths))
+            return cls._of_whole_series(batch, usual[-min(len(batch.lengths) // 5, _MOST_HELD_WHOLE) :], n_wanted)
         return cls._of_ends(batch, n_wanted)
 
     @classmethod
-    def _of_last_series(cls, batch: LabelledBatch, n_wanted: int) -> Holdout:
+    def _of_whole_series(cls, batch: LabelledBatch, numbers: NDArray[Any], n_wanted: int) -> Holdout:
         spans = [Span(number, 0, length) for number, length in enumerate(batch.lengths.tolist())]
-        usual_length = np.median(batch.lengths)
-        n_held = min(len(spans) // 5, 4 * _MOST_SERIES_CUT)
-        held_spans = [span for span in spans if span.end >= usual_length][-n_held:]
+        held_spans = [spans[number] for number in numbers]
         held = [batch.pieces([span]) for span in held_spans]
         begins = [max(1, min(series.n_rows // 2, 200, series.n_rows - n_wanted)) for series in held]
-        return cls(batch.pieces([span for span in spans if span not in held_spans]), held, begins)
+        return cls(batch, batch.pieces([span for span in spans if span not in held_spans]), held, begins)
 
     @classmethod
     def _of_ends(cls, batch: LabelledBatch, n_wanted: int) -> Holdout:
@@ -71,7 +80,7 @@ class Holdout:
             )
         train = batch.pieces([Span(number, 0, end) for number, end in enumerate(ends)])
         held = [batch.pieces([Span(number, 0, lengths[number])]) for number in shortened]
-        return cls(train, held, [ends[number] for number in shortened])
+        return cls(batch, train, held, [ends[number] for number in shortened])
 
     @property
     def n_held_rows(self) -> list[int]:
@@ -80,7 +89,9 @@ class Holdout:
 
     def select(self, columns: list[int], inputs: list[int]) -> Holdout:
         series = [each.select(columns, inputs) for each in self.whole_series]
-        return Holdout(self.train.select(columns, inputs), series, self.first_held_rows)
+        return Holdout(
+            self.whole.select(columns, inputs), self.train.select(columns, inputs), series, self.first_held_rows
+        )
 
     def origins(self, count: int, n_ahead: int) -> list[Origins]:
         """About `count` in all, with `n_ahead` rows after each where a series has that many."""
@@ -96,6 +107,14 @@ class Holdout:
         pairs = zip(self.origins(origins_to_measure(horizon, self.train.width), 1), self.first_held_rows, strict=True)
         origins = [Origins(series, np.union1d(cuts, [begin])) for (series, cuts), begin in pairs]
         return measure_calibration(fitted, origins, horizon)
+
+
+def _at_inner_settings(settings: NDArray[Any]) -> NDArray[Any]:
+    """The runs at about a fifth of the settings. A model can only get those right by learning what the inputs do."""
+    _, ranks = np.unique(settings, axis=0, return_inverse=True)
+    count = int(np.clip((ranks.max() + 1) // 5, 1, _MOST_HELD_WHOLE))
+    held = np.linspace(0, ranks.max(), count + 2)[1:-1].round()
+    return np.flatnonzero(np.isin(ranks, held))[:_MOST_HELD_WHOLE]
 
 
 def _where_all_columns_exist(batch: LabelledBatch) -> LabelledBatch:
@@ -133,6 +152,7 @@ class HoldoutScorer:
     horizons: tuple[int, ...]  # the loss is averaged over the forecasts up to each of these
     std: NDArray[Any]  # of each column
     is_intermittent: NDArray[Any]  # for each column; those count their squared errors
+    n_independent: float  # how many independent forecasts the held-out rows are worth
 
     @classmethod
     def of(cls, holdout: Holdout, horizon: int, n_origins: int, also_short: bool) -> HoldoutScorer:
@@ -143,16 +163,20 @@ class HoldoutScorer:
         affordable = 15_000 * n_origins // (horizon * len(std))
         count = int(np.clip(affordable, n_origins // 4, max(n_origins, 8 * n_origins // horizon)))
         origins = holdout.origins(count, math.ceil(2 * horizon / 3))
-        return cls(holdout, origins, horizons, np.where(std > 0, std, 1.0), is_intermittent(values))
+        n_without_overlap = float(sum(holdout.n_held_rows) / np.mean(horizons))
+        return cls(holdout, origins, horizons, np.where(std > 0, std, 1.0), is_intermittent(values), n_without_overlap)
+
+    @classmethod
+    def of_free_runs(cls, holdout: Holdout) -> HoldoutScorer:
+        """A few long ones. Its inputs keep drawing a driven system's run back, so each has many independent errors."""
+        horizon = min(math.ceil(max(holdout.n_held_rows) * 0.8), _LONGEST_FREE_RUN)
+        scorer = cls.of(holdout, horizon, _FREE_RUNS, also_short=False)
+        n_independent = float(np.clip(sum(holdout.n_held_rows) / _ROWS_PER_ERROR, 2, 40))
+        return replace(scorer, origins=holdout.origins(_FREE_RUNS, horizon // 2), n_independent=n_independent)
 
     @property
     def horizon(self) -> int:
         return self.horizons[-1]
-
-    @cached_property
-    def n_independent(self) -> float:
-        """How many forecasts fit into the held-out rows without overlapping."""
-        return float(sum(self.holdout.n_held_rows) / np.mean(self.horizons))
 
     @cached_property
     def truth(self) -> NDArray[Any]:

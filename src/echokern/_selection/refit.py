@@ -7,11 +7,12 @@ from sklearn.base import clone
 from .._data.batch import LabelledBatch
 from .._forecasting.base import BaseForecaster
 from .._forecasting.ensemble import Ensemble
-from .._forecasting.state_space import StateSpaceForecaster
+from .long_runs import LongRuns
 from .trials import SEARCHED_ROWS, Trial, newest, share_out_of_range
 
 _ENOUGH_WEIGHT = 0.3  # that the sound members must hold, for the others to be left out
 _MILD_EXCESS = 0.2
+_AS_FAITHFUL = 0.3  # in the loss
 _ALPHA_FACTORS = (1, 5, 30)  # tried in turn, while a refit leaves the data's range where its trial did not
 
 
@@ -36,12 +37,22 @@ def on_all_rows(chosen: dict[Trial, float], batch: LabelledBatch) -> dict[Trial,
     return {trial: refit.model for trial, refit in refits.items() if refit.excess <= tolerated}
 
 
+def best_simulator(trials: list[Trial], batch: LabelledBatch, long_runs: LongRuns) -> dict[Trial, BaseForecaster]:
+    """Of trials that are best first. A refit can change the attractor, so each is run again."""
+    scored = []
+    for trial in trials:
+        model = _refitted(trial, batch).model
+        score = trial.rank_score - trial.unlikeness + long_runs.handicap(model)
+        scored.append((score, {trial: model}))
+        if score < trial.rank_score + _AS_FAITHFUL:
+            break
+    return min(scored, key=lambda pair: pair[0])[1]
+
+
 def _refitted(trial: Trial, batch: LabelledBatch) -> Refit:
     """With the alpha that keeps best to the range."""
-    if isinstance(trial.fitted, StateSpaceForecaster):
-        return Refit(trial.fitted._refitted(batch), 0.0)
     if not trial.problem:
-        return Refit(clone(trial.fitted)._fitted(batch), 0.0)
+        return Refit(trial.fitted._refitted(batch), 0.0)
     recent = newest(batch, SEARCHED_ROWS)
     allowed = trial.share_out_of_range + 0.1 if trial.share_out_of_range else 0.0
     refits = []

@@ -7,22 +7,25 @@ from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.stats import qmc
 from sklearn.base import clone
 
+from .._data.runs import held_inputs
 from .._data.seasons import changes_its_clocks, follows_the_wall
 from .._forecasting.adjusted import Adjusted
 from .._forecasting.base import BaseForecaster
+from .._forecasting.output_error import OutputErrorForecaster, why_unsuited
 from .._forecasting.state_space import StateSpaceForecaster, suits_state_space
 from .._support.progress import Report
 from . import candidates
-from .candidates import DelayShape
+from .candidates import DelayShape, ReservoirPoint
 from .distribution import distribute
 from .holdout import Holdout
 from .naive import naive_forecasters
+from .open_loop import OpenLoop
+from .sharp_maps import analogues, is_sharp
 from .trial_log import RANK_SCORE, TrialLog
-from .trials import Candidate, Problem, Trial, is_conclusive, try_state_space, try_unlearned
+from .trials import Candidate, Problem, Trial, is_conclusive, try_output_error, try_state_space, try_unlearned
 
 FAMILIES = ("reservoir", "kernel", "delays")
 
@@ -51,6 +54,8 @@ _ALL_ALPHAS = (1e-28, 1e-22, 1e-17, 1e-12, 1e-9, 1e-6, 1e-3, 1e-1, 1e1)
 _EXACT_KERNEL_ROWS = 2500
 _LEAST_KERNEL_ALPHA = 1e-9
 _FEWEST_FOR_STATE_SPACE = 150  # rows
+_FEWEST_FOR_OUTPUT_ERROR = 100
+_EXACT = np.log(1e-9)  # a loss that no other kind of model need be tried against
 _LEAST_NOISE = 2e-4  # that it could help with, in standard deviations
 _FEWEST_TO_JUDGE_ON = 4  # held-out rows. On fewer, one of the many learned models is always near by chance
 _BEYOND_LUCK = np.log(1e-5)  # a loss that chance does not reach even there
@@ -98,8 +103,26 @@ class Search:
 
     def run(self, seasons: list[float], with_state_space: bool) -> None:
         problems = self._try_small(seasons)
+        if self._is_unrestricted and self._log.best_rank_score() > _BEYOND_LUCK:
+            self._try_output_error(gives_up=True)
         if with_state_space and self._has_noisy_dynamics(problems[0]) and self._state_space_is_conclusive():
             return
+        self._try_sharp(problems[0])
+        self._pursue(problems)
+
+    def run_driven(self, open_loop: OpenLoop, with_feedback: bool) -> Trial | None:
+        """For a system that its inputs drive, with no trend or season. Returns the best that feeds nothing back."""
+        problems = [Problem(None, self._holdout, self._log.scorer, open_loop)]
+        self._try_small_on(problems[0])
+        if with_feedback and self._log.best_rank_score() > _EXACT:
+            problems.append(Problem(None, self._holdout, self._log.scorer))
+            self._try_small_on(problems[1])
+            if self._log.best_rank_score() > _EXACT:
+                self._try_output_error(gives_up=False)
+        self._pursue(problems)
+        return self._log.best(problems[0])
+
+    def _pursue(self, problems: list[Problem]) -> None:
         stages = [
             (0.3, "delays", self._climb_delays),
             (0.5, "reservoir", self._refine_reservoirs),
@@ -163,11 +186,12 @@ class Search:
             alphas = [*(_ALL_ALPHAS[1:] if is_raw else _ALL_ALPHAS[6:]), 1e3]
             first += self._delay_lines(problem, shapes, alphas, min(_SMALL_FEATURES, self._most_features()))
         if "reservoir" not in self._families and "kernel" not in self._families:
-            points = []
+            places = []
         elif is_raw:
-            points = [*candidates.WITHOUT_MEMORY, *self._sampler.random(2 * self._effort.samples)]
+            places = [*candidates.WITHOUT_MEMORY, *self._sampler.random(2 * self._effort.samples)]
         else:
-            points = list(self._sampler.random(self._effort.samples))
+            places = list(self._sampler.random(self._effort.samples))
+        points = [ReservoirPoint(place) for place in places]
         # The first few reservoirs find the range of alpha, and so spare the others most of the path.
         wide = _ALL_ALPHAS if is_raw else _ALL_ALPHAS[5:]
         self._try(problem, first + [self._reservoir(problem, point, wide) for point in points[:8]])
@@ -183,7 +207,9 @@ class Search:
         linear = [each["loss"] for each in self._log.records if each.get("degree", 1) == 1 and "n_units" not in each]
         is_nonlinear = best.loss < min(linear) - _NONLINEAR_GAIN
         is_contending = best.rank_score < self._log.best_rank_score() + _WORTH_PURSUING
-        return is_noisy and is_nonlinear and is_contending and suits_state_space(raw.train, _LEAST_NOISE)
+        # A short history of a periodic run predicts it well, but tells a linear model nothing of other settings.
+        has_a_chance = (is_nonlinear and is_contending) or self._log.long_runs is not None
+        return is_noisy and has_a_chance and suits_state_space(raw.train, _LEAST_NOISE)
 
     def _state_space_is_conclusive(self) -> bool:
         """Try it."""
@@ -193,6 +219,25 @@ class Search:
             return False
         self._record([trial])
         return is_conclusive(trial, self.finalists())
+
+    def _try_output_error(self, gives_up: bool) -> None:
+        train = self._holdout.train
+        if why_unsuited(train) or held_inputs(train) is not None or train.n_rows < _FEWEST_FOR_OUTPUT_ERROR:
+            return
+        self._report(0.15, "Fitting an output-error model; Ctrl-C keeps the best so far")
+        [trials] = distribute(try_output_error, self._log.scorer, [(OutputErrorForecaster(**self._common), gives_up)])
+        for trial in trials:
+            self._record([trial])
+
+    def _try_sharp(self, raw: Problem) -> None:
+        """Nearest neighbours and sharper reservoirs, if the map seems to need them."""
+        best = self._log.best(raw)
+        if not (best and is_sharp(best, self._log.scorer)):
+            return
+        if self._is_unrestricted:
+            self._try_unlearned(list(analogues(raw.train.width, self._common["device"])))
+        if "reservoir" in self._families or "kernel" in self._families:
+            self._try(raw, [self._reservoir(raw, point, _ALL_ALPHAS[3:8]) for point in candidates.sharp_points()])
 
     def _climb_delays(self, problem: Problem) -> None:
         """Move to the best neighbouring delay line until none is better."""
@@ -221,8 +266,9 @@ class Search:
             all_offsets = self._sampler.random(self._effort.samples) - 0.5
             for offsets in all_offsets.reshape(-1, _AT_ONCE, self._sampler.d):
                 leaders = self._log.leaders(problem, "reservoir", 2)
-                centres = np.array([leaders[0].point] * (_AT_ONCE - 1) + [leaders[-1].point])
-                points = np.clip(centres + width * offsets, 0, 1)
+                centres = [leaders[0].point] * (_AT_ONCE - 1) + [leaders[-1].point]
+                pairs = zip(centres, offsets, strict=True)
+                points = [each._replace(place=np.clip(each.place + width * offset, 0, 1)) for each, offset in pairs]
                 alphas = self._alphas_near_best(problem, "reservoir", (-2, -0.7, 0.7, 2))
                 self._try(problem, [self._reservoir(problem, point, alphas) for point in points])
 
@@ -233,10 +279,11 @@ class Search:
         leaders = self._log.leaders(problem, "reservoir", self._effort.finalists)
         grown = [self._reservoir(problem, trial.point, alphas, n_units) for trial in leaders]
         is_exact = self._n_rows <= _EXACT_KERNEL_ROWS
+        suits_kernel = is_exact and leaders[0].learner.alpha_ > _LEAST_KERNEL_ALPHA and not problem.open_loop
         kernels = [_as_kernel(candidate, "all" if is_exact else n_units) for candidate in grown]
         if "reservoir" not in self._families:
             self._try(problem, kernels)
-        elif "kernel" in self._families and is_exact and leaders[0].learner.alpha_ > _LEAST_KERNEL_ALPHA:
+        elif suits_kernel and "kernel" in self._families:
             self._try(problem, [*grown, kernels[0]])
         else:
             self._try(problem, grown)
@@ -265,8 +312,7 @@ class Search:
         return int(min(factor * self._effort.features, max(300, (self._effort.work / self._n_rows) ** 0.5)))
 
     def _n_features(self, problem: Problem, shape: DelayShape) -> int:
-        n_known = problem.train.known.shape[1]
-        return shape.n_features([(n_components or problem.train.width) + n_known for n_components in self._projections])
+        return shape.n_features([problem.n_read(count or problem.train.width) for count in self._projections])
 
     def _delay_lines(
         self, problem: Problem, shapes: Iterable[DelayShape], alphas: Sequence[float], most_features: int
@@ -285,12 +331,12 @@ class Search:
             yield Candidate("delays", shape.model(self._projections, **self._common), alphas, n_rows, shape)
 
     def _reservoir(
-        self, problem: Problem, point: NDArray[Any], alphas: Sequence[float], n_units: int | None = None
+        self, problem: Problem, point: ReservoirPoint, alphas: Sequence[float], n_units: int | None = None
     ) -> Candidate:
         """A small one, unless `n_units` is given."""
         train = problem.train
         n_components = self._projections[self._first_projection]
-        width = (3 if n_components else train.width) + train.known.shape[1]
+        width = problem.n_read(3 if n_components else train.width)
         small = min(int(np.clip(24 * (n_components or train.width), _SMALL_UNITS, 512)), 2 * train.n_rows)
         common = self._common | {"random_state": next(self._seeds)}
         model = candidates.reservoir(point, n_units or small, n_components, width, **common)

@@ -1,6 +1,6 @@
 """One search, on some of the columns, and the blend that it chooses."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +9,21 @@ from numpy.typing import NDArray
 
 from .._data.batch import LabelledBatch
 from .._data.prior import Prior
+from .._data.runs import held_inputs
 from .._data.seasons import find_seasons
 from .._forecasting.base import BaseForecaster
 from .._support.progress import Report
 from .blend import blend
 from .holdout import Holdout, HoldoutScorer
+from .long_runs import LongRuns, is_mostly_signal
 from .prior_trials import prior_leads, try_prior
-from .refit import combined
+from .refit import best_simulator, combined, on_all_rows
 from .search import FAMILIES, Effort, Search
-from .trial_log import TrialLog
+from .trial_log import RANK_SCORE, TrialLog
 from .trials import SEARCHED_ROWS, Trial, is_conclusive, newest
 
+OBJECTIVES = ("forecast", "simulation")
+_SIMULATORS = 3
 _USUAL_HORIZON = 150
 _LONGEST_SCORED = 500
 
@@ -33,12 +37,19 @@ class Selection:
     trial_log: TrialLog
     chosen: dict[Trial, float]
     shares: NDArray[Any]  # its weight in the forecast of each of its columns
+    simulators: Sequence[Trial] = ()  # if one model is to be chosen for its long runs: that one, and its understudies
 
     @property
     def is_conclusive(self) -> bool:
         """Whether it chose a state-space model that leaves only noise, or models that rest on a prior."""
         leaves_only_noise = any(is_conclusive(trial, list(self.chosen)) for trial in self.chosen)
         return leaves_only_noise or prior_leads(self.chosen, self.trial_log)
+
+    def on_all_rows(self, batch: LabelledBatch) -> dict[Trial, BaseForecaster]:
+        """The models to keep, fitted on these rows."""
+        if self.simulators and self.trial_log.long_runs:
+            return best_simulator(list(self.simulators), batch, self.trial_log.long_runs)
+        return on_all_rows(self.chosen, batch)
 
     def validated(self) -> BaseForecaster:
         """The blend, as it was fitted without the held-out rows."""
@@ -56,6 +67,7 @@ class Searcher:
     common: dict[str, Any]  # the settings that every `Forecaster` gets
     report: Report
     prior: Prior | None = None
+    objective: str = "forecast"
     interrupted: bool = False  # after Ctrl-C, a search tries only the naive forecasts
 
     @property
@@ -99,7 +111,7 @@ class Searcher:
         A family far behind `rival_loss` is not pursued.
         """
         holdout = holdout.select(columns, inputs)
-        trial_log = TrialLog(self.scorer(holdout))
+        trial_log = TrialLog(self.scorer(holdout), self._long_runs(holdout))
         search = Search(holdout, trial_log, effort or self.effort, self.families, self.common, self.report, rival_loss)
         try:
             search.run_naive(seasons)
@@ -111,5 +123,18 @@ class Searcher:
             if not trial_log.trials:
                 raise
             self.interrupted = True
-        chosen = blend(search.finalists(), trial_log.scorer)
-        return Selection(columns, inputs, seasons, holdout, trial_log, chosen, np.ones(len(columns)))
+        finalists = search.finalists()
+        simulators = sorted(finalists, key=RANK_SCORE)[:_SIMULATORS] if self.objective == "simulation" else []
+        chosen = {simulators[0]: 1.0} if simulators else blend(finalists, trial_log.scorer)
+        return Selection(columns, inputs, seasons, holdout, trial_log, chosen, np.ones(len(columns)), simulators)
+
+    def _long_runs(self, holdout: Holdout) -> LongRuns | None:
+        """They count for a simulator, and for held inputs, which a forecast from a run's own past can ignore.
+
+        No deterministic run is like noisy data, so on that they would only mislead a forecast.
+        """
+        train = holdout.train
+        is_held = held_inputs(train) is not None
+        if self.objective == "simulation" or (is_held and is_mostly_signal(train)):
+            return LongRuns.of(holdout)
+        return None

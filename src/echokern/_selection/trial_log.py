@@ -1,23 +1,26 @@
 """The record of a search's trials, and their ranking."""
 
+import math
 from operator import attrgetter
 from typing import Any
 
 from .describe import describe, settings_of
 from .holdout import HoldoutScorer
+from .long_runs import LongRuns
 from .trials import STATE_SPACE, Problem, Trial, share_out_of_range
 
 RANK_SCORE = attrgetter("rank_score")
+_ALPHAS_RUN_LONG = 3
 _KEPT = 12  # trials of each family on each problem that keep their model
 
 
 class TrialLog:
-    """Where a method takes a `problem`, None stands for the trials that have none: naive forecasts, smoothing and
-    the state-space model.
-    """
+    """Where a method takes a `problem`, None stands for the trials that have none: those with no alpha."""
 
-    def __init__(self, scorer: HoldoutScorer) -> None:
+    def __init__(self, scorer: HoldoutScorer, long_runs: LongRuns | None = None) -> None:
+        """With `long_runs`, a trial loses rank as far as those are unlike the data."""
         self.scorer = scorer
+        self.long_runs = long_runs
         self.trials: list[Trial] = []  # those that may yet be chosen
         self.records: list[dict[str, Any]] = []  # a row of `trials_` for every candidate
 
@@ -25,10 +28,14 @@ class TrialLog:
         """Take one candidate's trials, which differ only in alpha."""
         if not path:
             return
-        best = min(path, key=lambda trial: trial.loss)
+        if self.long_runs:
+            path = sorted(path, key=lambda trial: trial.loss)[:_ALPHAS_RUN_LONG]
+            for trial in path:
+                trial.unlikeness = self.long_runs.handicap(trial.fitted)
+        best = min(path, key=lambda trial: trial.loss + trial.unlikeness)
         record = {
             "kind": best.kind,
-            "loss": best.loss,
+            "loss": best.loss + best.unlikeness,
             "error": self.scorer.mean_error(best.forecasts),
             "rows": best.n_rows,
         }
@@ -61,8 +68,5 @@ class TrialLog:
     def best_rank_score(self) -> float:
         """Not counting a state-space model, which is at its best already while the others may yet gain much."""
         problems = dict.fromkeys(trial.problem for trial in self.trials if trial.problem)
-        return min(
-            trial.rank_score
-            for trial in (*self.ranked(None), *map(self.best, problems))
-            if trial and trial.kind != STATE_SPACE
-        )
+        leaders = (*self.ranked(None), *map(self.best, problems))
+        return min((trial.rank_score for trial in leaders if trial and trial.kind != STATE_SPACE), default=math.inf)

@@ -6,21 +6,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
 
 from .._data.batch import LabelledBatch, Span
+from .._data.runs import held_inputs, spread_over_settings
 from .._data.series import NothingToLearnError
 from .._devices.base import to_host
 from .._forecasting.adjusted import Adjusted, AdjustedState
 from .._forecasting.base import BaseForecaster
 from .._forecasting.forecaster import Forecaster
+from .._forecasting.output_error import OutputErrorForecaster
 from .._forecasting.with_prior import TakesPrior
 from .._maths.feature_map import DivergenceError
 from .._maths.origins import staggered_cuts, stays_in_range
 from .._support.functions import PriorError
 from .holdout import Holdout, HoldoutScorer
+from .open_loop import OpenLoop
 
 SEARCHED_ROWS = 100_000
-STATE_SPACE = "state space"  # the kind of that model's trial
+# The kinds of trial that have no alpha to search, beside smoothing and the naive forecasts.
+STATE_SPACE = "state space"
+OUTPUT_ERROR = "output error"
+ANALOGUES = "analogues"
+_OUTPUT_ERROR_FORMS = 4
+_FEWEST_RUNS = 8
 _WARM_UP = 400  # rows before the first origin
 # Handicaps, in the units of the loss.
 _LUCK = 0.25
@@ -47,12 +56,13 @@ class Candidate(NamedTuple):
 class Trial:
     """A model that was tried, and how it did."""
 
-    kind: str  # a naive forecast's name, "smoothing", `STATE_SPACE`, or a candidate's kind
+    kind: str  # a naive forecast's name, "smoothing", one of those above, or a candidate's kind
     fitted: BaseForecaster  # without the held-out rows
     forecasts: NDArray[Any]  # of the held-out rows
     loss: float
     n_rows: int
     luck: float = 0.0  # the handicap of a model that has no problem
+    unlikeness: float = 0.0  # the handicap for long runs that are unlike the data, where those count
     # These are only for a model with a learned readout.
     problem: Problem | None = None
     point: Any = None
@@ -63,12 +73,12 @@ class Trial:
     def handicap(self) -> float:
         """What a learned model must win by. The best of many has some luck, and the more so on few held-out rows."""
         if not self.problem:
-            return self.luck
+            return self.luck + self.unlikeness
         n_independent = self.problem.scorer.n_independent
         luck = _LUCK * (2 if self.is_one_of_many else 1) / n_independent**0.5 + _LUCK_WHEN_SHORT / n_independent**2
         # Near rounding, losses differ by chance alone. A short delay line then wins, since it needs less history.
         length = max(0, -self.loss - 15) / 15 * np.log(1 + self.learner._min_history)
-        return luck + _OUT_OF_RANGE * (self.share_out_of_range or 0) ** 0.5 + length
+        return luck + _OUT_OF_RANGE * (self.share_out_of_range or 0) ** 0.5 + length + self.unlikeness
 
     @property
     def rank_score(self) -> float:
@@ -84,7 +94,10 @@ class Trial:
 def try_unlearned(scorer: HoldoutScorer, named: tuple[str, BaseForecaster]) -> Trial:
     """For a naive forecast or smoothing alone, which have no readout and so no alpha."""
     kind, model = named
-    fitted = model._fitted(scorer.holdout.train)
+    return _scored(scorer, kind, model._fitted(scorer.holdout.train))
+
+
+def _scored(scorer: HoldoutScorer, kind: str, fitted: BaseForecaster) -> Trial:
     forecasts = scorer.forecasts_by(fitted, scorer.holdout.whole_series)
     return Trial(kind, fitted, forecasts, scorer.loss(forecasts), scorer.holdout.train.n_rows)
 
@@ -100,6 +113,13 @@ def try_state_space(scorer: HoldoutScorer, model: BaseForecaster) -> Trial | Non
     return trial
 
 
+def try_output_error(scorer: HoldoutScorer, job: tuple[OutputErrorForecaster, bool]) -> list[Trial]:
+    """Its best few forms. The job says whether to give up where the inputs explain little."""
+    model, gives_up = job
+    contenders = model._contenders(scorer.holdout.train, _OUTPUT_ERROR_FORMS, gives_up)
+    return [_scored(scorer, OUTPUT_ERROR, fitted) for fitted in contenders]
+
+
 def is_conclusive(trial: Trial, rivals: list[Trial]) -> bool:
     """Whether it is a state-space model that misses the next row by the noise alone, and holds its own further ahead.
 
@@ -109,7 +129,7 @@ def is_conclusive(trial: Trial, rivals: list[Trial]) -> bool:
     model: Any = trial.fitted
     if trial.kind != STATE_SPACE or trial.share_out_of_range or not model.is_deterministic_:
         return False
-    return trial.loss < min(rival.rank_score for rival in rivals) + _LUCK_OF_RIVALS
+    return trial.loss + trial.unlikeness < min(rival.rank_score for rival in rivals) + _LUCK_OF_RIVALS
 
 
 class _HeldOut(NamedTuple):
@@ -123,8 +143,12 @@ class _HeldOut(NamedTuple):
 class Problem:
     """What candidates are asked to forecast: the series itself, or the residuals of one fitted adjustment."""
 
-    def __init__(self, adjusted: Adjusted | None, holdout: Holdout, scorer: HoldoutScorer) -> None:
+    def __init__(
+        self, adjusted: Adjusted | None, holdout: Holdout, scorer: HoldoutScorer, open_loop: OpenLoop | None = None
+    ) -> None:
+        """With `open_loop`, each candidate's features read only the known inputs, in a model with its settings."""
         self.adjusted = adjusted
+        self.open_loop = open_loop
         self.scorer = scorer
         self.train = adjusted._residuals_of(holdout.train) if adjusted else holdout.train
         self._held_out = []
@@ -133,12 +157,19 @@ class Problem:
             begin = max(0, int(cuts[0]) - _WARM_UP)
             self._held_out.append(_HeldOut(seen.part(begin, seen.n_rows), cuts - begin, state))
 
+    def n_read(self, n_columns: int) -> int:
+        """How many numbers a candidate's features read at each step, if the series is cut to so many columns."""
+        return (0 if self.open_loop else n_columns) + int(self.train.known.shape[1])
+
     def run(self, candidate: Candidate) -> list[Trial]:
         """A trial for each alpha, from one factorisation and one pass over the held-out rows. None if it cannot fit."""
         train = newest(self.train, candidate.n_rows)
         horizon = self.scorer.horizon
+        model: Any = candidate.model
+        if self.open_loop:
+            model = clone(self.open_loop).set_params(features=model.features)
         try:
-            path = candidate.model._path(train, candidate.alphas)
+            path = model._path(train, candidate.alphas)
             states = [path[0]._read_along(held.series, held.cuts) for held in self._held_out]
         except DivergenceError, NothingToLearnError:
             return []
@@ -159,12 +190,16 @@ class Problem:
 
 
 def newest(batch: LabelledBatch, count: int) -> LabelledBatch:
-    """About `count` rows: the ends of the last series."""
+    """About `count` rows: the ends of the last series, or where inputs are held, of runs at many settings."""
     if batch.n_rows <= count:
         return batch
     lengths = batch.lengths
-    each = max(count // len(lengths), min(count, 1000))
-    numbers = np.flatnonzero(np.minimum(lengths, each)[::-1].cumsum()[::-1] <= count).tolist()
+    if held_inputs(batch) is None:
+        each = max(count // len(lengths), min(count, 1000))
+        numbers = np.flatnonzero(np.minimum(lengths, each)[::-1].cumsum()[::-1] <= count).tolist()
+    else:
+        each = max(count // len(lengths), _WARM_UP)
+        numbers = sorted(spread_over_settings(batch, max(_FEWEST_RUNS, count // min(each, int(lengths.mean())))))
     return batch.pieces([Span(number, max(0, int(lengths[number]) - each), int(lengths[number])) for number in numbers])
 
 
@@ -179,6 +214,9 @@ def share_out_of_range(model: BaseForecaster, batch: LabelledBatch) -> float:
     n_steps = min(_LONG_STEPS, 8 * batch.n_rows)
     try:
         forecasts = model._forecast_along(series, cuts, n_steps)
+        if series.n_rows > _WARM_UP and (series.known != series.known[0]).any():
+            # Past the end the last inputs are held, under which an integrator rightly leaves any range.
+            forecasts[cuts[:, None] + np.arange(n_steps) >= series.n_rows] = np.nanmean(batch.values, axis=0)
         is_inside = stays_in_range(forecasts, batch.values)
         if isinstance(model, TakesPrior) and model._prior_ and not is_inside.all():
             is_inside = stays_in_range(forecasts, np.vstack([batch.values, model._prior_.visited(n_steps)]))

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from .._persistence.mapping import register
 from .classifier import Classifier
+from .feedback import Feedback
 from .regressor import Regressor
 
 
@@ -18,6 +19,7 @@ def _learning_state_to_file(state: Any) -> Any:
 
 _SUPERVISED = {"feature_map": "_features_", "n_inputs": "n_features_in_"}
 register("classifier", Classifier, _SUPERVISED | {"reads_table": "table_"})
+register("feedback", Feedback)
 register("target_sums", _TargetSums)
 register(
     "regressor",

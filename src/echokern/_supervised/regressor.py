@@ -1,6 +1,8 @@
 """The regressor: one output for each time step."""
 
 import copy
+import warnings
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -9,22 +11,29 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 
 from .._data.batch import LabelledBatch
+from .._data.input_range import InputRange, extrapolation_note
 from .._data.labelled import by_name, names_of, oldest_first
-from .._data.series import is_labelled, is_list_of_series, read_series
+from .._data.series import NothingToLearnError, is_labelled, is_list_of_series, read_series
 from .._devices.base import Array, LinearReadout, to_host
 from .._devices.cpu.blas_threads import blas_threads_for
+from .._features.recurrent import Reservoir
 from .._features.transformer import SeriesTransformer
 from .._maths.batch import SeriesBatch
-from .._maths.closed_loop import read
-from .._maths.drive import block_rows, drive, stream
-from .._readout.fitting import placed
-from .._readout.regression import GroupSums, fit_features, learn_targets
+from .._readout.regression import GroupSums, fit_features, learn_targets, respond, settled_states, with_washout
 from .._support import settings
+from .alpha import best_alpha
 from .base import Supervised
-from .targets import newest_targets, paired, read_targets, with_washout
-from .tuning import tune
+from .feedback import Feedback, as_batch
+from .targets import newest_targets, paired, read_first_targets, read_targets
+lazy from .._selection.describe import describe, describe_features
+lazy from .._selection.identification import identify
+lazy from .._selection.open_loop import OpenLoop
 
 _VALIDATED_ROWS = 3000
+_FEWEST_TO_SEARCH = 40  # rows in a series, or series
+_FEW_ROWS = 400
+_PLAIN_UNITS = 256
+_NO_WEIGHT = 1e-6
 
 
 class Regressor(RegressorMixin, Supervised):
@@ -74,6 +83,8 @@ class Regressor(RegressorMixin, Supervised):
     """
 
     readout_: LinearReadout
+    feedback_: Feedback | None
+    input_range_: InputRange | None
     learning_state_: SeriesBatch | GroupSums | None  # a batch has the targets as values, and X as known inputs
     state_: NDArray[Any] | None  # after the newest row, if that was of a single series
 
@@ -127,6 +138,9 @@ class Regressor(RegressorMixin, Supervised):
         Regressor
             This one, fitted.
         """
+        return self._fit(X, y, may_feed_back=True)
+
+    def _fit(self, X: ArrayLike, y: ArrayLike, may_feed_back: bool) -> Self:
         model = copy.copy(self)  # so that a failure leaves this one as it was
         series = oldest_first(read_series(X, "X"))
         model._set_up(series, y)
@@ -136,23 +150,54 @@ class Regressor(RegressorMixin, Supervised):
         model.target_names_ = names_of(targets.items[0]) if targets.items else None
         model.washout_ = settings.washout(self.washout, int(series.lengths.min()))
         model.input_weight_ = settings.number("input_weight", self.input_weight)
-        rows = with_washout(paired(series, targets), model.washout_)
+        given = paired(series, targets)
+        rows = with_washout(given, model.washout_)
         empty_columns = np.flatnonzero(np.isnan(rows.values).all(0))
         if len(empty_columns):
             raise ValueError(f"Column {empty_columns[0]} of y has no values after a washout of {model.washout_} rows.")
+        model.input_range_ = InputRange.of(given)
         with blas_threads_for(0):
-            features, model.alpha_ = tune(
-                model._with_scaled_inputs(newest_targets(rows, _VALIDATED_ROWS)),
-                self.features,
-                settings.alpha(self.alpha),
-                input_weight=model.input_weight_,
-                random_state=self.random_state,
-                device_name=self._device,
-            )
-        model._features_ = features
+            model._choose(given, rows, may_feed_back)
         model._learn(rows)
         self.__dict__.update(model.__dict__)
         return self
+
+    def _choose(self, given: SeriesBatch, rows: SeriesBatch, may_feed_back: bool) -> None:
+        """Set the features, the alpha and the feedback. `rows` are the `given` ones with their washouts."""
+        alpha = settings.alpha(self.alpha)
+        features = self.features
+        self.feedback_ = None
+        if features is None:
+            features, searched_alpha = self._search(given, may_feed_back and self._forgetting == 1)
+            # A few held-out rows choose alpha less surely than folds of them all.
+            alpha = searched_alpha if alpha is None and given.n_rows > _FEW_ROWS else alpha
+        if alpha is None:
+            validated = self._with_scaled_inputs(newest_targets(rows, _VALIDATED_ROWS))
+            alpha = best_alpha(validated, features, self.input_weight_, self._device)
+        self._features_ = features
+        self.alpha_ = alpha
+
+    def _search(self, given: SeriesBatch, with_feedback: bool) -> tuple[SeriesTransformer, float | None]:
+        """Set the feedback, and return the readout's features with their alpha. Too few rows get a plain reservoir."""
+        seed = int(settings.generator(self.random_state, "regressor").integers(2**31))
+        open_loop = OpenLoop(
+            alpha=settings.alpha(self.alpha),
+            washout=self.washout,
+            standardize=self.standardize,
+            input_weight=self.input_weight_,
+            device=self._device,
+        )
+        if given.lengths.max() >= _FEWEST_TO_SEARCH or len(given.lengths) >= _FEWEST_TO_SEARCH:
+            with suppress(NothingToLearnError):
+                best, weights = identify(as_batch(given), open_loop, with_feedback, seed)
+                self.feedback_ = Feedback.of(weights, given) if weights else None
+                if best and best.features:
+                    return best.features, best.alpha_
+        return Reservoir(_PLAIN_UNITS, random_state=seed), None
+
+    @property
+    def _forgetting(self) -> float:
+        return settings.number("forgetting", self.forgetting, positive=True, most=1)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from more rows, as one fit on all would with the first fit's scaling and settings.
@@ -172,15 +217,17 @@ class Regressor(RegressorMixin, Supervised):
             This one, fitted.
         """
         if not hasattr(self, "readout_"):
-            return self.fit(X, y)
+            return self._fit(X, y, may_feed_back=False)
         if self.learning_state_ is None:
             raise ValueError("This model was saved without what further learning needs: save with keep_learning=True.")
         series = self._read([X] if np.isscalar(X) else X)
         rows = paired(series, self._read_targets(series, [y] if np.isscalar(y) else y))
         follows = series.form == "one" and self.state_ is not None
+        model = copy.copy(self)
+        model.feedback_ = self.feedback_ and self.feedback_.having_learned(rows, follows)
+        model.input_range_ = self.input_range_ and self.input_range_.widened(rows)
         if not follows:
             rows = with_washout(rows, self.washout_)
-        model = copy.copy(self)
         if isinstance(self.learning_state_, SeriesBatch):
             model._learn(self.learning_state_.joined(rows, same_series=follows))
         else:
@@ -198,7 +245,7 @@ class Regressor(RegressorMixin, Supervised):
             scaled,
             self.alpha_,
             input_weight=self.input_weight_,
-            forgetting=settings.number("forgetting", self.forgetting, positive=True, most=1),
+            forgetting=self._forgetting,
             sums=sums,
             start_state=start_state,
         )
@@ -206,13 +253,16 @@ class Regressor(RegressorMixin, Supervised):
         self.learning_state_ = result.sums or rows
         self.state_ = result.last_state
 
-    def predict(self, X: ArrayLike, *, follow: bool = False) -> Any:
+    def predict(self, X: ArrayLike, *, y_start: ArrayLike | None = None, follow: bool = False) -> Any:
         """Return an output for each row. The model is not changed.
 
         Parameters
         ----------
         X : array-like of shape (T,), (T, d) or (n, T, d), or list of series
             The inputs: one series or several.
+        y_start : array-like of shape (m,) or (m, c), or one for each series, optional
+            The first measured outputs, however few, with NaN in their gaps. The result begins with them, and runs on
+            from the state that they show.
         follow : bool, default=False
             Whether the rows come straight after the last that were learned from.
 
@@ -220,37 +270,57 @@ class Regressor(RegressorMixin, Supervised):
         -------
         array of shape (T,), (T, c), (n, T) or (n, T, c), or list of series
             Shaped as `y` was, and labelled as `X` is.
+
+        Warns
+        -----
+        RuntimeWarning
+            If an input lies well outside those that were learned from.
         """
         series = self._read(X)
-        outputs = series.per_row(self._predict(series, follow))
+        note = extrapolation_note(self.input_range_, to_host(series.values), self.columns_, is_linear=self._is_linear)
+        if note:
+            warnings.warn(note, RuntimeWarning, stacklevel=2)
+        firsts = read_first_targets(series, y_start, self.target_names_, len(self.readout_.intercept))
+        outputs = series.per_row(self._predict(series, firsts, follow))
         if series.form == "array":
             return outputs[:, :, 0] if self.flat_ else outputs
         if series.form == "list":
             return [self._labelled(each, like) for each, like in zip(outputs, series.items, strict=True)]
         return self._labelled(outputs, series.items[0])
 
-    def _predict(self, series: LabelledBatch, follow: bool) -> Array:
+    def _predict(self, series: LabelledBatch, firsts: list[NDArray[Any]] | None, follow: bool) -> Array:
         if follow and (self.state_ is None or series.form != "one"):
             raise ValueError("follow=True continues one series, on a model that last learned from one.")
         features = self._feature_map
-        device = features.device
         inputs = self._scaled(series.values)
-        states = device.array(self.state_) if follow else self._settled_states(series, inputs)
-        readout = placed(self.readout_, features)
-        out = device.empty((series.n_rows, len(self.readout_.intercept)), float)
-        buffer = device.empty((block_rows(features, features.n_features, series.lengths), features.n_features), float)
-        for begin, block in stream(features, inputs, series.lengths, buffer, 0, states):
-            end = begin + len(block)
-            with blas_threads_for(0):
-                out[begin:end] = read(device, readout, block, inputs[begin:end])
-        return out
+        states = self.state_ if follow else settled_states(features, inputs, series.lengths, self.washout_)
+        outputs = respond(features, self.readout_, inputs, series.lengths, states)
+        if not (self.feedback_ or firsts):
+            return outputs
+        results = []
+        for number, own in enumerate(series.split(to_host(outputs))):
+            first = firsts[number] if firsts else own[:0]
+            known = to_host(series.values[series.starts[number] : series.ends[number]]).astype(float)
+            result = self.feedback_.blended(own, known, first, follow) if self.feedback_ else own
+            np.copyto(result[: len(first)], first, where=~np.isnan(first))
+            results.append(result)
+        return features.device.array(np.concatenate(results))
 
-    def _settled_states(self, series: LabelledBatch, inputs: Array) -> Array:
-        """For each series, the state after a washout under its first input."""
-        features = self._feature_map
-        n_series = len(series.lengths)
-        held_inputs = inputs[features.device.array(np.repeat(series.starts, self.washout_))]
-        return drive(features, held_inputs, np.full(n_series, self.washout_), features.rest(n_series))
+    @property
+    def _is_linear(self) -> bool:
+        members = self.feedback_.members if self.feedback_ else []
+        return self._features_._is_linear and all(member._is_linear for member in members)
+
+    @property
+    def summary_(self) -> str:
+        """The models that make a prediction, and their weights, in words."""
+        self._require_fit()
+        weights = dict(zip(self.feedback_.members, self.feedback_.weights, strict=True)) if self.feedback_ else {}
+        parts = [f"{describe(member)}, fed back ({weight:.0%})" for member, weight in weights.items()]
+        rest = 1 - sum(weights.values())
+        if rest > _NO_WEIGHT:
+            parts.append(f"{describe_features(self._features_)}, on the inputs alone ({rest:.0%})")
+        return "; ".join(parts)
 
     def _labelled(self, outputs: Any, like: Any) -> Any:
         names = self.target_names_
@@ -281,7 +351,7 @@ class Regressor(RegressorMixin, Supervised):
 
         series = self._read(X)
         truth = to_host(self._read_targets(series, y).values)
-        predicted = to_host(self._predict(series, follow=False))
+        predicted = to_host(self._predict(series, None, follow=False))
         row_weights = 1.0 if sample_weight is None else np.asarray(sample_weight)
         scores = []
         for column in range(truth.shape[1]):

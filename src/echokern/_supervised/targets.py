@@ -4,10 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from .._data.batch import LabelledBatch
 from .._data.labelled import aligned, by_name
-from .._data.series import is_list_of_series, read_series
+from .._data.series import is_labelled, is_list_of_series, read_series
 from .._devices.base import to_host
 from .._maths.batch import SeriesBatch
 
@@ -39,18 +41,34 @@ def read_targets(
     return replace(targets, flat=flat or targets.flat)
 
 
+def read_first_targets(
+    series: LabelledBatch, y_start: Any, names: list[Any] | None, width: int
+) -> list[NDArray[Any]] | None:
+    """The first measured outputs of each series, (m, c). A number, or one row of several outputs, is one row."""
+    if y_start is None:
+        return None
+    if series.form != "one" and (not hasattr(y_start, "__len__") or len(y_start) != len(series.lengths)):
+        raise ValueError(f"X holds {len(series.lengths)} series, so y_start needs the first outputs of each.")
+    firsts = []
+    for number, given in enumerate([y_start] if series.form == "one" else y_start):
+        title = series.name("y_start", number)
+        if width > 1 and isinstance(given, pd.Series):
+            given = given.to_frame().T
+        elif not is_labelled(given) and np.ndim(given) < 2 and np.size(to_host(given)) in (0, width):
+            given = np.reshape(to_host(given), (-1, width))
+        if not len(given):
+            firsts.append(np.empty((0, width)))
+            continue
+        first = to_host(read_series(by_name(given, names, title), title, width, gaps=True).values)
+        if len(first) > series.lengths[number]:
+            raise ValueError(f"{title} has {len(first)} rows, but its inputs have only {series.lengths[number]}.")
+        firsts.append(first.astype(float))
+    return firsts
+
+
 def paired(series: LabelledBatch, targets: LabelledBatch) -> SeriesBatch:
     """One batch on the host, with the targets as its values and the inputs as its known inputs."""
     return SeriesBatch(to_host(targets.values).astype(float), to_host(series.values).astype(float), series.lengths)
-
-
-def with_washout(rows: SeriesBatch, washout: int) -> SeriesBatch:
-    """Each series begins with so many more copies of its first input, and has no targets for as long again."""
-    repeats = np.ones(rows.n_rows, np.int64)
-    repeats[rows.starts] += washout
-    longer = SeriesBatch(rows.values.repeat(repeats, 0), rows.known.repeat(repeats, 0), rows.lengths + washout)
-    longer.values[longer.positions < 2 * washout] = np.nan
-    return longer
 
 
 def newest_targets(rows: SeriesBatch, count: int) -> SeriesBatch:

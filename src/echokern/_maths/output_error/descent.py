@@ -112,13 +112,13 @@ def measured(fit: Fit, rows: SeriesBatch, to_beat: float = np.inf) -> Fit:
     return replace(fit, error=np.inf)
 
 
-def descend(fit: Fit, rows: SeriesBatch, n_steps: int) -> Fit:
-    """By at most so many steps."""
+def descend(fit: Fit, rows: SeriesBatch, n_steps: int, only_starts: bool = False) -> Fit:
+    """By at most so many steps. With `only_starts` the network stays as it is."""
     with np.errstate(all="ignore"):  # a step that overflows is not taken
         fit = measured(replace(fit, damping=max(fit.damping, _FIRST_DAMPING / 100)), rows)
         n_slight = 0
         for _ in range(n_steps if np.isfinite(fit.error) else 0):
-            better = _stepped(fit, rows)
+            better = _stepped(fit, rows, only_starts)
             if better is None:
                 break
             n_slight = n_slight + 1 if better.error > (1 - _SLIGHT_GAIN) * fit.error else 0
@@ -128,7 +128,7 @@ def descend(fit: Fit, rows: SeriesBatch, n_steps: int) -> Fit:
     return fit
 
 
-def _stepped(fit: Fit, rows: SeriesBatch) -> Fit | None:
+def _stepped(fit: Fit, rows: SeriesBatch, only_starts: bool) -> Fit | None:
     """With the least damping that lowers the error, or None if none does."""
     equations = normal_equations(fit, rows)
     is_free = fit.network.is_free
@@ -137,7 +137,9 @@ def _stepped(fit: Fit, rows: SeriesBatch) -> Fit | None:
         damping = fit.damping * _DAMPING_FACTOR**attempt
         with suppress(np.linalg.LinAlgError):
             matrix, gradient, responses = equations.reduced(damping)
-            step[is_free] = linalg.cho_solve(linalg.cho_factor(matrix, check_finite=False), gradient, check_finite=False)
+            if not only_starts:
+                factor = linalg.cho_factor(matrix, check_finite=False)
+                step[is_free] = linalg.cho_solve(factor, gradient, check_finite=False)
             starts = fit.starts + responses @ np.append(-step[is_free], 1)
             next_damping = max(damping / (1.5 if attempt else _DAMPING_FACTOR), _LEAST_DAMPING)
             trial = measured(Fit(fit.network.moved(step), starts, damping=next_damping), rows, fit.error)

@@ -1,10 +1,10 @@
-"""The network: hidden states that a few trained units feed back, and the outputs that they give. All is in scaled units.
+"""The network: hidden states that a few trained units feed back, and the outputs that they give.
 
     terms[t] = [1, x[t - 1], u[t], units(1, x[t - 1], u[t])]
     x[t] = x[t - 1] + W terms[t]
     y[t] = C terms[t], or for an integrator y[t - 1] + C terms[t]
 
-No measured output is fed back, so noise on the outputs cannot bias it.
+No measured output is fed back, so noise on the outputs cannot bias it. All is in scaled units.
 """
 
 from dataclasses import dataclass, replace
@@ -89,7 +89,9 @@ class Network:
         """Free runs of series that are laid end to end. Only if `traced` are the terms and the slopes kept."""
         n_kept = len(inputs) if traced else 1
         size, n_terms = self.weights.shape
-        trace = loops.Trace(np.empty((len(inputs), size)), np.empty((n_kept, n_terms)), np.empty((n_kept, self.n_units)))
+        trace = loops.Trace(
+            np.empty((len(inputs), size)), np.empty((n_kept, n_terms)), np.empty((n_kept, self.n_units))
+        )
         compiled(loops.run_freely)(self.wiring, np.array(starts, order="C"), inputs, ends, trace)
         return trace
 

@@ -13,6 +13,7 @@ from ..._devices.cpu import network as loops
 from ..._devices.cpu.compiler import compiled
 from ..batch import SeriesBatch
 from ..origins import staggered_cuts
+from ..predictor import largest_value
 from ..state_space.dynamics import Belief
 from ..state_space.guesses import noise_bound
 from ..states import State, arrays_of, map_arrays
@@ -87,10 +88,9 @@ class Observer:
         if state:
             belief = state.belief
         else:
-            is_early = rows.positions < SEARCHED_ROWS
-            n_early = np.minimum(rows.lengths, SEARCHED_ROWS)
-            belief = self._first_belief(SeriesBatch(rows.values[is_early], inputs[is_early], n_early))
-            rows = SeriesBatch(rows.values[~is_early], inputs[~is_early], rows.lengths - n_early)
+            belief = self._first_belief(rows.heads(SEARCHED_ROWS))
+            is_later = rows.positions >= SEARCHED_ROWS
+            rows = SeriesBatch(rows.values[is_later], inputs[is_later], np.maximum(rows.lengths - SEARCHED_ROWS, 0))
         is_lost = ~np.isfinite(self._filter(belief, rows))
         belief.means[is_lost] = self.homes[0]
         belief.covariances[is_lost] = self.covariance
@@ -104,6 +104,14 @@ class Observer:
         compiled(loops.follow)(self.network.wiring, noise, kalman.Belief(*arrays_of(belief)), *arrays)
         return costs + 0 * belief.means.sum(axis=1) + 0 * belief.covariances.sum(axis=(1, 2))
 
+    def homes_before(self, rows: SeriesBatch) -> NDArray[Any]:
+        """(homes, series, d + n), with each integrator at its series' first value."""
+        integrators = np.flatnonzero(self.network.integrates)
+        means = np.tile(self.homes[:, None], (1, len(rows.lengths), 1))
+        first_outputs = rows.values[rows.starts][:, integrators]
+        means[..., integrators] = np.where(np.isnan(first_outputs), means[..., integrators], first_outputs)
+        return means
+
     def _first_belief(self, rows: SeriesBatch) -> Belief:
         """After the first rows of each series.
 
@@ -112,14 +120,11 @@ class Observer:
         """
         count = len(rows.lengths)
         n_homes, size = self.homes.shape
-        integrators = np.flatnonzero(self.network.integrates)
-        means = np.tile(self.homes[:, None], (1, count, 1))
-        first_outputs = rows.values[rows.starts][:, integrators]
-        means[..., integrators] = np.where(np.isnan(first_outputs), means[..., integrators], first_outputs)
+        means = self.homes_before(rows).reshape(-1, size)
         widths = np.append(1, np.full(n_homes - 1, _NARROW)).repeat(count)
-        each = Belief(means.reshape(-1, size), widths[:, None, None] * self.covariance, np.ones((len(widths), 2)))
-        copies = SeriesBatch(*(np.tile(array, (n_homes, 1)) for array in (rows.values, rows.known)), rows.lengths)
-        costs = self._filter(each, copies.replacing(lengths=np.tile(rows.lengths, n_homes)))
+        each = Belief(means, widths[:, None, None] * self.covariance, np.ones((len(widths), 2)))
+        values, known = (np.tile(array, (n_homes, 1)) for array in (rows.values, rows.known))
+        costs = self._filter(each, SeriesBatch(values, known, np.tile(rows.lengths, n_homes)))
         weights = special.softmax(-np.nan_to_num(costs, nan=1e300).reshape(n_homes, count), axis=0)
 
         def merged(array: NDArray[Any]) -> NDArray[Any]:
@@ -137,7 +142,7 @@ class Observer:
         inputs, _ = self._acting(state.recent_inputs, known.reshape(-1, n_inputs), lengths)
         starts = state.belief.means
         states = self.network.run(starts, inputs, lengths.cumsum()).states.reshape(count, n_steps, -1)
-        limit = _ESCAPE * max(1.0, abs(inputs).max(), abs(starts).max())
+        limit = _ESCAPE * max(1.0, largest_value(inputs, starts))
         steps_summed = np.where(self.network.integrates, n_steps, 1)
         is_sound = (abs(states[..., : self.network.n_outputs]) < limit * steps_summed).all(axis=2)
         return np.where(np.logical_and.accumulate(is_sound, axis=1)[..., None], self.network.shown(states), np.nan)

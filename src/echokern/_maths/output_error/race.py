@@ -1,6 +1,6 @@
 """Choose the form of a network. Linear ones of several orders grow side by side, and the laggards drop out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._devices.cpu.blas_threads import blas_threads_for
 from ..._devices.cpu.threads import share
 from ..batch import SeriesBatch
 from .dead_time import delayed, likeliest_delays
@@ -27,6 +26,8 @@ _VALUES_PER_PARAMETER = 4
 _MOST_ROWS_TIMES_SIZE = 500_000  # the size is the square of a state's length
 _CHARGE = 3.0  # for a parameter, over the number of errors
 _SMOOTH = 0.05  # the most that an integrator's output changes in a row, in its standard deviations
+_HOPELESS_IF_LINEAR = 0.6  # the share of the variance that a first fit leaves
+_HOPELESS = 0.25  # and that one with units leaves
 _EXACT = 1e-14
 _STRAIN = 1.2
 _RUNAWAY = 10.0  # times a state's range
@@ -78,21 +79,33 @@ class Entrant:
         return bool(has_room and last.error > _EXACT and self.best in self.fits[-_PATIENCE:])
 
 
-def race(rows: SeriesBatch, form: Form, seed: int, worst_error: float = np.inf) -> list[Entrant]:
-    """All that started, best first. It ends early if no error after the first heat is below `worst_error`."""
-    with blas_threads_for(0):
-        entrants = _linear_entrants(rows, form.order, seed)
-        running = entrants
-        for n_units, n_kept in _HEATS if form.n_units is None else [(form.n_units, 0)]:
-            _in_threads([partial(each.grow, n_units, form.n_units is not None) for each in running])
-            running = sorted(running, key=lambda each: each.best_score)[:n_kept]
-            running = [each for each in running if each.best_score < running[0].best_score + _FAR_BEHIND]
-            if not running or running[0].best.error > worst_error:
-                break
+def race(rows: SeriesBatch, form: Form, seed: int, gives_up: bool) -> list[Entrant]:
+    """All that started, best first. With `gives_up` there are none if the inputs explain little of the outputs."""
+    if gives_up and _first_error(rows) > _HOPELESS_IF_LINEAR:
+        return []
+    entrants = _linear_entrants(rows, form.order, seed)
+    running = entrants
+    for n_units, n_kept in _HEATS if form.n_units is None else [(form.n_units, 0)]:
+        _in_threads([partial(each.grow, n_units, form.n_units is not None) for each in running])
+        if gives_up and all(each.best.error > _HOPELESS for each in running):
+            return []
+        running = sorted(running, key=lambda each: each.best_score)[:n_kept]
+        running = [each for each in running if each.best_score < running[0].best_score + _FAR_BEHIND]
+        if not running:
+            break
     if form.n_units is not None:
         for each in entrants:
             del each.fits[:-1], each.scores[:-1]
     return sorted(entrants, key=lambda each: each.best_score)
+
+
+def _first_error(rows: SeriesBatch) -> float:
+    """Of a quick linear fit, with the likeliest delays or with none."""
+    plain = np.zeros(rows.width, bool)
+    limits = sensor_limits(rows.values)
+    delays = np.maximum(likeliest_delays(rows) - 1, 0)
+    options = [delayed(rows, each) for each in np.unique([0 * delays, delays], axis=0)]
+    return min(_best_linear(each, _subspaces(each, plain)[:2], 1 + rows.width, limits).error for each in options)
 
 
 def _n_independent(errors: NDArray[Any]) -> float:
@@ -112,7 +125,7 @@ def _is_fragile(fit: Fit, rows: SeriesBatch) -> bool:
     return not (abs(states - usual.mean(axis=0)) <= _RUNAWAY * np.ptp(usual, axis=0) + 1e-9).all()
 
 
-def _in_threads(jobs: list[Callable[[], None]]) -> None:
+def _in_threads(jobs: Sequence[Callable[[], None]]) -> None:
     """A job whose numbers break down just stops."""
 
     def guarded(job: Callable[[], None]) -> None:
@@ -125,7 +138,7 @@ def _in_threads(jobs: list[Callable[[], None]]) -> None:
 
 def _linear_entrants(rows: SeriesBatch, order: int | None, seed: int) -> list[Entrant]:
     limits = sensor_limits(rows.values)
-    entrants = []
+    entrants: list[Entrant] = []
     jobs = []
 
     def start(entrant: Entrant, subspaces: list[Subspace], order: int) -> None:
@@ -148,10 +161,15 @@ def _kinds(rows: SeriesBatch) -> Iterator[tuple[NDArray[Any], list[int]]]:
     """Which outputs integrate, and the orders to try then."""
     most = min(rows.n_rows // 30 + 1, max(2 * rows.width, (_MOST_ROWS_TIMES_SIZE / rows.n_rows) ** 0.5 - rows.width))
     yield np.zeros(rows.width, bool), [order for order in _ORDERS if rows.width <= 2 * order and order <= most]
-    changes = np.diff(rows.values, axis=0)[rows.positions[1:] > 0]
-    is_smooth = np.nansum(changes**2, axis=0) < _SMOOTH**2 * (~np.isnan(changes)).sum(axis=0)
+    is_smooth = smooth_columns(rows)
     if is_smooth.any():
         yield is_smooth, [order for order in _INTEGRATING_ORDERS if order <= most]
+
+
+def smooth_columns(rows: SeriesBatch) -> NDArray[Any]:
+    """Which change so little from row to row that they may integrate."""
+    changes = np.diff(rows.values, axis=0)[rows.positions[1:] > 0]
+    return np.nansum(changes**2, axis=0) < _SMOOTH**2 * (~np.isnan(changes)).sum(axis=0)
 
 
 def _subspaces(rows: SeriesBatch, integrates: NDArray[Any]) -> list[Subspace]:
@@ -167,7 +185,9 @@ def _best_linear(rows: SeriesBatch, subspaces: list[Subspace], order: int, limit
 def _best_delays(rows: SeriesBatch, integrates: NDArray[Any], limits: NDArray[Any]) -> NDArray[Any]:
     """States can stand in for a delay that is too short, and nothing mends one that is too long."""
     likeliest = likeliest_delays(rows)
-    options = np.unique([0 * likeliest, likeliest // 2, *(np.maximum(likeliest - less, 0) for less in (2, 1, 0))], axis=0)
+    options = np.unique(
+        [0 * likeliest, likeliest // 2, *(np.maximum(likeliest - less, 0) for less in (2, 1, 0))], axis=0
+    )
     if len(options) == 1:
         return options[0]
     errors = np.full(len(options), np.inf)

@@ -61,7 +61,9 @@ class Subspace:
         """Between neighbouring edges, which count rows from each of our times. They are centred."""
         totals = np.vstack([np.zeros(values.shape[1]), values.cumsum(axis=0)])
         times = self._times
-        means = np.hstack([(totals[times + far] - totals[times + near]) / (far - near) for near, far in pairwise(edges)])
+        means = np.hstack(
+            [(totals[times + far] - totals[times + near]) / (far - near) for near, far in pairwise(edges)]
+        )
         return means - means.mean(axis=0)
 
     def fit(self, order: int, limits: NDArray[Any]) -> Fit:
