@@ -86,6 +86,9 @@ class Ensemble(BaseForecaster):
         views = self._planned(batch)._views(batch)
         return self._of(batch, [clone(member)._fitted(view) for member, view in zip(members, views, strict=True)])
 
+    def _refitted(self, batch: LabelledBatch) -> Self:
+        return self._of(batch, [member._refitted(view) for member, view in self._members_with(batch)])
+
     def _planned(self, batch: LabelledBatch) -> Self:
         """Fitted but for its members."""
         model = self._with_schema(batch)
@@ -217,6 +220,13 @@ class Ensemble(BaseForecaster):
     @property
     def _parts(self) -> list[BaseForecaster]:
         return self.forecasters_
+
+
+def combined(weights: dict[BaseForecaster, float], batch: LabelledBatch) -> BaseForecaster:
+    """The mean of members that are fitted on these rows, or the only one."""
+    if len(weights) == 1:
+        return next(iter(weights))
+    return Ensemble([clone(member) for member in weights], list(weights.values()))._of(batch, list(weights))
 
 
 class _WeightedMean:

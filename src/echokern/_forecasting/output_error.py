@@ -99,25 +99,41 @@ class OutputErrorForecaster(BaseForecaster):
         self.device = device
 
     def _fitted(self, batch: LabelledBatch) -> Self:
-        contenders = self._contenders(batch, 1, gives_up=False)
-        if not contenders:
+        best, _ = self._finishers(batch, 1, gives_up=False)
+        if not best:
             raise NothingToLearnError("No stable model of how X drives y was found. Try AutoForecaster.")
-        return contenders[0]._refitted(batch)
+        model = next(iter(best)).set_params(**self.get_params())
+        model._learn(model._scaled(batch))
+        return model._with_origin(batch)
 
-    def _contenders(self, batch: LabelledBatch, count: int, gives_up: bool) -> list[Self]:
-        """Fitted copies of different forms, best first. With `gives_up`, none if the inputs explain little."""
+    def _finishers(self, batch: LabelledBatch, count: int, gives_up: bool) -> tuple[dict[Self, float], list[Self]]:
+        """Fitted copies: up to so many of the best with their weights, and the best linear one."""
         reason = why_unsuited(batch)
         if reason:
             raise NothingToLearnError(reason)
         get_device(self.device)
         model = self._with_schema(batch)
         model.learning_state_ = None
-        seed = int(settings.generator(self.random_state, "units").integers(2**63))
-        observers = fit_observers(model._scaled(batch), self._form, seed, count, gives_up)
-        contenders = [copy.copy(model) for _ in observers]
-        for contender, observer in zip(contenders, observers, strict=True):
-            contender.observer_ = observer
-        return [contender._with_origin(batch) for contender in contenders]
+        observers = fit_observers(model._scaled(batch), self._form, self._seed, count, gives_up)
+
+        best = {
+            model._holding(observer, number)._with_origin(batch): weight
+            for number, (observer, weight) in enumerate(observers.best.items())
+        }
+        return best, [model._holding(each, 0)._with_origin(batch) for each in observers.linear]
+
+    def _holding(self, observer: Observer, number: int) -> Self:
+        """A copy with its own seed and this observer's order, which spares a new fit most of the race."""
+        model = copy.copy(self)
+        model.observer_ = observer
+        model.order = model.order_
+        model.n_units = self.n_units if model.n_units_ else 0
+        model.random_state = self.random_state and self.random_state + number
+        return model
+
+    @property
+    def _seed(self) -> int:
+        return int(settings.generator(self.random_state, "units").integers(2**63))
 
     @property
     def _form(self) -> Form:

@@ -346,7 +346,9 @@ def _check_regressor(model: Any) -> None:
     if model.feedback_ is not None:
         feedback = model.feedback_
         expect_floats(feedback.weights, (max(1, len(feedback.members)),), "a member's weight")
-        for member in feedback.members:
+        if feedback.linear is not None:
+            expect_floats(feedback.linear_errors, (n_targets,), "a member's error")
+        for member in filter(None, [*feedback.members, feedback.linear]):
             _check_any_forecaster(member)
             expect((member.schema_.width, member.schema_.known_width) == (n_targets, width), "a member")
         if feedback.examples is not None:

@@ -642,6 +642,8 @@ _SIMULATORS = {
             Field("members", "list of any_forecaster", "The fitted members"),
             Field("weights", "array", "(members,): what is left of 1 belongs to the regressor's readout"),
             Field("examples", "series or null", "Some training rows, from which a short start is lengthened"),
+            Field("linear", "any_forecaster or null", "A linear model, which takes over as the members disagree"),
+            Field("linear_errors", "array or null", "(c,): the variances of its errors"),
             Field("starts_settled", "boolean", "Whether a series is taken to begin at rest under its first input"),
         ],
     ),

@@ -8,6 +8,7 @@ from .._features.delays import Delays
 from .._features.recurrent import RecurrentKernel, Reservoir
 from .._forecasting.adjusted import Adjusted
 from .._forecasting.analogues import AnalogueForecaster
+from .._forecasting.ensemble import Ensemble
 from .._forecasting.forecaster import Forecaster
 from .._forecasting.output_error import OutputErrorForecaster
 from .._forecasting.state_space import StateSpaceForecaster
@@ -64,6 +65,8 @@ def describe(model: Any) -> str:
         return f"{describe(model.forecaster) if model.forecaster else 'smoothing'} with {_adjustment(model)}"
     if isinstance(model, StateSpaceForecaster):
         return _on_prior(model, _state_space(model))
+    if isinstance(model, Ensemble):
+        return f"a committee of {len(model.forecasters)}, led by {describe(model.forecasters_[0])}"
     if isinstance(model, OutputErrorForecaster):
         return f"an output-error model of order {model.order_} with {_counted(model.n_units_, 'unit')}"
     if isinstance(model, AnalogueForecaster):
@@ -90,6 +93,8 @@ def settings_of(model: Any) -> dict[str, Any]:
     """The settings that the search varies, for a row of the table of trials."""
     if isinstance(model, StateSpaceForecaster):
         return {"components": model.components_, "degree": model.degree_, "n_units": model.n_units_}
+    if isinstance(model, Ensemble):
+        return settings_of(model.forecasters_[0])
     if isinstance(model, OutputErrorForecaster):
         return {"order": model.order_, "n_units": model.n_units_}
     found = {name.rpartition("__")[2]: value for name, value in model.get_params().items()}

@@ -6,9 +6,8 @@ from sklearn.base import clone
 
 from .._data.batch import LabelledBatch
 from .._forecasting.base import BaseForecaster
-from .._forecasting.ensemble import Ensemble
 from .long_runs import LongRuns
-from .trials import SEARCHED_ROWS, Trial, newest, share_out_of_range
+from .trials import OUTPUT_ERROR, SEARCHED_ROWS, Trial, newest, share_out_of_range
 
 _ENOUGH_WEIGHT = 0.3  # that the sound members must hold, for the others to be left out
 _MILD_EXCESS = 0.2
@@ -19,13 +18,6 @@ _ALPHA_FACTORS = (1, 5, 30)  # tried in turn, while a refit leaves the data's ra
 class Refit(NamedTuple):
     model: BaseForecaster
     excess: float  # by how large a share more of its long forecasts leave the range than of its trial's
-
-
-def combined(weights: dict[BaseForecaster, float], batch: LabelledBatch) -> BaseForecaster:
-    """Of members that are fitted on these rows."""
-    if len(weights) == 1:
-        return next(iter(weights))
-    return Ensemble([clone(member) for member in weights], list(weights.values()))._of(batch, list(weights))
 
 
 def on_all_rows(chosen: dict[Trial, float], batch: LabelledBatch) -> dict[Trial, BaseForecaster]:
@@ -51,6 +43,8 @@ def best_simulator(trials: list[Trial], batch: LabelledBatch, long_runs: LongRun
 
 def _refitted(trial: Trial, batch: LabelledBatch) -> Refit:
     """With the alpha that keeps best to the range."""
+    if trial.kind == OUTPUT_ERROR:
+        return Refit(trial.point.refitted(trial.fitted, batch), 0.0)
     if not trial.problem:
         return Refit(trial.fitted._refitted(batch), 0.0)
     recent = newest(batch, SEARCHED_ROWS)

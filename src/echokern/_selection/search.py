@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from .._forecasting.state_space import StateSpaceForecaster, suits_state_space
 from .._support.progress import Report
 from . import candidates
 from .candidates import DelayShape, ReservoirPoint
+from .committee import Committee
 from .distribution import distribute
 from .holdout import Holdout
 from .naive import naive_forecasters
@@ -37,12 +38,13 @@ class Effort(NamedTuple):
     finalists: int  # of each family
     features: int  # the most in a reservoir
     work: float  # the most rows times features squared in a last fit; the delays' trials get a third of it
+    committee: int  # output-error models that are averaged
 
 
 EFFORTS = {
-    "quick": Effort(16, 4, 1, 1, 512, 3e10),
-    "normal": Effort(32, 8, 3, 3, 2048, 6e11),
-    "thorough": Effort(64, 16, 5, 4, 4096, 3e12),
+    "quick": Effort(16, 4, 1, 1, 512, 3e10, 1),
+    "normal": Effort(32, 8, 3, 3, 2048, 6e11, 4),
+    "thorough": Effort(64, 16, 5, 4, 4096, 3e12, 6),
 }
 # The sizes of the first, small candidates.
 _SMALL_UNITS = 200
@@ -183,6 +185,8 @@ class Search:
         first: list[Candidate] = []
         if "delays" in self._families:
             shapes = candidates.first_delay_shapes(self._first_projection, len(self._projections), nonlinear=is_raw)
+            if is_raw and problem.train.known.shape[1]:
+                shapes = chain(shapes, [DelayShape(12, 2, self._first_projection)])  # an input may act late
             alphas = [*(_ALL_ALPHAS[1:] if is_raw else _ALL_ALPHAS[6:]), 1e3]
             first += self._delay_lines(problem, shapes, alphas, min(_SMALL_FEATURES, self._most_features()))
         if "reservoir" not in self._families and "kernel" not in self._families:
@@ -225,8 +229,10 @@ class Search:
         if why_unsuited(train) or held_inputs(train) is not None or train.n_rows < _FEWEST_FOR_OUTPUT_ERROR:
             return
         self._report(0.15, "Fitting an output-error model; Ctrl-C keeps the best so far")
-        [trials] = distribute(try_output_error, self._log.scorer, [(OutputErrorForecaster(**self._common), gives_up)])
-        for trial in trials:
+        n_members = 1 if self._log.long_runs else self._effort.committee  # a simulator is one model
+        committee = Committee(OutputErrorForecaster(**self._common), n_members, gives_up)
+        [trial] = distribute(try_output_error, self._log.scorer, [committee])
+        if trial:
             self._record([trial])
 
     def _try_sharp(self, raw: Problem) -> None:

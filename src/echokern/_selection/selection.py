@@ -12,12 +12,13 @@ from .._data.prior import Prior
 from .._data.runs import held_inputs
 from .._data.seasons import find_seasons
 from .._forecasting.base import BaseForecaster
+from .._forecasting.ensemble import combined
 from .._support.progress import Report
 from .blend import blend
 from .holdout import Holdout, HoldoutScorer
 from .long_runs import LongRuns, is_mostly_signal
 from .prior_trials import prior_leads, try_prior
-from .refit import best_simulator, combined, on_all_rows
+from .refit import best_simulator, on_all_rows
 from .search import FAMILIES, Effort, Search
 from .trial_log import RANK_SCORE, TrialLog
 from .trials import SEARCHED_ROWS, Trial, is_conclusive, newest

@@ -15,11 +15,11 @@ from .._devices.base import to_host
 from .._forecasting.adjusted import Adjusted, AdjustedState
 from .._forecasting.base import BaseForecaster
 from .._forecasting.forecaster import Forecaster
-from .._forecasting.output_error import OutputErrorForecaster
 from .._forecasting.with_prior import TakesPrior
 from .._maths.feature_map import DivergenceError
 from .._maths.origins import staggered_cuts, stays_in_range
 from .._support.functions import PriorError
+from .committee import Committee
 from .holdout import Holdout, HoldoutScorer
 from .open_loop import OpenLoop
 
@@ -28,12 +28,12 @@ SEARCHED_ROWS = 100_000
 STATE_SPACE = "state space"
 OUTPUT_ERROR = "output error"
 ANALOGUES = "analogues"
-_OUTPUT_ERROR_FORMS = 4
 _FEWEST_RUNS = 8
 _WARM_UP = 400  # rows before the first origin
 # Handicaps, in the units of the loss.
 _LUCK = 0.25
 _LUCK_WHEN_SHORT = 1.0
+_LEAD_OF_FREE_RUNS = 1.5
 _OUT_OF_RANGE = 3.0
 _LUCK_OF_RIVALS = 0.1
 # The long forecasts that show whether a model keeps to the data's range.
@@ -63,9 +63,9 @@ class Trial:
     n_rows: int
     luck: float = 0.0  # the handicap of a model that has no problem
     unlikeness: float = 0.0  # the handicap for long runs that are unlike the data, where those count
+    point: Any = None  # a candidate's, or the `Committee` that made it
     # These are only for a model with a learned readout.
     problem: Problem | None = None
-    point: Any = None
     is_one_of_many: bool = False
     share_out_of_range: float | None = None  # of its long forecasts, once that is measured
 
@@ -113,11 +113,18 @@ def try_state_space(scorer: HoldoutScorer, model: BaseForecaster) -> Trial | Non
     return trial
 
 
-def try_output_error(scorer: HoldoutScorer, job: tuple[OutputErrorForecaster, bool]) -> list[Trial]:
-    """Its best few forms. The job says whether to give up where the inputs explain little."""
-    model, gives_up = job
-    contenders = model._contenders(scorer.holdout.train, _OUTPUT_ERROR_FORMS, gives_up)
-    return [_scored(scorer, OUTPUT_ERROR, fitted) for fitted in contenders]
+def try_output_error(scorer: HoldoutScorer, committee: Committee) -> Trial | None:
+    """None if it gave up.
+
+    It is not the luckiest of many, and has shown on all the training rows that it runs well. So it gets a lead.
+    """
+    fitted, linear = committee.fitted(scorer.holdout.train)
+    if fitted is None:
+        return None
+    trial = _scored(scorer, OUTPUT_ERROR, fitted)
+    trial.luck = -_LEAD_OF_FREE_RUNS / scorer.n_independent**0.5
+    trial.point = committee._replace(linear=linear)
+    return trial
 
 
 def is_conclusive(trial: Trial, rivals: list[Trial]) -> bool:

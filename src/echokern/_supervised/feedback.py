@@ -16,6 +16,9 @@ _SETTLING_ROWS = 1000
 _STILL_ROWS = 5  # a first input that is held for so long is taken to have been held before
 _JUDGED_ROWS = 50
 _JUDGED_SERIES = 8
+_LINEAR_ROWS = 25_000
+# Beyond the inputs that they learned from, members err alike: by about twice as much as they disagree.
+_SHARED_ERROR = 4.0
 _CLEARLY = 0.7  # of one error over another
 
 
@@ -31,16 +34,27 @@ class Feedback:
     members: list[BaseForecaster]
     weights: NDArray[Any]  # what is left of 1 belongs to the regressor's readout
     examples: SeriesBatch | None  # to lengthen a start that is too short for a delay line
+    linear: BaseForecaster | None = None
+    linear_errors: NDArray[Any] | None = None  # (c,): the variances of its errors on the training rows
     starts_settled: bool = True  # whether the training series began at rest under their first inputs
 
     @classmethod
-    def of(cls, weights: dict[BaseForecaster, float], rows: SeriesBatch) -> Feedback:
+    def of(cls, weights: dict[BaseForecaster, float], linear: BaseForecaster | None, rows: SeriesBatch) -> Feedback:
         """Of members that are fitted on these rows."""
         n_wanted = max(member._min_history for member in weights) + 1
         settled = cls(list(weights), np.array(list(weights.values())), examples_for(rows, n_wanted))
+        if linear:
+            newest = as_batch(rows.newest(_LINEAR_ROWS)).each()[-_JUDGED_SERIES:]
+            runs = [settled._errors_after_start(linear, each) for each in newest]
+            squares = np.ma.masked_invalid(np.vstack(runs)).var(axis=0).filled(np.finfo(float).max)
+            settled = replace(settled, linear=linear, linear_errors=squares)
         moving = replace(settled, starts_settled=False)
         firsts = as_batch(rows.heads(_JUDGED_ROWS)).each()[-_JUDGED_SERIES:]
         return moving if moving._error(firsts) < _CLEARLY * settled._error(firsts) else settled
+
+    def _errors_after_start(self, member: BaseForecaster, series: LabelledBatch) -> NDArray[Any]:
+        n_read = series.n_rows // 10
+        return (self._run(member, series.known, series.values[:n_read]) - series.values)[n_read:]
 
     def _error(self, firsts: list[LabelledBatch]) -> float:
         """Of the leading member, on series of which it is told no output."""
@@ -48,19 +62,29 @@ class Feedback:
         runs = [self._run(leader, each.known, each.values[:0]) - each.values for each in firsts]
         return float(np.nansum(abs(np.vstack(runs)) / leader.schema_.scaling.scale))
 
-    def blended(self, own: NDArray[Any], inputs: NDArray[Any], first: NDArray[Any], follow: bool) -> NDArray[Any]:
+    def blended(
+        self, own: NDArray[Any], inputs: NDArray[Any], first: NDArray[Any], follow: bool, extrapolates: bool
+    ) -> NDArray[Any]:
         """The weighted mean of the members' outputs and the readout's `own`, for one series that begins with `first`.
 
-        A member that blows up has no say.
+        As far as they have come to disagree they are in doubt, and the linear model takes over: its error is larger on
+        the training rows, but hardly grows away from them. It also stands in for a member that blows up.
         """
-        total = np.zeros_like(own)
-        weight = max(1 - self.weights.sum(), 1e-100)
-        for member, share in zip(self.members, self.weights, strict=True):
+
+        def outputs_of(member: BaseForecaster, fallback: NDArray[Any]) -> NDArray[Any]:
             outputs = self._run(member, inputs, first, member._state if follow else None)
-            if not np.isnan(outputs).any():
-                total += share * (outputs - own)
-                weight += share
-        return own + total / weight
+            return fallback if np.isnan(outputs).any() else outputs
+
+        plain = outputs_of(self.linear, own) if self.linear else own
+        runs = np.array([own, *(outputs_of(member, plain) for member in self.members)])
+        weights = np.append(max(1 - self.weights.sum(), 0), self.weights)
+        mean = np.average(runs, axis=0, weights=weights)
+        if self.linear_errors is None:
+            return mean
+        squares = np.average((runs - mean) ** 2, axis=0, weights=weights)
+        squares[: len(first)] = 0
+        doubts = (_SHARED_ERROR if extrapolates else 1) * squares.cumsum(axis=0) / np.arange(1, len(mean) + 1)[:, None]
+        return mean + doubts / (doubts + self.linear_errors + 1e-300) * (plain - mean)
 
     def _run(
         self, member: BaseForecaster, inputs: NDArray[Any], first: NDArray[Any], state: Any = None
@@ -99,21 +123,17 @@ class Feedback:
     def having_learned(self, rows: SeriesBatch, follows: bool) -> Feedback:
         """From more rows, which continue the last or are new series."""
         batch = as_batch(rows)
-        members = []
-        for member in self.members:
-            lengths = enumerate(rows.lengths.tolist())
-            spans = [Span(number, 0, length) for number, length in lengths if length > member.washout_ + 1]
-            if follows:
-                members.append(member._partial_fit(batch))
-            elif spans:
-                new = batch.pieces(spans)
-                learned = member._partial_fit(new.replacing(layout=replace(new.layout, single=False)))
-                members.append(_at_end(learned, batch))
-            else:
-                members.append(_at_end(member, batch))
-        return replace(self, members=members)
+        members = [_having_learned(member, batch, follows) for member in self.members]
+        return replace(self, members=members, linear=self.linear and _having_learned(self.linear, batch, follows))
 
 
-def _at_end(member: BaseForecaster, batch: LabelledBatch) -> BaseForecaster:
-    """With its origin after a single new series."""
+def _having_learned(member: BaseForecaster, batch: LabelledBatch, follows: bool) -> BaseForecaster:
+    """New series that end within its washout teach it nothing. After a single one, its origin is at that one's end."""
+    if follows:
+        return member._partial_fit(batch)
+    lengths = enumerate(batch.lengths.tolist())
+    spans = [Span(number, 0, length) for number, length in lengths if length > member.washout_ + 1]
+    if spans:
+        new = batch.pieces(spans)
+        member = member._partial_fit(new.replacing(layout=replace(new.layout, single=False)))
     return member._with_state(member._read(None, batch), batch) if batch.layout.single else member

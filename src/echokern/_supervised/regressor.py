@@ -33,7 +33,7 @@ _VALIDATED_ROWS = 3000
 _FEWEST_TO_SEARCH = 40  # rows in a series, or series
 _FEW_ROWS = 400
 _PLAIN_UNITS = 256
-_NO_WEIGHT = 1e-6
+_NO_WEIGHT = 1e-3
 
 
 class Regressor(RegressorMixin, Supervised):
@@ -189,8 +189,8 @@ class Regressor(RegressorMixin, Supervised):
         )
         if given.lengths.max() >= _FEWEST_TO_SEARCH or len(given.lengths) >= _FEWEST_TO_SEARCH:
             with suppress(NothingToLearnError):
-                best, weights = identify(as_batch(given), open_loop, with_feedback, seed)
-                self.feedback_ = Feedback.of(weights, given) if weights else None
+                best, weights, linear = identify(as_batch(given), open_loop, with_feedback, seed)
+                self.feedback_ = Feedback.of(weights, linear, given) if weights else None
                 if best and best.features:
                     return best.features, best.alpha_
         return Reservoir(_PLAIN_UNITS, random_state=seed), None
@@ -301,7 +301,8 @@ class Regressor(RegressorMixin, Supervised):
         for number, own in enumerate(series.split(to_host(outputs))):
             first = firsts[number] if firsts else own[:0]
             known = to_host(series.values[series.starts[number] : series.ends[number]]).astype(float)
-            result = self.feedback_.blended(own, known, first, follow) if self.feedback_ else own
+            extrapolates = bool(extrapolation_note(self.input_range_, known))
+            result = self.feedback_.blended(own, known, first, follow, extrapolates) if self.feedback_ else own
             np.copyto(result[: len(first)], first, where=~np.isnan(first))
             results.append(result)
         return features.device.array(np.concatenate(results))

@@ -22,7 +22,7 @@ _TRIES = 10  # of ever more damping, for one step
 _SLIGHT_GAIN = 1e-3  # as a share of the error
 _SLIGHT_STEPS = 3  # in a row, which end a descent
 _NUDGE = 1e-7
-_MOST_GROWTH = 100.0  # of a nudge to the start
+_MOST_GROWTH = 10.0  # of a nudge to the start
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,7 @@ class Fit:
     starts: NDArray[Any]  # (series, d + n): the state before each one's first row
     error: float = np.inf  # the mean square of the free runs'
     damping: float = _FIRST_DAMPING
+    persistence: float = 0.0  # the share of a change in the start that the hidden states keep to the end
 
 
 class NormalEquations(NamedTuple):
@@ -107,8 +108,9 @@ def measured(fit: Fit, rows: SeriesBatch, to_beat: float = np.inf) -> Fit:
     error = float((_errors(network, states, rows.values) ** 2).sum() / (~np.isnan(rows.values)).sum())
     if error < to_beat:
         nudged = network.run(fit.starts + _NUDGE, rows.known, rows.ends).states
-        if abs(nudged - states)[rows.ends - 1, network.n_outputs :].max(initial=0) < _MOST_GROWTH * _NUDGE:
-            return replace(fit, error=error)
+        growths = abs(nudged - states)[rows.ends - 1, network.n_outputs :].max(axis=1, initial=0) / _NUDGE
+        if growths.max() < _MOST_GROWTH:
+            return replace(fit, error=error, persistence=float(growths[rows.lengths.argmax()]))
     return replace(fit, error=np.inf)
 
 

@@ -54,6 +54,12 @@ class Network:
         """Which of the parameters are fitted. They are the weights, and then the units'."""
         return np.append(np.ones(self.weights.size, bool), self.unit_weights != 0)
 
+    @property
+    def longest_memory(self) -> float:
+        """The rows in which the slowest mode of its linear part changes by a factor of e."""
+        poles = 1 + np.linalg.eigvals(self.weights[self.n_outputs :, 1 : 1 + self.n_hidden])
+        return float(1 / (abs(1 - poles).min() + 1e-300))
+
     @cached_property
     def wiring(self) -> loops.Wiring:
         kept = np.append(self.integrates, np.ones(self.n_hidden))

@@ -28,6 +28,7 @@ _PROCESS_SHARES = (1e-2, 1e-4, 1e-7)  # of the variance of each state's changes
 _TRIAL_RUNS = 24
 _TRIAL_HISTORIES = (10, 100)  # rows
 _TRIAL_HORIZON = 100
+_LONGEST_TRIAL = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +166,7 @@ class Observer:
 def _trial_runs(rows: SeriesBatch) -> list[tuple[SeriesBatch, SeriesBatch]]:
     """For each length of history, many stretches of the rows and those that follow them."""
     longest = int(rows.lengths.max())
-    horizon = min(_TRIAL_HORIZON, longest // 2)
+    horizon = min(max(_TRIAL_HORIZON, longest // 20), longest // 2, _LONGEST_TRIAL)
     n_left = np.repeat(rows.lengths, rows.lengths) - rows.positions
 
     def stretches(firsts: NDArray[Any], length: int) -> SeriesBatch:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..._devices.cpu.threads import share
 from ..batch import SeriesBatch
+from ..strain import strained
 from .dead_time import delayed, likeliest_delays
 from .descent import Fit, descend, free_run_errors
 from .growth import grown
@@ -19,19 +20,25 @@ from .subspace import Subspace, sensor_limits
 _ORDERS = (1, 2, 3, 4, 6, 8)
 _INTEGRATING_ORDERS = (1, 2, 4)
 _SPANS = (10, 40, 160)  # rows of the past that a first guess of the states reads
-_HEATS = ((2, 5), (4, 3), (8, 2), (14, 0))  # the units to grow to, and how many entrants then go on
+_MOST_UNITS = 14
+_HEATS = ((2, 4), (4, 3), (8, 2), (_MOST_UNITS, 0))  # the units to grow to, and how many entrants then go on
 _PATIENCE = 2  # units in a row that did not help
 _FAR_BEHIND = 2.0  # in the score
+_CLOSE = 0.5
 _VALUES_PER_PARAMETER = 4
 _MOST_ROWS_TIMES_SIZE = 500_000  # the size is the square of a state's length
 _CHARGE = 3.0  # for a parameter, over the number of errors
 _SMOOTH = 0.05  # the most that an integrator's output changes in a row, in its standard deviations
 _HOPELESS_IF_LINEAR = 0.6  # the share of the variance that a first fit leaves
 _HOPELESS = 0.25  # and that one with units leaves
+# Factors on the error
+_AS_GOOD = 1.2
+_NEARLY = 2.0
 _EXACT = 1e-14
-_STRAIN = 1.2
+_UNFORGETTING = 1.0  # the charge for hidden states that keep their start, and so any error in it
+_STRONGER = 1.2
 _RUNAWAY = 10.0  # times a state's range
-_FRAGILE = 0.5  # the charge for that
+_FRAGILE = 1.2  # the charge for that
 _CLEAR_GAIN = 0.9  # of a delay's error over a shorter one's
 
 
@@ -51,12 +58,13 @@ class Entrant:
     scores: list[float] = field(default_factory=list)
 
     def add(self, fit: Fit) -> None:
-        """Its score is the logarithm of its error, with a charge for the parameters that no change of basis undoes."""
-        network = fit.network
-        n_parameters = network.is_free.sum() - network.n_hidden**2
-        charge = _CHARGE * n_parameters / _n_independent(free_run_errors(fit, self.rows))
+        """Its score is the logarithm of its error, with a charge for its parameters and for being fragile."""
+        if not np.isfinite(fit.error):
+            return
+        charge = _CHARGE * fit.network.is_free.sum() / _n_independent(free_run_errors(fit, self.rows))
         self.fits.append(fit)
-        self.scores.append(float(np.log(fit.error + _EXACT) + charge + _FRAGILE * _is_fragile(fit, self.rows)))
+        charge += _FRAGILE * _share_running_away(fit, self.rows) + _UNFORGETTING * min(fit.persistence, 1)
+        self.scores.append(float(np.log(fit.error + _EXACT) + charge))
 
     @property
     def best(self) -> Fit:
@@ -65,6 +73,9 @@ class Entrant:
     @property
     def best_score(self) -> float:
         return min(self.scores)
+
+    def start(self, subspaces: list[Subspace], order: int, limits: NDArray[Any]) -> None:
+        self.add(descend(_best_linear(self.rows, subspaces, order, limits), self.rows, 20))
 
     def grow(self, n_units: int, insists: bool) -> None:
         while len(self.fits) <= n_units and (insists or self._is_promising()):
@@ -99,6 +110,27 @@ def race(rows: SeriesBatch, form: Form, seed: int, gives_up: bool) -> list[Entra
     return sorted(entrants, key=lambda each: each.best_score)
 
 
+def with_rivals(entrants: list[Entrant], count: int) -> list[Entrant]:
+    """The winner, and others that are nearly as good. Where those are too few, some grow anew from its linear start.
+
+    Their errors differ, so their mean is better than any of them.
+    """
+    winner = entrants[0]
+    close = [each for each in entrants if each.best_score < winner.best_score + _CLOSE]
+    n_wanted = count - len(close) if winner.best.network.n_units else 0
+    rivals = [
+        Entrant(winner.delays, winner.rows, rng, winner.fits[:1], winner.scores[:1])
+        for rng in winner.rng.spawn(max(n_wanted, 0))
+    ]
+    _in_threads(
+        [
+            partial(each.grow, min(winner.best.network.n_units + _PATIENCE, _MOST_UNITS), insists=False)
+            for each in rivals
+        ]
+    )
+    return sorted(close + rivals, key=lambda each: each.best_score)[:count]
+
+
 def _first_error(rows: SeriesBatch) -> float:
     """Of a quick linear fit, with the likeliest delays or with none."""
     plain = np.zeros(rows.width, bool)
@@ -117,12 +149,16 @@ def _n_independent(errors: NDArray[Any]) -> float:
     return float(((errors != 0).sum(axis=0) / np.maximum(2 * (squares - by_chance).sum(axis=0) - 1, 1)).sum() + 1)
 
 
-def _is_fragile(fit: Fit, rows: SeriesBatch) -> bool:
-    """Whether its hidden states run away under inputs that are a little stronger, and in another order."""
+def _share_running_away(fit: Fit, rows: SeriesBatch) -> float:
+    """Of runs under inputs that are a little stronger, or of a new kind."""
     trace = fit.network.run(fit.starts, rows.known, rows.ends, traced=True)
-    strained = fit.network.bounded(trace.terms).run(fit.starts, _STRAIN * rows.known[::-1], rows.ends)
-    usual, states = (each.states[:, rows.width :] for each in (trace, strained))
-    return not (abs(states - usual.mean(axis=0)) <= _RUNAWAY * np.ptp(usual, axis=0) + 1e-9).all()
+    network = fit.network.bounded(trace.terms)
+    usual = trace.states[:, rows.width :]
+    trials = (_STRONGER * rows.known[::-1], strained(rows.known))
+    runs = np.array([network.run(fit.starts, inputs, rows.ends).states[:, rows.width :] for inputs in trials])
+    return 1 - float(
+        (abs(runs - usual.mean(axis=0)) <= _RUNAWAY * np.ptp(usual, axis=0) + 1e-9).all(axis=(1, 2)).mean()
+    )
 
 
 def _in_threads(jobs: Sequence[Callable[[], None]]) -> None:
@@ -141,20 +177,36 @@ def _linear_entrants(rows: SeriesBatch, order: int | None, seed: int) -> list[En
     entrants: list[Entrant] = []
     jobs = []
 
-    def start(entrant: Entrant, subspaces: list[Subspace], order: int) -> None:
-        fit = descend(_best_linear(entrant.rows, subspaces, order, limits), entrant.rows, 20)
-        if np.isfinite(fit.error):
-            entrant.add(fit)
-
     for integrates, orders in _kinds(rows):
         delays = _best_delays(rows, integrates, limits)
         own_rows = delayed(rows, delays)
         subspaces = _subspaces(own_rows, integrates)
         for each in orders if order is None else [order]:
             entrants.append(Entrant(delays, own_rows, np.random.default_rng([seed, len(entrants)])))
-            jobs.append(partial(start, entrants[-1], subspaces, each))
+            jobs.append(partial(entrants[-1].start, subspaces, each, limits))
     _in_threads(jobs)
-    return [each for each in entrants if each.fits]
+    return _without_near_integrators([each for each in entrants if each.fits])
+
+
+def plainest(fits: list[Fit]) -> Fit:
+    """The one of the lowest order that is about as good as any."""
+    least = min(fit.error for fit in fits)
+    return min((fit for fit in fits if fit.error <= _AS_GOOD * least), key=lambda fit: fit.network.n_hidden)
+
+
+def _without_near_integrators(entrants: list[Entrant]) -> list[Entrant]:
+    """A hidden state that all but integrates can fit a little better than an integrator, but only from its own start.
+
+    So where the best linear model needs one, and an integrator does nearly as well, only those that integrate go on.
+    """
+    integrating = [each for each in entrants if each.fits[0].network.integrates.any()]
+    others = [each.fits[0] for each in entrants if each not in integrating]
+    if not (integrating and others):
+        return entrants
+    best = plainest(others)
+    is_endless = best.network.longest_memory > integrating[0].rows.lengths.max() / 6
+    is_nearly_as_good = any(each.fits[0].error < _NEARLY * best.error for each in integrating)
+    return integrating if is_endless and is_nearly_as_good else entrants
 
 
 def _kinds(rows: SeriesBatch) -> Iterator[tuple[NDArray[Any], list[int]]]:
