@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from .._data.batch import LabelledBatch
 from .._data.input_range import InputRange
 from .._data.labelled import AlreadyReadError
-from .._data.runs import spread_over_settings
 from .._data.schema import read_batch
 from .._data.screening.codes import parse_missing
 from .._data.screening.levels import WINDOW, Levels
@@ -19,6 +18,7 @@ from .._data.screening.nonnegative import find_floors
 from .._data.screening.screen import Screen, Screened, screen_training, with_levels_aligned
 from .._data.series import NothingToLearnError, is_list_of_series, refuse_channels_as_series, refuse_transposed
 from .._maths.batch import SeriesBatch
+from .._maths.runs import held_inputs, spread_over_settings
 from .core import ForecasterCore
 from .journal import CORRECTABLE_ROWS, Journal, changed_rows, first_difference, oldest_correctable
 
@@ -96,7 +96,7 @@ def screened_for_fit(model: ForecasterCore, batch: LabelledBatch) -> tuple[Label
                 'Leave it out, or if that is a real value, set missing="none".'
             )
     floors = find_floors(values, batch.names, batch.known.shape[1] > 0, model.nonnegative)
-    if model._follows_levels:
+    if model._follows_levels and held_inputs(batch) is None:  # runs at different settings have different habits
         screened = with_levels_aligned(screened, batch, floors)
     return screened.applied_to(batch).replacing(floors=floors), screened
 

@@ -308,7 +308,7 @@ class StateSpaceForecaster(TakesPrior):
 
     @property
     def _holds_inputs(self) -> bool:
-        return not self._is_linear
+        return not (self._is_linear or (self.is_deterministic_ and not self.n_units_ and not self._prior_))
 
     @property
     def _noise_model(self) -> NoiseModel:

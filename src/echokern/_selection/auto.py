@@ -260,8 +260,8 @@ class AutoForecaster(TakesPrior):
 
     @property
     def _follows_levels(self) -> bool:  # type: ignore[override]
-        """A prior must see the rows at the level that they were measured at."""
-        return self.prior is None
+        """A prior must see the rows at the level that they were measured at, and a simulator must learn its jumps."""
+        return self.prior is None and self.objective != "simulation"
 
     # The state and the step are those of the chosen model.
 

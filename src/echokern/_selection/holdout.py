@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from .._data.batch import LabelledBatch, Span
-from .._data.runs import held_inputs
 from .._data.scaling import mean_and_std
 from .._data.screening.nonnegative import is_intermittent
 from .._data.series import NothingToLearnError
@@ -18,6 +17,7 @@ from .._forecasting.base import BaseForecaster
 from .._forecasting.scoring import Origins, measure_calibration
 from .._maths.intervals import Calibration, origins_to_measure
 from .._maths.origins import rows_ahead, staggered_cuts
+from .._maths.runs import held_inputs
 
 FEWEST_ROWS = 10
 _MOST_HELD = 4000  # rows
@@ -31,6 +31,7 @@ _LEAST_ERROR = 1e-15
 _LEAST_IN_A_BLOCK = 40  # values
 _LEAST_GAIN = 0.01  # in the logarithm of an error
 _ROWS_FOR_STD = 100_000
+_BRIEF_FORECASTS = 200
 _FREE_RUNS = 4
 _LONGEST_FREE_RUN = 2000
 _ROWS_PER_ERROR = 40  # that is independent of the others, in such a run
@@ -153,6 +154,7 @@ class HoldoutScorer:
     std: NDArray[Any]  # of each column
     is_intermittent: NDArray[Any]  # for each column; those count their squared errors
     n_independent: float  # how many independent forecasts the held-out rows are worth
+    least_in_a_block: int = _LEAST_IN_A_BLOCK
 
     @classmethod
     def of(cls, holdout: Holdout, horizon: int, n_origins: int, also_short: bool) -> HoldoutScorer:
@@ -173,6 +175,12 @@ class HoldoutScorer:
         scorer = cls.of(holdout, horizon, _FREE_RUNS, also_short=False)
         n_independent = float(np.clip(sum(holdout.n_held_rows) / _ROWS_PER_ERROR, 2, 40))
         return replace(scorer, origins=holdout.origins(_FREE_RUNS, horizon // 2), n_independent=n_independent)
+
+    @classmethod
+    def of_brief_forecasts(cls, holdout: Holdout, n_steps: int) -> HoldoutScorer:
+        """For a map whose forecasts hold for about so many steps. Each is judged alone, so that exact ones count."""
+        scorer = cls.of(holdout, 2 * n_steps, _BRIEF_FORECASTS, also_short=False)
+        return replace(scorer, origins=holdout.origins(_BRIEF_FORECASTS, 2 * n_steps), least_in_a_block=1)
 
     @property
     def horizon(self) -> int:
@@ -202,7 +210,9 @@ class HoldoutScorer:
         terms = []
         for lead in self.horizons:
             block = (
-                len(forecasts) if self.is_intermittent.any() else math.ceil(_LEAST_IN_A_BLOCK / (lead * len(self.std)))
+                len(forecasts)
+                if self.is_intermittent.any()
+                else math.ceil(self.least_in_a_block / (lead * len(self.std)))
             )
             starts = np.arange(0, len(forecasts), block)
             totals = np.add.reduceat(running_totals[:, lead - 1], starts)

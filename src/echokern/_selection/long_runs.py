@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.batch import LabelledBatch
-from .._data.runs import held_inputs, spread_over_settings
 from .._data.scaling import mean_and_std
 from .._devices import get_device
 from .._devices.base import to_host
 from .._forecasting.base import BaseForecaster
 from .._maths.gaps import bridged
+from .._maths.runs import held_inputs, spread_over_settings
 from .._maths.state_space.guesses import noise_bound
 from .._maths.states import map_arrays
 from .._support.functions import PriorError
@@ -68,8 +68,11 @@ class LongRuns:
     segment: int
 
     @classmethod
-    def of(cls, holdout: Holdout) -> LongRuns:
-        """Where inputs are held, each run starts from the end of another. Only the input can then make it right."""
+    def of(cls, holdout: Holdout, factor: int = 1) -> LongRuns:
+        """Where inputs are held, each run starts from the end of another. Only the input can then make it right.
+
+        `factor` makes them longer.
+        """
         batch = holdout.whole
         series = batch.each()
         is_switched = held_inputs(batch) is not None
@@ -84,7 +87,7 @@ class LongRuns:
         mean, std = mean_and_std(batch.values)
         std = np.where(std > 0, std, 1.0)
         cpu = get_device("cpu")
-        n_steps = int(np.clip(_VALUES_IN_A_RUN // batch.width, _LEAST_STEPS, _STEPS))
+        n_steps = factor * int(np.clip(_VALUES_IN_A_RUN // batch.width, _LEAST_STEPS, _STEPS))
         known_mean = mean_and_std(batch.known)[0]
         known = [known_mean + bridged(cpu, each.known - known_mean, each.lengths) for each in targets]
         measured = [mean + bridged(cpu, each.values - mean, each.lengths) for each in targets]

@@ -11,7 +11,6 @@ from .trials import OUTPUT_ERROR, SEARCHED_ROWS, Trial, newest, share_out_of_ran
 
 _ENOUGH_WEIGHT = 0.3  # that the sound members must hold, for the others to be left out
 _MILD_EXCESS = 0.2
-_AS_FAITHFUL = 0.3  # in the loss
 _ALPHA_FACTORS = (1, 5, 30)  # tried in turn, while a refit leaves the data's range where its trial did not
 
 
@@ -30,15 +29,12 @@ def on_all_rows(chosen: dict[Trial, float], batch: LabelledBatch) -> dict[Trial,
 
 
 def best_simulator(trials: list[Trial], batch: LabelledBatch, long_runs: LongRuns) -> dict[Trial, BaseForecaster]:
-    """Of trials that are best first. A refit can change the attractor, so each is run again."""
-    scored = []
-    for trial in trials:
-        model = _refitted(trial, batch).model
-        score = trial.rank_score - trial.unlikeness + long_runs.handicap(model)
-        scored.append((score, {trial: model}))
-        if score < trial.rank_score + _AS_FAITHFUL:
-            break
-    return min(scored, key=lambda pair: pair[0])[1]
+    """A refit can change the attractor, so each is run again."""
+    refits = {trial: _refitted(trial, batch).model for trial in trials}
+    best = trials[0]
+    if len(trials) > 1:
+        best = min(trials, key=lambda trial: trial.rank_score - trial.unlikeness + long_runs.handicap(refits[trial]))
+    return {best: refits[best]}
 
 
 def _refitted(trial: Trial, batch: LabelledBatch) -> Refit:

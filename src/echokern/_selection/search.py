@@ -10,12 +10,12 @@ import numpy as np
 from scipy.stats import qmc
 from sklearn.base import clone
 
-from .._data.runs import held_inputs
 from .._data.seasons import changes_its_clocks, follows_the_wall
 from .._forecasting.adjusted import Adjusted
 from .._forecasting.base import BaseForecaster
 from .._forecasting.output_error import OutputErrorForecaster, why_unsuited
 from .._forecasting.state_space import StateSpaceForecaster, suits_state_space
+from .._maths.runs import held_inputs
 from .._support.progress import Report
 from . import candidates
 from .candidates import DelayShape, ReservoirPoint
@@ -84,7 +84,7 @@ class Search:
     ) -> None:
         """`common` holds the settings that every `Forecaster` gets. `rival_loss` is of a model found elsewhere."""
         self._holdout = holdout
-        self._log = trial_log
+        self.log = trial_log
         self._effort = effort
         self._families = families
         self._common = common
@@ -105,7 +105,7 @@ class Search:
 
     def run(self, seasons: list[float], with_state_space: bool) -> None:
         problems = self._try_small(seasons)
-        if self._is_unrestricted and self._log.best_rank_score() > _BEYOND_LUCK:
+        if self._is_unrestricted and self.log.best_rank_score() > _BEYOND_LUCK:
             self._try_output_error(gives_up=True)
         if with_state_space and self._has_noisy_dynamics(problems[0]) and self._state_space_is_conclusive():
             return
@@ -114,15 +114,15 @@ class Search:
 
     def run_driven(self, open_loop: OpenLoop, with_feedback: bool) -> Trial | None:
         """For a system that its inputs drive, with no trend or season. Returns the best that feeds nothing back."""
-        problems = [Problem(None, self._holdout, self._log.scorer, open_loop)]
+        problems = [Problem(None, self._holdout, self.log.scorer, open_loop)]
         self._try_small_on(problems[0])
-        if with_feedback and self._log.best_rank_score() > _EXACT:
-            problems.append(Problem(None, self._holdout, self._log.scorer))
+        if with_feedback and self.log.best_rank_score() > _EXACT:
+            problems.append(Problem(None, self._holdout, self.log.scorer))
             self._try_small_on(problems[1])
-            if self._log.best_rank_score() > _EXACT:
+            if self.log.best_rank_score() > _EXACT:
                 self._try_output_error(gives_up=False)
         self._pursue(problems)
-        return self._log.best(problems[0])
+        return self.log.best(problems[0])
 
     def _pursue(self, problems: list[Problem]) -> None:
         stages = [
@@ -139,24 +139,24 @@ class Search:
         """The models that may be chosen. If the user named some families, only theirs."""
         worst = np.inf
         if self._is_unrestricted:
-            worst = self._log.best_rank_score() + _DECISIVE / self._log.scorer.n_independent**0.5
+            worst = self.log.best_rank_score() + _DECISIVE / self.log.scorer.n_independent**0.5
             if sum(self._holdout.n_held_rows) < _FEWEST_TO_JUDGE_ON:
                 worst = min(worst, _BEYOND_LUCK)
-        contenders = [trial for trial in self._log.trials if trial.rank_score < worst and trial.kind in self._families]
+        contenders = [trial for trial in self.log.trials if trial.rank_score < worst and trial.kind in self._families]
         learned = []
         for problem, family in dict.fromkeys((trial.problem, trial.kind) for trial in contenders):
             assert problem is not None
-            learned += self._log.leaders(problem, family, self._effort.finalists)
-        return learned + self._log.ranked(None) if self._is_unrestricted or not learned else learned
+            learned += self.log.leaders(problem, family, self._effort.finalists)
+        return learned + self.log.ranked(None) if self._is_unrestricted or not learned else learned
 
     # The stages
 
     def _try_small(self, seasons: list[float]) -> list[Problem]:
         """On the series itself and, unless that is plainly enough, on the residuals of two adjustments."""
-        naive_loss = self._log.best_rank_score()
-        raw = Problem(None, self._holdout, self._log.scorer)
+        naive_loss = self.log.best_rank_score()
+        raw = Problem(None, self._holdout, self.log.scorer)
         self._try_small_on(raw)
-        best = self._log.best(raw)
+        best = self.log.best(raw)
         is_enough = best is not None and best.loss < naive_loss - _DECISIVE and not best.share_out_of_range
         clock = self._holdout.train.clock
         has_local_season = changes_its_clocks(clock) and follows_the_wall(clock, seasons)
@@ -165,8 +165,8 @@ class Search:
         adjustments = self._best_adjustments(seasons)
         # A model of the series itself counts rows, so a clock change would put its day out by an hour.
         if has_local_season and any(adjusted.local_clock_ for adjusted in adjustments):
-            self._log.drop(raw)
-        problems = [Problem(adjusted, self._holdout, self._log.scorer) for adjusted in adjustments]
+            self.log.drop(raw)
+        problems = [Problem(adjusted, self._holdout, self.log.scorer) for adjusted in adjustments]
         for problem in problems:
             self._try_small_on(problem)
         return [raw, *problems]
@@ -204,21 +204,21 @@ class Search:
 
     def _has_noisy_dynamics(self, raw: Problem) -> bool:
         """Whether a state-space model has a chance: the series itself has nonlinear dynamics, and noise hides them."""
-        best = self._log.best(raw)
+        best = self.log.best(raw)
         if not (self._is_unrestricted and best and raw.train.n_rows >= _FEWEST_FOR_STATE_SPACE):
             return False
-        is_noisy = self._log.scorer.mean_error(best.forecasts, lead=1) > _LEAST_NOISE
-        linear = [each["loss"] for each in self._log.records if each.get("degree", 1) == 1 and "n_units" not in each]
+        is_noisy = self.log.scorer.mean_error(best.forecasts, lead=1) > _LEAST_NOISE
+        linear = [each["loss"] for each in self.log.records if each.get("degree", 1) == 1 and "n_units" not in each]
         is_nonlinear = best.loss < min(linear) - _NONLINEAR_GAIN
-        is_contending = best.rank_score < self._log.best_rank_score() + _WORTH_PURSUING
+        is_contending = best.rank_score < self.log.best_rank_score() + _WORTH_PURSUING
         # A short history of a periodic run predicts it well, but tells a linear model nothing of other settings.
-        has_a_chance = (is_nonlinear and is_contending) or self._log.long_runs is not None
+        has_a_chance = (is_nonlinear and is_contending) or self.log.long_runs is not None
         return is_noisy and has_a_chance and suits_state_space(raw.train, _LEAST_NOISE)
 
     def _state_space_is_conclusive(self) -> bool:
         """Try it."""
         self._report(0.2, "Fitting a state-space model; Ctrl-C keeps the best so far")
-        [trial] = distribute(try_state_space, self._log.scorer, [StateSpaceForecaster(**self._common)])
+        [trial] = distribute(try_state_space, self.log.scorer, [StateSpaceForecaster(**self._common)])
         if trial is None:
             return False
         self._record([trial])
@@ -229,16 +229,16 @@ class Search:
         if why_unsuited(train) or held_inputs(train) is not None or train.n_rows < _FEWEST_FOR_OUTPUT_ERROR:
             return
         self._report(0.15, "Fitting an output-error model; Ctrl-C keeps the best so far")
-        n_members = 1 if self._log.long_runs else self._effort.committee  # a simulator is one model
+        n_members = 1 if self.log.long_runs else self._effort.committee  # a simulator is one model
         committee = Committee(OutputErrorForecaster(**self._common), n_members, gives_up)
-        [trial] = distribute(try_output_error, self._log.scorer, [committee])
+        [trial] = distribute(try_output_error, self.log.scorer, [committee])
         if trial:
             self._record([trial])
 
     def _try_sharp(self, raw: Problem) -> None:
         """Nearest neighbours and sharper reservoirs, if the map seems to need them."""
-        best = self._log.best(raw)
-        if not (best and is_sharp(best, self._log.scorer)):
+        best = self.log.best(raw)
+        if not (best and is_sharp(best, self.log.scorer)):
             return
         if self._is_unrestricted:
             self._try_unlearned(list(analogues(raw.train.width, self._common["device"])))
@@ -254,24 +254,24 @@ class Search:
             cubics = (DelayShape(2, 3, place, False) for place in range(self._first_projection, -1, -1))
             self._try_next(problem, self._delay_lines(problem, cubics, _ALL_ALPHAS[4:7], most_features), 1)
         visited: set[DelayShape] = set()
-        best = self._log.best(problem, "delays")
+        best = self.log.best(problem, "delays")
         while best and best.point not in visited:
             visited.add(best.point)
             shapes = sorted(best.point.neighbours(len(self._projections)), key=partial(self._n_features, problem))
             alphas = self._alphas_near_best(problem, "delays", (-2.5, -1, 0, 1, 2.5))
             neighbours = self._delay_lines(problem, shapes, alphas, most_features)
             while len(visited) <= 3 * self._effort.rounds and self._try_next(problem, neighbours, _AT_ONCE):
-                leader = self._log.best(problem, "delays")
+                leader = self.log.best(problem, "delays")
                 if leader and leader.loss < best.loss - _CLEAR_GAIN:
                     break
-            best = self._log.best(problem, "delays")
+            best = self.log.best(problem, "delays")
 
     def _refine_reservoirs(self, problem: Problem) -> None:
         """Sample ever smaller boxes around the two best points."""
         for width in np.geomspace(0.6, 0.25, self._effort.rounds):
             all_offsets = self._sampler.random(self._effort.samples) - 0.5
             for offsets in all_offsets.reshape(-1, _AT_ONCE, self._sampler.d):
-                leaders = self._log.leaders(problem, "reservoir", 2)
+                leaders = self.log.leaders(problem, "reservoir", 2)
                 centres = [leaders[0].point] * (_AT_ONCE - 1) + [leaders[-1].point]
                 pairs = zip(centres, offsets, strict=True)
                 points = [each._replace(place=np.clip(each.place + width * offset, 0, 1)) for each, offset in pairs]
@@ -282,7 +282,7 @@ class Search:
         """The best reservoirs at full size, and as the kernels that they tend to."""
         n_units = min(self._most_features(), max(512, 1 << (problem.train.n_rows // 2).bit_length()))
         alphas = self._alphas_near_best(problem, "reservoir", (-2, -1, 0, 1, 2))
-        leaders = self._log.leaders(problem, "reservoir", self._effort.finalists)
+        leaders = self.log.leaders(problem, "reservoir", self._effort.finalists)
         grown = [self._reservoir(problem, trial.point, alphas, n_units) for trial in leaders]
         is_exact = self._n_rows <= _EXACT_KERNEL_ROWS
         suits_kernel = is_exact and leaders[0].learner.alpha_ > _LEAST_KERNEL_ALPHA and not problem.open_loop
@@ -296,11 +296,11 @@ class Search:
 
     def _worth_pursuing(self, problems: list[Problem], family: str) -> list[Problem]:
         """The two problems on which this family does best, if it has a chance there."""
-        leaders = {problem: self._log.best(problem, family) for problem in problems}
+        leaders = {problem: self.log.best(problem, family) for problem in problems}
         scores = {problem: trial.rank_score for problem, trial in leaders.items() if trial}
         worst = np.inf
         if self._is_unrestricted:
-            least = min(self._log.best_rank_score(), self._rival_loss)
+            least = min(self.log.best_rank_score(), self._rival_loss)
             # Where errors are already tiny, tuning moves them by many digits.
             worst = least + _WORTH_PURSUING + max(0, -least - 2) / 4
         return sorted((problem for problem in scores if scores[problem] < worst), key=scores.__getitem__)[:2]
@@ -309,7 +309,7 @@ class Search:
 
     def _alphas_near_best(self, problem: Problem, family: str, powers: Iterable[float]) -> list[float]:
         """So many powers of ten from the alpha of the family's best, if it has one."""
-        best = self._log.best(problem, family)
+        best = self.log.best(problem, family)
         if best is None:
             return []
         return sorted({float(f"{np.clip(best.learner.alpha_ * 10**power, 1e-30, 1e5):.1g}") for power in powers})
@@ -371,14 +371,14 @@ class Search:
 
     def _try_unlearned(self, named: Sequence[tuple[str, BaseForecaster]]) -> list[Trial]:
         trials = []
-        for trial in distribute(try_unlearned, self._log.scorer, named):
+        for trial in distribute(try_unlearned, self.log.scorer, named):
             self._record([trial])
             trials.append(trial)
         return trials
 
     def _record(self, path: list[Trial]) -> None:
-        self._log.add(path)
-        self._report(self._share_done, f"{len(self._log.records)} models tried; Ctrl-C keeps the best so far")
+        self.log.add(path)
+        self._report(self._share_done, f"{len(self.log.records)} models tried; Ctrl-C keeps the best so far")
 
 
 def _as_kernel(reservoir: Candidate, landmarks: int | str) -> Candidate:

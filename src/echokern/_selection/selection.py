@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from .._data.batch import LabelledBatch
 from .._data.prior import Prior
-from .._data.runs import held_inputs
 from .._data.seasons import find_seasons
 from .._forecasting.base import BaseForecaster
 from .._forecasting.ensemble import combined
+from .._maths.runs import held_inputs
 from .._support.progress import Report
 from .blend import blend
 from .holdout import Holdout, HoldoutScorer
@@ -20,11 +20,14 @@ from .long_runs import LongRuns, is_mostly_signal
 from .prior_trials import prior_leads, try_prior
 from .refit import best_simulator, on_all_rows
 from .search import FAMILIES, Effort, Search
+from .sharp_maps import predictable_steps
 from .trial_log import RANK_SCORE, TrialLog
 from .trials import SEARCHED_ROWS, Trial, is_conclusive, newest
 
 OBJECTIVES = ("forecast", "simulation")
-_SIMULATORS = 3
+_SIMULATORS = 4
+_UNDERSTUDY = 1.0  # how far behind the best one may be, in the loss
+_LAST_RUNS = 4  # times as long as those of the search
 _USUAL_HORIZON = 150
 _LONGEST_SCORED = 500
 
@@ -48,8 +51,8 @@ class Selection:
 
     def on_all_rows(self, batch: LabelledBatch) -> dict[Trial, BaseForecaster]:
         """The models to keep, fitted on these rows."""
-        if self.simulators and self.trial_log.long_runs:
-            return best_simulator(list(self.simulators), batch, self.trial_log.long_runs)
+        if self.simulators:
+            return best_simulator(list(self.simulators), batch, LongRuns.of(self.holdout, _LAST_RUNS))
         return on_all_rows(self.chosen, batch)
 
     def validated(self) -> BaseForecaster:
@@ -112,8 +115,22 @@ class Searcher:
         A family far behind `rival_loss` is not pursued.
         """
         holdout = holdout.select(columns, inputs)
-        trial_log = TrialLog(self.scorer(holdout), self._long_runs(holdout))
-        search = Search(holdout, trial_log, effort or self.effort, self.families, self.common, self.report, rival_loss)
+        job = (effort or self.effort, rival_loss, seasons, with_state_space)
+        search = self._searched(self.scorer(holdout), *job)
+        n_predictable = None if self.horizon or self.interrupted else predictable_steps(search.log)
+        if n_predictable:
+            search = self._searched(HoldoutScorer.of_brief_forecasts(holdout, n_predictable), *job)
+        trial_log = search.log
+        finalists = search.finalists()
+        simulators = _simulators(finalists) if self.objective == "simulation" else []
+        chosen = {simulators[0]: 1.0} if simulators else blend(finalists, trial_log.scorer)
+        return Selection(columns, inputs, seasons, holdout, trial_log, chosen, np.ones(len(columns)), simulators)
+
+    def _searched(
+        self, scorer: HoldoutScorer, effort: Effort, rival_loss: float, seasons: list[float], with_state_space: bool
+    ) -> Search:
+        trial_log = TrialLog(scorer, self._long_runs(scorer.holdout))
+        search = Search(scorer.holdout, trial_log, effort, self.families, self.common, self.report, rival_loss)
         try:
             search.run_naive(seasons)
             if not self.interrupted:
@@ -124,10 +141,7 @@ class Searcher:
             if not trial_log.trials:
                 raise
             self.interrupted = True
-        finalists = search.finalists()
-        simulators = sorted(finalists, key=RANK_SCORE)[:_SIMULATORS] if self.objective == "simulation" else []
-        chosen = {simulators[0]: 1.0} if simulators else blend(finalists, trial_log.scorer)
-        return Selection(columns, inputs, seasons, holdout, trial_log, chosen, np.ones(len(columns)), simulators)
+        return search
 
     def _long_runs(self, holdout: Holdout) -> LongRuns | None:
         """They count for a simulator, and for held inputs, which a forecast from a run's own past can ignore.
@@ -139,3 +153,9 @@ class Searcher:
         if self.objective == "simulation" or (is_held and is_mostly_signal(train)):
             return LongRuns.of(holdout)
         return None
+
+
+def _simulators(finalists: list[Trial]) -> list[Trial]:
+    """The best, and those that may take its place if its refit runs less faithfully."""
+    ranked = sorted(finalists, key=RANK_SCORE)[:_SIMULATORS]
+    return [trial for trial in ranked if trial.rank_score < ranked[0].rank_score + _UNDERSTUDY]

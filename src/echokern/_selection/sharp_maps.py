@@ -9,6 +9,7 @@ from .._data.series import NothingToLearnError
 from .._forecasting.analogues import AnalogueForecaster
 from .._forecasting.base import BaseForecaster
 from .holdout import HoldoutScorer
+from .trial_log import TrialLog
 from .trials import ANALOGUES, Trial, newest
 
 _FEWEST_ROWS = 300
@@ -18,6 +19,8 @@ _MOST_DIMENSIONS = 12  # of a moment
 _PRECISE = 1e-4  # a one-step error that leaves nothing to find, in standard deviations
 _ORIGINS = 100
 _NEARLY = 1.1  # as good
+_VALID = 0.4  # the largest error of a forecast that holds, in standard deviations
+_FEWEST_STEPS = 3
 _LAGS = (1, 2, 3, 4, 6)
 _PROBED_LAGS = (1, 2, 4)
 
@@ -42,6 +45,20 @@ def is_sharp(best: Trial, scorer: HoldoutScorer) -> bool:
         with suppress(NothingToLearnError):
             errors.append(error(AnalogueForecaster(lags)._fitted(newest(train, _MOST_ROWS))))
     return min(errors) < _NEARLY * error(best.fitted)
+
+
+def predictable_steps(log: TrialLog) -> int | None:
+    """For how many steps forecasts hold, if nearest neighbours lead and that is far fewer than were scored.
+
+    Beyond those a blur near the mean scores best, and it would be chosen over the model that knows the map.
+    """
+    best = min(log.trials, key=lambda trial: trial.loss)
+    if best.kind != ANALOGUES:
+        return None
+    scorer = log.scorer
+    is_valid = ~(np.linalg.norm((best.forecasts - scorer.truth) / scorer.std, axis=2) > _VALID * len(scorer.std) ** 0.5)
+    n_steps = round(np.logical_and.accumulate(is_valid, axis=1).sum(axis=1).mean())
+    return n_steps if _FEWEST_STEPS <= n_steps < scorer.horizon / 4 else None
 
 
 def analogues(width: int, device: str) -> Iterator[tuple[str, BaseForecaster]]:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from .._data.batch import LabelledBatch, Span
-from .._data.runs import held_inputs, spread_over_settings
 from .._data.series import NothingToLearnError
 from .._devices.base import to_host
 from .._forecasting.adjusted import Adjusted, AdjustedState
@@ -18,6 +17,7 @@ from .._forecasting.forecaster import Forecaster
 from .._forecasting.with_prior import TakesPrior
 from .._maths.feature_map import DivergenceError
 from .._maths.origins import staggered_cuts, stays_in_range
+from .._maths.runs import held_inputs, spread_over_settings
 from .._support.functions import PriorError
 from .committee import Committee
 from .holdout import Holdout, HoldoutScorer

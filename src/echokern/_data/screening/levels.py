@@ -113,6 +113,11 @@ class Levels:
             aligned[rows, level.column] = (values[rows, level.column] - level.offset) / level.gain
         return aligned
 
+    def tolerating(self, other: Levels) -> Levels:
+        """With, for each column, the baseline that takes the larger step to be a change of level."""
+        pairs = zip(self.baselines, other.baselines, strict=True)
+        return replace(self, baselines=[max(pair, key=lambda baseline: baseline.limit) for pair in pairs])
+
     def revised(self, values: NDArray[Any], first: int, stirred: NDArray[Any], floors: NDArray[Any]) -> Levels:
         """With the steps from row `first` on found anew."""
         if not (self.levels or self.leaps(values, first).any()):

@@ -250,8 +250,13 @@ def with_levels_aligned(screened: Screened, batch: LabelledBatch, floors: NDArra
         levels = replace(levels, levels=[])
         aligned = []
         for each in tables:
-            own = levels.revised(each[:, :width], 0, stirred_rows(each[:, width:]), floors)
-            aligned.append(own.relative_to_present(each[:, :width], floors).aligned(each))
+            values = each[:, :width]
+            stirred = stirred_rows(each[:, width:])
+            own = levels.revised(values, 0, stirred, floors)
+            if own.levels:  # they may be only the habits of a series that is livelier than the longest
+                own = Levels.of(values, stirred, floors)
+                levels = levels.tolerating(own)
+            aligned.append(own.aligned(each))
         table = np.concatenate(aligned)
     screen = replace(screened.screen, levels=levels, aligned_reference=_quantiles(table[:, :width]))
     return screened._replace(table=table, screen=screen, is_aligned=bool(levels.levels) or len(tables) > 1)

@@ -10,6 +10,7 @@ from ..._devices.base import Device
 from ..._devices.cpu.blas_threads import blas_threads_for
 from ..batch import SeriesBatch
 from ..gaps import has_gaps
+from ..runs import held_inputs, spread_over_settings
 from .dynamics import Dynamics
 from .estimation import Stage, start_again
 from .guesses import Guesses
@@ -17,6 +18,8 @@ from .race import Entrant, Form, Race
 
 _RACED_ROWS = 3000
 _RACED_ROWS_PER_STATE = 600  # if that is more
+_FEWEST_IN_A_RUN = 200
+_MARGIN_IF_EXACT = 2.0  # of the bounds, in their widths
 _LONGEST_BRIDGED = 8  # rows of a gap
 _LAST_STAGE = Stage(4)
 _HOMES = 256
@@ -45,7 +48,7 @@ def fit_dynamics(rows: SeriesBatch, form: Form, device: Device, seed: int) -> Fi
             winner = next(iter(fallbacks), None)
         if winner is None:
             return None
-        dynamics = _finished(winner, raced)
+        dynamics = _finished(winner, raced, race)
     if raced.n_rows < rows.n_rows:
         dynamics = refit_dynamics(dynamics, rows, device)
     return Fit(dynamics, has_converged, race.leaves_only_noise(winner))
@@ -72,13 +75,17 @@ def refit_dynamics(dynamics: Dynamics, rows: SeriesBatch, device: Device) -> Dyn
         refits = race.run([start], _LAST_STAGE)
         before = race.judged(start)
     is_better = bool(refits) and refits[0].cost < before.cost + refits[0].estimate.n_determined / rows.values.size
-    return _finished(refits[0] if is_better else before, rows)
+    return _finished(refits[0] if is_better else before, rows, race)
 
 
-def _finished(entrant: Entrant, rows: SeriesBatch) -> Dynamics:
+def _finished(entrant: Entrant, rows: SeriesBatch, race: Race) -> Dynamics:
     dynamics = entrant.for_new_rows
     if dynamics.basis.is_linear or dynamics.prior:  # these hold beyond the rows that were learned from
         return dynamics
+    if rows.known.shape[1] and not dynamics.basis.n_units and race.leaves_only_noise(entrant):
+        # A polynomial that leaves only noise is the system's own law, which holds at other inputs too.
+        margins = _MARGIN_IF_EXACT * np.ptp(dynamics.bounds, axis=0) * [[-1], [1]]
+        dynamics = replace(dynamics, bounds=dynamics.bounds + margins)
     return replace(dynamics, homes=_homes(entrant.estimate.states, rows))
 
 
@@ -102,7 +109,12 @@ def _rows_to_race_on(rows: SeriesBatch) -> SeriesBatch:
     count = max(_RACED_ROWS, _RACED_ROWS_PER_STATE * rows.width)
     if whole.n_rows <= 1.2 * count:
         return whole
-    return _stretches(whole, np.arange(whole.n_rows) < whole.n_rows - count) or whole
+    is_older = np.arange(whole.n_rows) < whole.n_rows - count
+    if held_inputs(whole) is not None:  # the newest runs alone would not show what the inputs do
+        runs = spread_over_settings(whole, count // _FEWEST_IN_A_RUN)
+        is_raced = np.isin(np.arange(len(whole.lengths)), runs).repeat(whole.lengths)
+        is_older = ~is_raced | (whole.lengths.repeat(whole.lengths) - whole.positions > count // len(runs))
+    return _stretches(whole, is_older) or whole
 
 
 def _in_long_gap(rows: SeriesBatch) -> NDArray[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._maths.batch import SeriesBatch
+from .batch import SeriesBatch
 
 
 def held_inputs(rows: SeriesBatch) -> NDArray[Any] | None:
