@@ -1,18 +1,16 @@
-"""Classification, system identification and diagnostics, beside reservoirpy: `python -m benchmarks.learning`.
+"""Classification and diagnostics, beside reservoirpy: `python -m benchmarks.learning`.
 
 echokern runs with default settings. docs/benchmarks.md lists the files that `--data DIR` must hold.
 """
 
 import argparse
-import warnings
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import echokern as ek
 
-from .timing import best_time, machine, remembered, seconds, table
+from .timing import best_time, machine, seconds, table
 
 SEEDS, UNITS = range(5), 1024
 ACCURACIES = {"JapaneseVowels": 0.985, "BasicMotions": 0.97, "GunPoint": 0.95}
@@ -56,39 +54,6 @@ def classification_row(folder, name):
     return [name, *accuracies, f"{ACCURACIES[name]:.1%}", *map(seconds, times), f"{times[1] / times[0]:.1f}"]
 
 
-@remembered
-def reservoirpy_outputs(u, y, test, seed, trials=30):
-    """The best of random trials on the last fifth, refitted on all rows."""
-    from reservoirpy.nodes import Reservoir, Ridge
-
-    def outputs(n_rows, inputs, sr, lr, input_scaling, bias, ridge):
-        bias = bias * np.random.default_rng(seed).uniform(-1, 1, UNITS)
-        links = {"input_connectivity": 1.0, "rc_connectivity": 10 / UNITS}
-        reservoir = Reservoir(UNITS, lr=lr, sr=sr, input_scaling=input_scaling, bias=bias, seed=seed, **links)
-        readout = Ridge(ridge).fit(reservoir.run(scaled(u[:n_rows])), y[:n_rows, None], warmup=100)
-        reservoir.reset()
-        reservoir.run(scaled(inputs[:1].repeat(100)))  # as echokern does, it settles under the first input
-        return readout.run(reservoir.run(scaled(inputs)))[:, 0]
-
-    def scaled(inputs):
-        return (inputs[:, None] - u.mean()) / u.std()
-
-    ranges, split = np.log10([(0.3, 1.3), (0.03, 1.5), (0.03, 2), (0.1, 2), (1e-9, 10)]), len(u) * 4 // 5
-    settings = 10 ** np.random.default_rng(seed).uniform(*ranges.T, (trials, 5))
-    settings[:, 1] = settings[:, 1].clip(max=1)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about ill-conditioned matrices
-        best = min(settings, key=lambda each: ek.metrics.rmse(y[split:], outputs(split, u, *each)[split:]))
-        return outputs(len(u), test, *best)
-
-
-def identification_row(name, u, y, test, truth, skipped):
-    ours = [ek.Regressor(random_state=seed).fit(u, y).predict(test) for seed in SEEDS[:3]]
-    theirs = [reservoirpy_outputs(u, y, test, seed) for seed in SEEDS[:3]]
-    errors = [np.mean([ek.metrics.rmse(truth[skipped:], each[skipped:]) for each in runs]) for runs in (ours, theirs)]
-    return [name, *(f"{error:.3g}" for error in errors), seconds(best_time(lambda: ek.Regressor().fit(u, y), 1, 0))]
-
-
 def spectrum_rows():
     for seed in SEEDS[:3]:
         model = ek.AutoForecaster(verbose=False).fit(ek.datasets.lorenz63(2000, random_state=seed))
@@ -104,12 +69,6 @@ def main():
     print(machine("reservoirpy"))
     header = ["Test accuracy", "echokern", "reservoirpy", "Target", "Our time", "Its time", "Times faster"]
     print(table(header, [classification_row(folder, name) for name in ACCURACIES]), end="\n\n")
-    tanks = pd.read_csv(folder / "dataBenchmark.csv")[["uEst", "yEst", "uVal", "yVal"]].to_numpy().T
-    rows = [
-        identification_row("Cascaded tanks", *tanks, 0),
-        identification_row("NARMA-10", *ek.datasets.narma(4000), *ek.datasets.narma(2000, random_state=1), 100),
-    ]
-    print(table(["Test RMSE", "echokern", "reservoirpy, 30 trials", "Our fit"], rows), end="\n\n")
     print(table(["Seed", "First exponent", "Second", "Third", "Dimension"], list(spectrum_rows())))
 
 

@@ -222,3 +222,22 @@ def extended_kalman(dynamics, state, covariance, rows, known):
         state = state + gain @ (row[seen] - state[seen])
         covariance = covariance - gain @ covariance[seen]
     return state, covariance
+
+
+def driven_network(weights, unit_weights, shapes, reaches, integrates, limits, start, inputs):
+    """The states of an output-error network: its outputs, and then its hidden states."""
+    bends = [lambda z: z / np.hypot(1, z), lambda z: np.hypot(1, z), lambda z: z**2, lambda z: z**3]
+    slopes = {2: lambda z: 2 * z, 3: lambda z: 3 * z**2}
+    outputs, hidden = np.split(start, [len(integrates)])
+    states = []
+    for row in inputs:
+        variables = np.concatenate([[1], hidden, row])
+        units = []
+        for z, shape, reach in zip(unit_weights @ variables, shapes, reaches, strict=True):
+            edge = np.sign(z) * reach
+            units.append(bends[shape](z) if abs(z) <= reach else bends[shape](edge) + slopes[shape](edge) * (z - edge))
+        on_outputs, on_hidden = np.split(weights @ np.concatenate([variables, units]), [len(integrates)])
+        outputs = integrates * outputs + on_outputs
+        hidden = hidden + on_hidden
+        states.append(np.concatenate([outputs, hidden]))
+    return np.array(states)

@@ -54,11 +54,13 @@ SINGLE_LOOPS = {
     "kernel": small(ek.RecurrentKernel(leak_rate=0.9)),
     "deep": small(ek.Deep([ek.Reservoir(10), ek.Delays(2)])),
     "state space": ek.StateSpaceForecaster(degree=2, n_units=0, n_hidden=0),
+    "analogues": ek.AnalogueForecaster(2, n_neighbours=60),
     "local": ek.LocalForecaster(ek.Reservoir(20), halo=1, alpha=0.1),
     "smoothing": ek.Adjusted(seasons=[12], drift=1, season_rate=0.1, slope_rate=0.01),
     "adjusted": ek.Adjusted(small(), seasons=[12], level_rate=0.1),
 }
 MODELS = SINGLE_LOOPS | {
+    "output error": ek.OutputErrorForecaster(order=2, n_units=1),
     "direct": small(strategy="direct", horizon=4),
     "ensemble": ek.Ensemble([Decay(), ek.Adjusted(small(), seasons=[12]), small()], columns=[[0], [0, 1], [1]]),
     "auto": ek.AutoForecaster(4, effort="quick", verbose=False),

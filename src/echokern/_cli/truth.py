@@ -111,7 +111,7 @@ def report_scores(
 ) -> None:
     """Print the errors of the forecast, and of naive ones from the same rows."""
     from .._data.schema import read_batch
-    from .._selection.backtest import _best_season, _tables
+    from .._selection.backtest import best_season, error_tables
     from .._selection.naive import naive_forecasters
 
     measured = truth.y.to_numpy(float)
@@ -119,13 +119,13 @@ def report_scores(
     forecasts = {"model": future.to_numpy(float)[None]}
     if len(past) > 1 and origin.past.notna().any().all():
         batch = read_batch(past, None, ("FILE", ""), None)
-        seasons = _best_season(batch, [season for season in seasons if 2 * season <= len(past)])
+        seasons = best_season(batch, [season for season in seasons if 2 * season <= len(past)])
         for name, naive in naive_forecasters(seasons):
             forecasts[name] = naive._fitted(batch).forecast(len(future))[None]
     limits = np.array(bounds, float)[:, None] if bounds else np.full((2, 1, *measured.shape), np.nan)
     rows = np.concatenate([past, measured])
     _, std = mean_and_std(rows[:, ~np.isnan(rows).all(axis=0)])
-    summary, _ = _tables(forecasts, measured[None], limits, float(np.hypot.reduce(std)) or 1.0)
+    summary, _ = error_tables(forecasts, measured[None], limits, float(np.hypot.reduce(std)) or 1.0)
     n_measured = int(truth.y.notna().any(axis=1).sum())
     note(f"Against the truth, at {n_measured:,} of {len(future):,} steps:")
     note_table(summary if bounds else summary.drop(columns="coverage"))

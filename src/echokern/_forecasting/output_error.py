@@ -113,8 +113,9 @@ class OutputErrorForecaster(BaseForecaster):
             raise NothingToLearnError(reason)
         get_device(self.device)
         model = self._with_schema(batch)
-        model.learning_state_ = None
-        observers = fit_observers(model._scaled(batch), self._form, self._seed, count, gives_up)
+        rows = model._scaled(batch)
+        model.learning_state_ = KeptRows(rows)
+        observers = fit_observers(rows, self._form, self._seed, count, gives_up)
 
         best = {
             model._holding(observer, number)._with_origin(batch): weight

@@ -125,7 +125,7 @@ def _refit(fitted: BaseForecaster, past: LabelledBatch) -> BaseForecaster:
     return again
 
 
-def _best_season(past: LabelledBatch, seasons: list[float]) -> list[float]:
+def best_season(past: LabelledBatch, seasons: list[float]) -> list[float]:
     """The one over which the rows change least, in a list that is empty if there is none."""
     values = past.values
     return sorted(seasons, key=lambda rows: np.nanmean(abs(values - np.roll(values, round(rows), 0))))[:1]
@@ -136,7 +136,7 @@ def _mean(values: NDArray[Any], counted: NDArray[Any], axis: Any = None) -> Any:
         return np.where(counted, values, 0).sum(axis) / counted.sum(axis)
 
 
-def _tables(forecasts: dict[str, Any], truth: Any, bounds: Any, scale: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+def error_tables(forecasts: dict[str, Any], truth: Any, bounds: Any, scale: float) -> tuple[pd.DataFrame, pd.DataFrame]:
     seen = ~np.isnan(truth)
     rows = {}
     columns = {}
@@ -238,13 +238,13 @@ def backtest(
 
     first = measured.part(0, cuts[0])
     seasons = settings.seasons(season, batch.n_rows) if season else getattr(fitted, "seasons_", None)
-    seasons = _best_season(first, seasons or find_seasons(first))
+    seasons = best_season(first, seasons or find_seasons(first))
     compared = {"model": forecasts}
     for name, naive in naive_forecasters(seasons):
         if name != "mean":
             compared[name] = naive._fitted(first)._forecast_along(measured, cuts, horizon)
     _, std = mean_and_std(measured.values)
-    summary, by_horizon = _tables(compared, truth, bounds, float(np.hypot.reduce(std)) or 1.0)
+    summary, by_horizon = error_tables(compared, truth, bounds, float(np.hypot.reduce(std)) or 1.0)
     season = round(seasons[0]) if seasons else None
     return Backtest(summary, by_horizon, _labels(batch, cuts), forecasts, truth, bounds[0], bounds[1], fitted, season)
 

@@ -16,9 +16,11 @@ _INPUT_LAGS = 3
 
 
 def delayed(rows: SeriesBatch, delays: NDArray[Any]) -> SeriesBatch:
-    """With each input so many rows later. Before a series began, its first input held."""
-    sources = np.arange(rows.n_rows)[:, None] - np.minimum(rows.positions[:, None], delays)
-    return rows.replacing(known=np.take_along_axis(rows.known, sources, axis=0))
+    """With each input so many rows later, and without the first rows, which inputs from before a series drove."""
+    longest = int(delays.max())
+    kept = np.flatnonzero(rows.positions >= longest)
+    known = np.take_along_axis(rows.known, kept[:, None] - delays, axis=0)
+    return SeriesBatch(rows.values[kept], known, rows.lengths[rows.lengths > longest] - longest)
 
 
 def likeliest_delays(rows: SeriesBatch) -> NDArray[Any]:

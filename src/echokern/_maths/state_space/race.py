@@ -19,6 +19,7 @@ from ..._devices.cpu.threads import share
 from ..batch import SeriesBatch
 from ..gaps import has_gaps
 from ..prior import Step
+from ..runs import held_inputs
 from .basis import Basis
 from .dynamics import Dynamics
 from .estimation import Estimate, Stage, improved, start_from, start_from_prior, with_units
@@ -130,7 +131,11 @@ class Race:
             return
         guesses = self._guesses
         if guesses.is_finely_sampled:
-            yield self._start(guesses.smooth, True)
+            flow = self._start(guesses.smooth, True)
+            yield flow
+            # A few cycles lie on a thin surface, which many cubics fit and which leave other settings open.
+            if held_inputs(self._rows) is not None and flow.dynamics.basis.degree == 3 and not self._form.degree:
+                yield self._start(guesses.smooth, True, 2)
         if self._rows.width <= 2 * _MOST_WITH_HIDDEN or not guesses.is_finely_sampled:
             yield self._start(guesses.measured, False)
 
