@@ -39,7 +39,8 @@ class AutoForecaster(TakesPrior):
 
     The candidates are reservoirs, recurrent kernels and polynomial delay lines, on the series itself or
     after a logarithm, seasons and a trend are taken out; smoothing alone; on noisy dynamics, a
-    `StateSpaceForecaster`; and blends of them. Where none beats a naive forecast, that is used, with a warning.
+    `StateSpaceForecaster`; on a driven system, an `OutputErrorForecaster`; on a sharply folded map, an
+    `AnalogueForecaster`; and blends of them. Where none beats a naive forecast, that is used, with a warning.
     Columns that do better apart are forecast apart, and a sudden change of level is followed. The held-out
     errors calibrate `forecast_interval`. Ctrl-C ends the search and keeps the best model so far.
 
@@ -55,12 +56,12 @@ class AutoForecaster(TakesPrior):
     effort : {"quick", "normal", "thorough"}, default="normal"
         It bounds the work, never the time, so a seed gives the same choice on every run.
     objective : {"forecast", "simulation"}, default="forecast"
-        What the candidates are judged by.
+        "forecast" is the least error. "simulation" is one model, never a blend, whose long free runs also have the
+        data's distribution, spectrum and extremes.
     seasons : list of float or "auto", default="auto"
         Their lengths in rows, `[]` for none, or "auto" to find them from the dates and the data.
     models : list of str, default=("reservoir", "kernel", "delays")
-        The families to choose from. If any is left out, so are the state-space model, smoothing alone and the naive
-        forecasts.
+        The families to choose from. If any is left out, so are all other kinds of model.
     missing : "auto", "none" or list of float, default="auto"
         As for `Forecaster`.
     nonnegative : bool or "auto", default="auto"
@@ -74,7 +75,7 @@ class AutoForecaster(TakesPrior):
 
     Attributes
     ----------
-    best_estimator_ : Forecaster, StateSpaceForecaster, Adjusted or Ensemble
+    best_estimator_ : forecaster
         The chosen model, fitted. Refitting it skips the search.
     summary_ : str
         What was chosen, and how it did, in a sentence or two.

@@ -40,28 +40,30 @@ class Regressor(RegressorMixin, Supervised):
     """Predict an output at each time step from the inputs so far: system identification and virtual sensors.
 
     `X` is one series or several, and `y` has a row for each of its rows. NaN in `y` is a missing
-    target, and is skipped. The prediction is a linear function of `[features, input_weight * input]`,
-    fitted by ridge regression in O(T F^2) time and O(F^2) memory. A series is taken to start from a
-    system that has settled under its first input.
+    target, and is skipped. The readout is a linear function of `[features, input_weight * input]`,
+    fitted by ridge regression in O(T F^2) time and O(F^2) memory.
+
+    With no `features`, `fit` runs `AutoForecaster`'s search, and judges by free runs of held-out rows. It chooses the
+    readout's features. It also tries models that feed their own output back, above all an `OutputErrorForecaster`,
+    and those join the readout or replace it. They learn integrators, friction, saturation, hysteresis and dead time.
 
     Parameters
     ----------
     features : feature map, optional
-        A `Reservoir`, `RecurrentKernel` or other feature map. The default is 1,024 units in four reservoirs, whose
-        leak, input scale and radius are chosen by validation.
+        A `Reservoir`, `RecurrentKernel` or other feature map. With one, there is no search and nothing is fed back.
     alpha : float or "auto", default="auto"
-        The ridge penalty. "auto" is the best over four folds of the newest 3,000 rows.
+        The readout's ridge penalty. "auto" is the search's, or the best over four folds of the newest 3,000 rows.
     washout : int or "auto", default="auto"
         Rows at the start of each series that are not learned from. "auto" is a tenth of the shortest series, and at
         most 100.
     forgetting : float, default=1.0
-        The factor by which a row's weight falls with each newer target, such as 0.999.
+        The factor by which a row's weight falls with each newer target, such as 0.999. Below 1, nothing is fed back.
     standardize : bool, default=True
         Whether to give each input mean 0 and standard deviation 1.
     input_weight : float, default=1.0
         The weight of the input beside the features. 0 leaves it out.
     random_state : int or None, default=0
-        The seed of the default reservoirs.
+        The seed of the search and of its models.
     device : str, default="cpu"
         Where it computes: "cpu", or "cuda" or "cuda:N" for a GPU.
 
@@ -72,13 +74,14 @@ class Regressor(RegressorMixin, Supervised):
     washout_ : int
         The washout that was used.
     features_ : feature map
-        The fitted feature map.
+        The readout's feature map.
 
     Examples
     --------
-    >>> u = np.random.default_rng(0).normal(size=1200)
-    >>> y = np.tanh(np.convolve(u, [0.3, 0.2, 0.1])[:1200])
-    >>> Regressor().fit(u[:1000], y[:1000]).score(u[1000:], y[1000:]) > 0.99
+    >>> u = np.random.default_rng(0).normal(size=400)
+    >>> y = np.tanh(np.convolve(u, [0.3, 0.2, 0.1])[:400])
+    >>> model = Regressor().fit(u[:300], y[:300])
+    >>> np.allclose(model.predict(u[300:], y_start=y[300:305]), y[300:], atol=0.02)
     True
     """
 
@@ -202,7 +205,8 @@ class Regressor(RegressorMixin, Supervised):
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from more rows, as one fit on all would with the first fit's scaling and settings.
 
-        One series continues the one before it. Otherwise the series are new ones.
+        One series continues the one before it. Otherwise the series are new ones. A model that begins with this
+        method feeds nothing back. One that does is fitted again on all its rows, which takes longer.
 
         Parameters
         ----------
@@ -255,6 +259,9 @@ class Regressor(RegressorMixin, Supervised):
 
     def predict(self, X: ArrayLike, *, y_start: ArrayLike | None = None, follow: bool = False) -> Any:
         """Return an output for each row. The model is not changed.
+
+        Without `y_start` or `follow`, a series starts from a system that has settled under its first input. If that input
+        is moving, and the training series did not start so, models that feed back start from their mean state.
 
         Parameters
         ----------

@@ -25,7 +25,7 @@ def delayed(rows: SeriesBatch, delays: NDArray[Any]) -> SeriesBatch:
 
 def likeliest_delays(rows: SeriesBatch) -> NDArray[Any]:
     """For each input, the delay at which it adds most to what the last few outputs say of the next."""
-    longest = min(LONGEST_DELAY, int(np.median(rows.lengths)) // 8)
+    longest = min(LONGEST_DELAY - 1, int(np.median(rows.lengths)) // 8)
     times = np.flatnonzero(rows.positions >= longest + _OUTPUT_LAGS)
     values = bridged(get_device("cpu"), rows.values, rows.lengths)
     own_past = np.hstack([np.ones((len(times), 1)), *(values[times - 1 - lag] for lag in range(_OUTPUT_LAGS))])

@@ -178,7 +178,7 @@ def _linear_entrants(rows: SeriesBatch, order: int | None, seed: int) -> list[En
     jobs = []
 
     for integrates, orders in _kinds(rows):
-        delays = _best_delays(rows, integrates, limits)
+        delays = _best_delays(rows, integrates, limits, order or 2 + rows.width)
         own_rows = delayed(rows, delays)
         subspaces = _subspaces(own_rows, integrates)
         for each in orders if order is None else [order]:
@@ -234,11 +234,11 @@ def _best_linear(rows: SeriesBatch, subspaces: list[Subspace], order: int, limit
     return min((descend(each.fit(order, limits), rows, 5) for each in subspaces), key=lambda fit: fit.error)
 
 
-def _best_delays(rows: SeriesBatch, integrates: NDArray[Any], limits: NDArray[Any]) -> NDArray[Any]:
+def _best_delays(rows: SeriesBatch, integrates: NDArray[Any], limits: NDArray[Any], order: int) -> NDArray[Any]:
     """States can stand in for a delay that is too short, and nothing mends one that is too long."""
     likeliest = likeliest_delays(rows)
     options = np.unique(
-        [0 * likeliest, likeliest // 2, *(np.maximum(likeliest - less, 0) for less in (2, 1, 0))], axis=0
+        [0 * likeliest, likeliest // 2, *(np.maximum(likeliest - less, 0) for less in (2, 1, 0, -1))], axis=0
     )
     if len(options) == 1:
         return options[0]
@@ -246,7 +246,7 @@ def _best_delays(rows: SeriesBatch, integrates: NDArray[Any], limits: NDArray[An
 
     def measure(number: int) -> None:
         own_rows = delayed(rows, options[number])
-        errors[number] = _best_linear(own_rows, _subspaces(own_rows, integrates)[:2], 2 + rows.width, limits).error
+        errors[number] = _best_linear(own_rows, _subspaces(own_rows, integrates)[:2], order, limits).error
 
     _in_threads([partial(measure, number) for number in range(len(options))])
     return options[np.argmax(_CLEAR_GAIN * errors <= errors.min())]
