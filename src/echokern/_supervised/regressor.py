@@ -260,8 +260,8 @@ class Regressor(RegressorMixin, Supervised):
     def predict(self, X: ArrayLike, *, y_start: ArrayLike | None = None, follow: bool = False) -> Any:
         """Return an output for each row. The model is not changed.
 
-        Without `y_start` or `follow`, a series starts from a system that has settled under its first input. If that input
-        is moving, and the training series did not start so, models that feed back start from their mean state.
+        Without `y_start` or `follow`, a series starts from a system that has settled under its first input. If that
+        input is moving, and the training series did not start so, models that feed back start from their mean state.
 
         Parameters
         ----------
