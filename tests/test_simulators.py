@@ -54,6 +54,24 @@ def test_the_forms_of_the_first_outputs(spring):
         model.predict([u[:9], u[:9]], y_start=[y[:2]])
 
 
+def test_labelled_first_outputs_are_placed_by_their_labels(spring):
+    model, u, y = spring
+    X, first = pd.Series(u)[750:], pd.Series(y)[750:760]
+    with_gaps = first.where(first.index % 3 == 0).to_numpy()
+    assert_array_equal(model.predict(X, y_start=first[::3][::-1]), model.predict(X.to_numpy(), y_start=with_gaps))
+    with pytest.raises(ValueError, match="labels that X lacks"):
+        model.predict(X[5:], y_start=first)
+
+
+def test_few_targets_are_enough(rng):
+    u = rng.normal(size=300)
+    y = lfilter([0, 1], [1, -0.7], np.tanh(u))
+    assert ek.Regressor().fit(u[:60], y[:60]).score(u[60:], y[60:]) > 0.7
+    pieces = rng.normal(size=(70, 12, 1))
+    totals = np.where(np.arange(12) == 11, pieces[..., 0].cumsum(axis=1), np.nan)
+    assert ek.Regressor().fit(pieces[:50], totals[:50]).score(pieces[50:], totals[50:]) > 0.9
+
+
 def test_a_held_input_starts_settled_and_a_strange_one_is_named(spring):
     model, _, _ = spring
     assert_allclose(model.predict(np.full(30, 1.5)), 1.0, atol=0.03)

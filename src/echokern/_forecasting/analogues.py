@@ -34,7 +34,8 @@ class AnalogueForecaster(BaseForecaster):
     lags : int, default=4
         How many rows make a moment.
     n_neighbours : int, default=3
-        How many moments a prediction is made from. More average noise away, and blur the folds.
+        How many moments a prediction is made from. More average noise away, and blur the folds. With few, a long run
+        can fall into a cycle.
     missing : "auto", "none" or list of float, default="auto"
         As for `Forecaster`.
     nonnegative : bool or "auto", default="auto"

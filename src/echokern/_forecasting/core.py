@@ -263,6 +263,11 @@ class ForecasterCore(Saveable, BaseEstimator, ABC):
         return max((part._min_history for part in self._parts), default=0)
 
     @property
+    def _warm_history(self) -> int:
+        """The rows that a history needs for a sound forecast."""
+        return max((part._warm_history for part in self._parts), default=self._min_history + 1)
+
+    @property
     def _shortest_history(self) -> int:
         """The fewest rows that a user's history may have."""
         return self._min_history + 1

@@ -20,6 +20,7 @@ from .._support import settings
 from .base import BaseForecaster
 from .ensemble import Ensemble
 
+_WARM_ROWS = 20  # after which a reservoir is near its state, though not yet at it
 _WASHOUTS_REMEMBERED = 10  # a state has forgotten what it read longer ago
 
 
@@ -172,6 +173,10 @@ class SteppingForecaster(BaseForecaster):
     @property
     def _min_history(self) -> int:
         return self._features_._min_history
+
+    @property
+    def _warm_history(self) -> int:
+        return max(self._min_history + 1, min(self.washout_, _WARM_ROWS))
 
     @property
     def _max_history(self) -> float:

@@ -170,7 +170,7 @@ class AutoForecaster(TakesPrior):
         model._prior_ = model._checked_prior(batch)
         with progress(self.verbose) as report, blas_threads_for(0):  # large solves take their threads back
             model._choose(batch, report)
-        model.examples_ = examples_for(batch, model._min_history + 1)
+        model.examples_ = examples_for(batch, model._warm_history)
         return model
 
     def _without_search(self, batch: LabelledBatch) -> Self:
@@ -267,8 +267,8 @@ class AutoForecaster(TakesPrior):
     # The state and the step are those of the chosen model.
 
     def _read(self, state: Any, batch: LabelledBatch) -> Any:
-        if state is None and self.examples_ and batch.lengths.min() <= self._min_history:
-            longer = lengthened(batch, self.examples_, self._min_history + 1)
+        if state is None and self.examples_ and batch.lengths.min() < self._warm_history:
+            longer = lengthened(batch, self.examples_, self._warm_history)
             first_rows = batch.first_rows and (batch.first_rows - (longer.lengths - batch.lengths)).tolist()
             batch = batch.replacing(**vars(longer), first_rows=first_rows)
         return self.best_estimator_._read(state, batch)

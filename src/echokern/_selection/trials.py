@@ -76,8 +76,10 @@ class Trial:
             return self.luck + self.unlikeness
         n_independent = self.problem.scorer.n_independent
         luck = _LUCK * (2 if self.is_one_of_many else 1) / n_independent**0.5 + _LUCK_WHEN_SHORT / n_independent**2
-        # Near rounding, losses differ by chance alone. A short delay line then wins, since it needs less history.
-        length = max(0, -self.loss - 15) / 15 * np.log(1 + self.learner._min_history)
+        # Near rounding, losses differ by chance alone. A short delay line then wins, since it needs less history,
+        # and one of low degree, since it holds further away.
+        size = (1 + self.learner._min_history) * getattr(self.learner.features, "degree", 1)
+        length = max(0, -self.loss - 15) / 15 * np.log(size)
         return luck + _OUT_OF_RANGE * (self.share_out_of_range or 0) ** 0.5 + length + self.unlikeness
 
     @property

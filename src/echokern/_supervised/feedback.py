@@ -41,7 +41,7 @@ class Feedback:
     @classmethod
     def of(cls, weights: dict[BaseForecaster, float], linear: BaseForecaster | None, rows: SeriesBatch) -> Feedback:
         """Of members that are fitted on these rows."""
-        n_wanted = max(member._min_history for member in weights) + 1
+        n_wanted = max(member._warm_history for member in weights)
         settled = cls(list(weights), np.array(list(weights.values())), examples_for(rows, n_wanted))
         if linear:
             newest = as_batch(rows.newest(_LINEAR_ROWS)).each()[-_JUDGED_SERIES:]
@@ -116,9 +116,9 @@ class Feedback:
         return member._advance(usual, held) if late <= _CLEARLY * early else usual
 
     def _lengthened(self, member: BaseForecaster, history: SeriesBatch) -> SeriesBatch:
-        if self.examples is None or history.n_rows > member._min_history:
+        if self.examples is None or history.n_rows >= member._warm_history:
             return history
-        return lengthened(history, self.examples, member._min_history + 1)
+        return lengthened(history, self.examples, member._warm_history)
 
     def having_learned(self, rows: SeriesBatch, follows: bool) -> Feedback:
         """From more rows, which continue the last or are new series."""

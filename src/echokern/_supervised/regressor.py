@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from contextlib import suppress
+from collections import defaultdict
 from typing import Any, Self
 
 import numpy as np
@@ -16,23 +16,21 @@ from .._data.labelled import by_name, names_of, oldest_first
 from .._data.series import NothingToLearnError, is_labelled, is_list_of_series, read_series
 from .._devices.base import Array, LinearReadout, to_host
 from .._devices.cpu.blas_threads import blas_threads_for
-from .._features.recurrent import Reservoir
 from .._features.transformer import SeriesTransformer
 from .._maths.batch import SeriesBatch
 from .._readout.regression import GroupSums, fit_features, learn_targets, respond, settled_states, with_washout
 from .._support import settings
-from .alpha import best_alpha
 from .base import Supervised
 from .feedback import Feedback, as_batch
+from .folds import ALPHAS, best_by_folds
 from .targets import newest_targets, paired, read_first_targets, read_targets
 lazy from .._selection.describe import describe, describe_features
-lazy from .._selection.identification import identify
+lazy from .._selection.identification import identify, plain_reservoirs
 lazy from .._selection.open_loop import OpenLoop
 
 _VALIDATED_ROWS = 3000
-_FEWEST_TO_SEARCH = 40  # rows in a series, or series
-_FEW_ROWS = 400
-_PLAIN_UNITS = 256
+_FEWEST_TO_HOLD_OUT = 130  # targets
+_FEW_TARGETS = 400
 _NO_WEIGHT = 1e-3
 
 
@@ -168,21 +166,22 @@ class Regressor(RegressorMixin, Supervised):
     def _choose(self, given: SeriesBatch, rows: SeriesBatch, may_feed_back: bool) -> None:
         """Set the features, the alpha and the feedback. `rows` are the `given` ones with their washouts."""
         alpha = settings.alpha(self.alpha)
-        features = self.features
         self.feedback_ = None
-        if features is None:
-            features, searched_alpha = self._search(given, may_feed_back and self._forgetting == 1)
-            # A few held-out rows choose alpha less surely than folds of them all.
-            alpha = searched_alpha if alpha is None and given.n_rows > _FEW_ROWS else alpha
-        if alpha is None:
-            validated = self._with_scaled_inputs(newest_targets(rows, _VALIDATED_ROWS))
-            alpha = best_alpha(validated, features, self.input_weight_, self._device)
-        self._features_ = features
-        self.alpha_ = alpha
+        if self.features is not None:
+            options = [self.features]
+        else:
+            seed = int(settings.generator(self.random_state, "regressor").integers(2**31))
+            n_targets = int((~np.isnan(rows.values)).sum(axis=0).min())
+            best = self._search(given, may_feed_back, seed) if n_targets >= _FEWEST_TO_HOLD_OUT else None
+            options = [best.features] if best and best.features else plain_reservoirs(self.n_features_in_, seed)
+            if best and n_targets > _FEW_TARGETS:  # a few held-out rows choose alpha less surely than folds of all
+                alpha = best.alpha_
+        validated = self._with_scaled_inputs(newest_targets(rows, _VALIDATED_ROWS))
+        alphas = ALPHAS if alpha is None else [alpha]
+        self._features_, self.alpha_ = best_by_folds(validated, options, alphas, self.input_weight_, self._device)
 
-    def _search(self, given: SeriesBatch, with_feedback: bool) -> tuple[SeriesTransformer, float | None]:
-        """Set the feedback, and return the readout's features with their alpha. Too few rows get a plain reservoir."""
-        seed = int(settings.generator(self.random_state, "regressor").integers(2**31))
+    def _search(self, given: SeriesBatch, may_feed_back: bool, seed: int) -> OpenLoop | None:
+        """Set the feedback, and return the best readout on the inputs alone. None if no rows can be held out."""
         open_loop = OpenLoop(
             alpha=settings.alpha(self.alpha),
             washout=self.washout,
@@ -190,13 +189,12 @@ class Regressor(RegressorMixin, Supervised):
             input_weight=self.input_weight_,
             device=self._device,
         )
-        if given.lengths.max() >= _FEWEST_TO_SEARCH or len(given.lengths) >= _FEWEST_TO_SEARCH:
-            with suppress(NothingToLearnError):
-                best, weights, linear = identify(as_batch(given), open_loop, with_feedback, seed)
-                self.feedback_ = Feedback.of(weights, linear, given) if weights else None
-                if best and best.features:
-                    return best.features, best.alpha_
-        return Reservoir(_PLAIN_UNITS, random_state=seed), None
+        try:
+            best, weights, linear = identify(as_batch(given), open_loop, may_feed_back and self._forgetting == 1, seed)
+        except NothingToLearnError:
+            return None
+        self.feedback_ = Feedback.of(weights, linear, given) if weights else None
+        return best
 
     @property
     def _forgetting(self) -> float:
@@ -324,7 +322,10 @@ class Regressor(RegressorMixin, Supervised):
         """The models that make a prediction, and their weights, in words."""
         self._require_fit()
         weights = dict(zip(self.feedback_.members, self.feedback_.weights, strict=True)) if self.feedback_ else {}
-        parts = [f"{describe(member)}, fed back ({weight:.0%})" for member, weight in weights.items()]
+        shares: defaultdict[str, float] = defaultdict(float)
+        for member, weight in weights.items():
+            shares[describe(member)] += weight
+        parts = [f"{words}, fed back ({share:.0%})" for words, share in shares.items()]
         rest = 1 - sum(weights.values())
         if rest > _NO_WEIGHT:
             parts.append(f"{describe_features(self._features_)}, on the inputs alone ({rest:.0%})")

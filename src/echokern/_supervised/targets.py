@@ -52,10 +52,14 @@ def read_first_targets(
     firsts = []
     for number, given in enumerate([y_start] if series.form == "one" else y_start):
         title = series.name("y_start", number)
+        inputs = series.items[number] if series.items else None
         if width > 1 and isinstance(given, pd.Series):
             given = given.to_frame().T
-        elif not is_labelled(given) and np.ndim(given) < 2 and np.size(to_host(given)) in (0, width):
-            given = np.reshape(to_host(given), (-1, width))
+        elif is_labelled(given) and is_labelled(inputs):
+            given = _at_first_labels(given, inputs.index, title)
+        elif not is_labelled(given) and np.ndim(given) < 2:
+            size = np.size(to_host(given))
+            given = np.reshape(to_host(given), (-1, width if size in (0, width) else 1))
         if not len(given):
             firsts.append(np.empty((0, width)))
             continue
@@ -64,6 +68,18 @@ def read_first_targets(
             raise ValueError(f"{title} has {len(first)} rows, but its inputs have only {series.lengths[number]}.")
         firsts.append(first.astype(float))
     return firsts
+
+
+def _at_first_labels(given: Any, index: pd.Index, title: str) -> Any:
+    """With a row for each of the first labels of the inputs, up to the last that it has."""
+    if given.index.equals(index[: len(given)]):
+        return given
+    places = index.get_indexer(given.index) if index.is_unique and given.index.is_unique else np.array([-1])
+    if (places < 0).any():
+        raise ValueError(
+            f"{title} has labels that X lacks or repeats. X must cover those rows too, or pass plain arrays."
+        )
+    return given.reindex(index[: places.max() + 1])
 
 
 def paired(series: LabelledBatch, targets: LabelledBatch) -> SeriesBatch:
