@@ -1,13 +1,14 @@
 """Tell whether a series' next row is so sharp a function of its past that smooth features miss it."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
 
 from .._data.series import NothingToLearnError
+from .._features.delays import Delays
 from .._forecasting.analogues import AnalogueForecaster
 from .._forecasting.base import BaseForecaster
+from .._forecasting.forecaster import Forecaster
 from .holdout import HoldoutScorer
 from .trial_log import TrialLog
 from .trials import ANALOGUES, Trial, newest
@@ -19,6 +20,8 @@ _MOST_DIMENSIONS = 12  # of a moment
 _PRECISE = 1e-4  # a one-step error that leaves nothing to find, in standard deviations
 _ORIGINS = 100
 _NEARLY = 1.1  # as good
+_CLEARLY = 0.7  # better
+_LINEAR_LAGS = 8
 _VALID = 0.4  # the largest error of a forecast that holds, in standard deviations
 _FEWEST_STEPS = 3
 _LAGS = (1, 2, 3, 4, 6)
@@ -26,7 +29,7 @@ _PROBED_LAGS = (1, 2, 4)
 
 
 def is_sharp(best: Trial, scorer: HoldoutScorer) -> bool:
-    """Whether three neighbours predict the next row about as well as the best model so far.
+    """Whether three neighbours predict the next row about as well as the best model so far, and better than a line.
 
     On a smooth map they are far less exact, and on a noisy one they pass the noise on.
     """
@@ -40,11 +43,13 @@ def is_sharp(best: Trial, scorer: HoldoutScorer) -> bool:
     def error(model: BaseForecaster) -> float:
         return one_step.mean_error(one_step.forecasts_by(model, scorer.holdout.whole_series))
 
-    errors = [np.inf]
-    for lags in _PROBED_LAGS:
-        with suppress(NothingToLearnError):
-            errors.append(error(AnalogueForecaster(lags)._fitted(newest(train, _MOST_ROWS))))
-    return min(errors) < _NEARLY * error(best.fitted)
+    rows = newest(train, _MOST_ROWS)
+    try:
+        least = min(error(AnalogueForecaster(lags)._fitted(rows)) for lags in _PROBED_LAGS)
+        linear = Forecaster(Delays(_LINEAR_LAGS), washout=0)
+        return least < _NEARLY * error(best.fitted) and least < _CLEARLY * error(linear._fitted(rows))
+    except NothingToLearnError:
+        return False
 
 
 def predictable_steps(log: TrialLog) -> int | None:

@@ -52,7 +52,7 @@ def read_first_targets(
     firsts = []
     for number, given in enumerate([y_start] if series.form == "one" else y_start):
         title = series.name("y_start", number)
-        inputs = series.items[number] if series.items else None
+        inputs: Any = series.items[number] if series.items else None
         if width > 1 and isinstance(given, pd.Series):
             given = given.to_frame().T
         elif is_labelled(given) and is_labelled(inputs):
