@@ -241,3 +241,19 @@ def driven_network(weights, unit_weights, shapes, reaches, integrates, limits, s
         hidden = hidden + on_hidden
         states.append(np.concatenate([outputs, hidden]))
     return np.array(states)
+
+
+def plain_pools(states, thresholds):
+    """Of one sequence: each statistic, for each level of the thresholds, for each feature."""
+    elapsed = ((np.arange(len(states)) + 0.5) / len(states))[:, None, None]
+    values = states[:, None]
+    above = values > thresholds
+    count = above.sum(axis=0)
+    return [
+        above.mean(axis=0),
+        ((above * elapsed).sum(axis=0) + 0.5) / (count + 1),
+        (above * (values - thresholds)).sum(axis=0) / np.maximum(count, 1),
+        2 * (above * values * (1 - elapsed)).mean(axis=0),
+        2 * (above * values * elapsed).mean(axis=0),
+        np.broadcast_to(states.max(axis=0), thresholds.shape),
+    ]

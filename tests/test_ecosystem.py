@@ -22,7 +22,9 @@ FLAT = dict.fromkeys(["check_fit1d", "check_fit2d_predict1d"], "1-D input is a s
 
 def expected_failures(estimator):
     return (
-        {"check_fit2d_predict1d": "1-D input is a sequence"} if isinstance(estimator, ek.Classifier) else ORDERED | FLAT
+        {"check_fit2d_predict1d": "1-D input is a sequence"}
+        if isinstance(estimator, ek.Classifier | ek.SequenceRegressor)
+        else ORDERED | FLAT
     )
 
 
@@ -33,6 +35,8 @@ def expected_failures(estimator):
             ek.Regressor(SMALL),
             ek.Regressor(ek.RecurrentKernel()),
             ek.Classifier(),
+            ek.SequenceRegressor(),
+            ek.Oscillators(20),
             ek.Classifier(ek.RecurrentKernel()),
         ),
     ],

@@ -13,6 +13,7 @@ from echokern._data.stationarity import is_stationary
 from echokern._forecasting import intake
 from echokern._maths.backcast import lengthened
 from echokern._maths.batch import SeriesBatch
+from echokern._maths.consensus import consensus
 from echokern._selection import candidates
 from echokern._selection.holdout import Holdout
 from echokern._selection.trials import newest
@@ -165,3 +166,13 @@ def test_only_a_column_that_trends_is_given_a_trend(rng):
     for _, model in candidates.without_readout(intake.read_training(y, None), []):
         forecast = model.fit(y).forecast(5000)
         assert np.ptp(forecast[:, 0]) < 1e-9
+
+
+def test_a_run_that_strays_or_blows_up_loses_its_say(rng):
+    runs = 0.01 * rng.normal(size=(5, 200, 1))
+    runs[0, 100:] = 50
+    runs[1, 150:] = np.nan
+    mean, doubts = consensus(runs, np.full(5, 0.2))
+    assert abs(mean).max() < 0.03
+    assert doubts.max() < 1e-3
+    assert_allclose(consensus(runs[:, :90], np.full(5, 0.2))[0], mean[:90])

@@ -17,6 +17,7 @@ lazy from ._denoising.denoise import denoise as denoise
 lazy from ._features.composite import Deep as Deep
 lazy from ._features.composite import Parallel as Parallel
 lazy from ._features.delays import Delays as Delays
+lazy from ._features.oscillators import Oscillators as Oscillators
 lazy from ._features.recurrent import RecurrentKernel as RecurrentKernel
 lazy from ._features.recurrent import Reservoir as Reservoir
 lazy from ._forecasting.adjusted import Adjusted as Adjusted
@@ -33,6 +34,7 @@ lazy from ._selection.backtest import Backtest as Backtest
 lazy from ._selection.backtest import backtest as backtest
 lazy from ._supervised.classifier import Classifier as Classifier
 lazy from ._supervised.regressor import Regressor as Regressor
+lazy from ._supervised.sequence_regressor import SequenceRegressor as SequenceRegressor
 lazy from ._tables.reading import read_table as read_table
 
 # The two left out need extras.

@@ -55,6 +55,12 @@ class Loops(ABC):
         """Take one step, in place."""
         states[...] = self.scan(states, inputs, np.arange(len(states)), np.ones(len(states), np.int64), None, 0)
 
+    def pool(
+        self, names: tuple[str, ...], inputs: Array, lengths: NDArray[Any], thresholds: Array, sums: Array
+    ) -> bool:
+        """Drive whole sequences from rest straight into their sums, and say so; or leave that to `Device.pool`."""
+        return False
+
     def closed_loop(
         self, readout: LinearReadout | PatchReadout, states: Array, last: Array, known: Array
     ) -> Array | None:
@@ -100,8 +106,16 @@ class Device(Protocol):
         if size > free:
             raise MemoryError(f"{what} needs {size / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free. {advice}")
 
-    def pool(self, pools: Array, owners: NDArray[Any], shares: NDArray[Any], rows: Array) -> None:
-        """Add `shares[i, k]` of row i to `pools[k, owners[i]]` for k of 0 and 1, and keep the maximum in `pools[2]`."""
+    def pool(
+        self,
+        names: tuple[str, ...],
+        rows: Array,
+        owners: NDArray[Any],
+        elapsed: NDArray[Any],
+        thresholds: Array,
+        sums: Array,
+    ) -> None:
+        """Take row i of the features into `sums[owners[i]]`, which is (names, thresholds, features)."""
 
     # Linear algebra, in float64.
 

@@ -71,6 +71,20 @@ class DelaySpec:
     n_inputs: int
 
 
+@dataclass(frozen=True, eq=False)
+class OscillatorSpec:
+    """N filters: `v = u @ input_weights`, each mode's `z' = pole z + v`, and the output `direct v + gains . z'`."""
+
+    poles: NDArray[Any]  # (modes, 2, N): real parts and imaginary
+    gains: NDArray[Any]  # (modes, 2, N): on those of z
+    direct: NDArray[Any]  # (N,)
+    input_weights: NDArray[Any]  # (d, N)
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.input_weights)
+
+
 @dataclass(frozen=True)
 class Recursion:
     """A recurrent kernel's settings."""
@@ -113,26 +127,31 @@ class MeasuredKernel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CompositeSpec:
-    parts: list[Any]  # of reservoirs, delay lines or other composites
+    parts: list[Any]  # of any but kernels
     layered: bool  # whether each part reads the one before it, and not the input
 
 
-def unit_gains(spec: ReservoirSpec | DelaySpec | CompositeSpec) -> NDArray[Any]:
+Part = ReservoirSpec | DelaySpec | OscillatorSpec | CompositeSpec
+
+
+def unit_gains(spec: Part) -> NDArray[Any]:
     """For each feature, the factor that undoes a reservoir's `1 / sqrt(N)`. The next layer reads it times that."""
     if isinstance(spec, CompositeSpec):
         return np.concatenate([unit_gains(part) for part in spec.parts])
     if isinstance(spec, DelaySpec):
         return np.ones(len(spec.factors))
+    if isinstance(spec, OscillatorSpec):
+        return np.full(len(spec.direct), len(spec.direct) ** 0.5)
     return np.full(spec.n_units, len(spec.bias) ** 0.5)
 
 
 class PatchSpec(NamedTuple):
     """One map on each patch of a field. The state is the patches' states, one after another."""
 
-    inner: ReservoirSpec | DelaySpec | CompositeSpec
+    inner: Part
     state_size: int  # of one patch
     windows: NDArray[Any]  # (patches, w): the input columns that each reads
 
 
-Spec = ReservoirSpec | DelaySpec | KernelSpec | CompositeSpec
-Fusable = ReservoirSpec | DelaySpec | MeasuredKernel | CompositeSpec | PatchSpec
+Spec = Part | KernelSpec
+Fusable = Part | MeasuredKernel | PatchSpec

@@ -52,8 +52,8 @@ class _Composite(SeriesTransformer):
                 or getattr(part, "redraw", False)
             ):
                 raise ValueError(
-                    f"A part must be a Reservoir with fixed weights, Delays, Parallel or Deep, not {part!r}. "
-                    "A kernel's to_reservoir() can stand in for it."
+                    "A part must be a Reservoir with fixed weights, Oscillators, Delays, Parallel or Deep, "
+                    f"not {part!r}. A kernel's to_reservoir() can stand in for it."
                 )
             if part.device not in ("cpu", self.device):
                 raise ValueError(f"All parts run on one device. Pass device={part.device!r} to {type(self).__name__}.")

@@ -7,15 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._devices.base import Array, Device, DType
-from .._devices.specs import CompositeSpec, DelaySpec, ReservoirSpec, unit_gains
+from .._devices.specs import CompositeSpec, OscillatorSpec, Part, ReservoirSpec, unit_gains
 from .delays import DelayMap
 from .feature_map import FeatureMap
+from .oscillators import OscillatorMap
 from .reservoir import ReservoirMap
 
 
-def map_of(spec: ReservoirSpec | DelaySpec | CompositeSpec, device: Device, dtype: DType) -> FeatureMap:
+def map_of(spec: Part, device: Device, dtype: DType) -> FeatureMap:
     if isinstance(spec, CompositeSpec):
         return CompositeMap(spec, device, dtype)
+    if isinstance(spec, OscillatorSpec):
+        return OscillatorMap(spec, device, dtype)
     return ReservoirMap(spec, device, dtype) if isinstance(spec, ReservoirSpec) else DelayMap(spec, device, dtype)
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._devices.base import Array, Device, to_host
-from .._devices.cpu.blas_threads import blas_on_idle_cores
 from .ridge import ridge
 
 
@@ -23,16 +22,19 @@ def across_folds(device: Device, design: Array, targets: Array, n_folds: int, al
     return np.concatenate(parts, axis=1)
 
 
-@blas_on_idle_cores()
-def leaving_one_out(device: Device, features: Array, targets: Array, alphas: Sequence[float]) -> NDArray[Any]:
-    """The same for independent rows, each left out alone, in closed form. `features` has no column of ones."""
+def leaving_one_out(
+    device: Device, features: Array, targets: NDArray[Any], alphas: Sequence[float]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The same for independent rows, each left out alone, in closed form. The features are centred.
+
+    Also returns, for each alpha, the duals of the fit on all rows. Its slopes are `features.T @ duals`.
+    """
     n_rows = len(features)
-    gram = device.zeros((len(features), len(features)), float)
-    device.add_gram(gram, (features - features.mean(0)).T)
+    gram = device.zeros((n_rows, n_rows), float)
+    device.add_gram(gram, features.T)
     values, vectors = (to_host(each) for each in device.eigh(gram))
     # Centring the vectors takes the constant out of the penalised fit, as a free intercept does.
     vectors = vectors - vectors.mean(0)
-    truth = to_host(targets)
     gains = 1 / (np.maximum(values, 0) + np.array(alphas)[:, None])
-    duals = vectors @ (gains[:, :, None] * (vectors.T @ truth))
-    return truth - duals / np.maximum(gains @ (vectors**2).T, np.finfo(float).tiny * n_rows)[:, :, None]
+    duals = vectors @ (gains[:, :, None] * (vectors.T @ targets))
+    return targets - duals / np.maximum(gains @ (vectors**2).T, np.finfo(float).tiny * n_rows)[:, :, None], duals

@@ -19,11 +19,13 @@ from .._forecasting.state_space import StateSpaceForecaster
 from .._forecasting.with_prior import TakesPrior
 from .._maths.batch import SeriesBatch
 from .._maths.intervals import LEVELS
+from .._maths.pooling import MOST_LEVELS, STATISTICS
 from .._maths.smoothing import HEAD
 from .._readout.learning import KeptRows, NormalSums
 from .._selection.auto import AutoForecaster
 from .._supervised.classifier import Classifier
 from .._supervised.regressor import Regressor
+from .._supervised.sequences import SequenceModel
 from .._support import settings
 from .expectations import expect, expect_floats, expect_indices, expect_lengths
 from .networks import checked_sizes
@@ -36,8 +38,8 @@ def check_model(model: Any) -> None:
         return
     if isinstance(model, SeriesTransformer):
         checked_sizes(model)
-    elif isinstance(model, Classifier):
-        _check_classifier(model)
+    elif isinstance(model, SequenceModel):
+        _check_sequence_model(model)
     elif isinstance(model, Regressor):
         _check_regressor(model)
     else:
@@ -322,14 +324,21 @@ def _check_input_scaling(model: Any) -> None:
     _check_scaling(model.scaling_, model._features_.n_features_in_)
 
 
-def _check_classifier(model: Any) -> None:
+def _check_sequence_model(model: Any) -> None:
     n_features, _ = checked_sizes(model._features_)
     _check_input_scaling(model)
-    n_classes = len(model.classes_)
-    n_poolings = len(model.weights_)
-    expect(n_poolings in (2, 3), "the readout")
-    expect_floats(model.weights_, (n_poolings, n_features, n_classes), "the readout")
-    expect_floats(model.intercept_, (n_classes,), "the readout")
+    n_outputs = len(model.intercept_)
+    if isinstance(model, Classifier):
+        expect(len(model.classes_) == n_outputs, "a class")
+    else:
+        _check_scaling(model.target_scaling_, n_outputs)
+    pooling = model.pooling_
+    settings.precision(pooling.dtype)
+    n_directions, n_levels, _ = pooling.thresholds.shape
+    expect(n_directions in (1, 2) and 0 < n_levels <= MOST_LEVELS and pooling.shape[1] == n_features, "the pooling")
+    expect(pooling.statistics and set(pooling.statistics) <= set(STATISTICS), "the pooling")
+    expect_floats(model.weights_, (*pooling.shape, n_outputs), "the readout")
+    expect_floats(model.intercept_, (n_outputs,), "the readout")
 
 
 def _check_regressor(model: Any) -> None:

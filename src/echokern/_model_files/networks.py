@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from .._devices import specs
 from .._devices.activations import ACTIVATIONS
+from .._devices.cpu.oscillators import MODES
 from .._features.transformer import SeriesTransformer
 from .._maths.kernel import memory_of
 from .._maths.weights import transform_size
@@ -28,7 +29,18 @@ def _network_sizes(spec: Any, width: int) -> Sizes:
         return _reservoir_sizes(spec, width)
     if isinstance(spec, specs.KernelSpec):
         return _kernel_sizes(spec, width)
+    if isinstance(spec, specs.OscillatorSpec):
+        return _oscillator_sizes(spec, width)
     return _delay_sizes(spec, width)
+
+
+def _oscillator_sizes(spec: specs.OscillatorSpec, width: int) -> Sizes:
+    size = settings.whole("n_filters", len(spec.direct))
+    shapes = [(MODES, 2, size), (MODES, 2, size), (size,), (width, size)]
+    for array, shape in zip(vars(spec).values(), shapes, strict=True):
+        expect_floats(array, shape, "a weight")
+    expect(((spec.poles**2).sum(axis=1) < 1).all() and spec.poles.any(), "a pole")
+    return Sizes(size, (1 + 2 * MODES) * size)
 
 
 def _composite_sizes(spec: specs.CompositeSpec, width: int) -> Sizes:

@@ -179,7 +179,16 @@ def _for_regressor(fields: dict[str, Any]) -> dict[str, Any]:
     return {"learning_state": [_record("target_sums", columns=columns, equations=sums) for columns, sums in pairs]}
 
 
+def _for_classifier(fields: dict[str, Any]) -> dict[str, Any]:
+    """It pooled all steps, forwards. A kernel had no maximum."""
+    n_pools, n_features, _ = fields["weights"].shape
+    statistics = ["early mean", "late mean", "maximum"][:n_pools]
+    thresholds = np.full((1, 1, n_features), -np.inf)
+    return {"pooling": _record("pooling", thresholds=thresholds, statistics=statistics, dtype="float64")}
+
+
 _ADDITIONS = {
+    "classifier": _for_classifier,
     "forecaster": _for_readout,
     "local_forecaster": _for_readout,
     "ensemble": _for_ensemble,

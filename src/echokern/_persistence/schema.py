@@ -28,9 +28,9 @@ GROUPS = {
         "forecaster or local_forecaster or state_space_forecaster or output_error_forecaster or analogue_forecaster "
         "or adjusted or ensemble or auto_forecaster"
     ),
-    "any_feature_map": "reservoir or recurrent_kernel or delays or parallel or deep",
-    "any_model": "any_forecaster or any_feature_map or regressor or classifier",
-    "any_network": "reservoir_network or kernel_network or delay_network or composite_network",
+    "any_feature_map": "reservoir or recurrent_kernel or delays or oscillators or parallel or deep",
+    "any_model": "any_forecaster or any_feature_map or regressor or classifier or sequence_regressor",
+    "any_network": "reservoir_network or kernel_network or delay_network or oscillator_network or composite_network",
 }
 
 
@@ -97,6 +97,7 @@ _MODELS = {
         [*_DYNAMICS, *_settings("landmarks memory")],
     ),
     "delays": Record("A `Delays`", _EVERY_FEATURE_MAP, _settings("lags degree spacing mix_lags")),
+    "oscillators": Record("An `Oscillators`", _EVERY_FEATURE_MAP, _settings("n_filters memory random_state")),
     "parallel": Record("A `Parallel`", _EVERY_FEATURE_MAP, _settings("parts")),
     "deep": Record("A `Deep`", _EVERY_FEATURE_MAP, _settings("parts")),
     "forecaster": Record(
@@ -237,10 +238,25 @@ _MODELS = {
         [
             *_EVERY_SUPERVISED,
             Field("classes", "array or labels", "The classes, in order"),
-            Field("weights", "array", "(poolings, F, classes)"),
+            Field("pooling", "pooling", "How a sequence is summed up"),
+            Field("weights", "array", "(pools, F, classes)"),
             Field("intercept", "array", "(classes,)"),
             Field("sharpness", "number", "The factor on the scores before the softmax"),
             Field("validation_score", "number", "The accuracy on left-out sequences"),
+            Field("reads_table", "boolean", "Whether each row of a table was a sequence"),
+        ],
+        _settings("features alpha standardize random_state"),
+    ),
+    "sequence_regressor": Record(
+        "A `SequenceRegressor`",
+        [
+            *_EVERY_SUPERVISED,
+            Field("pooling", "pooling", "How a sequence is summed up"),
+            Field("weights", "array", "(pools, F, c)"),
+            Field("intercept", "array", "(c,)"),
+            Field("target_scaling", "scaling", "Of `y`"),
+            Field("is_flat", "boolean", "Whether `y` had no axis for columns"),
+            Field("validation_score", "number", "The R squared on left-out sequences"),
             Field("reads_table", "boolean", "Whether each row of a table was a sequence"),
         ],
         _settings("features alpha standardize random_state"),
@@ -312,6 +328,15 @@ _NETWORKS = {
             Field("factors", "array", "(F, degree): the places in the delay line that each feature multiplies"),
             Field("span", "integer", "The rows in the delay line"),
             Field("n_inputs", "integer", "d"),
+        ],
+    ),
+    "oscillator_network": Record(
+        "N filters of three modes. With `v = u @ input_weights`, each mode follows `z' = pole z + v`",
+        [
+            Field("poles", "array", "(3, 2, N): real parts and imaginary"),
+            Field("gains", "array", "(3, 2, N): of the outputs, on the two parts of each `z'`"),
+            Field("direct", "array", "(N,): of the outputs, on `v`"),
+            Field("input_weights", "array", "(d, N)"),
         ],
     ),
     "composite_network": Record(
@@ -514,6 +539,18 @@ _READOUTS = {
         [
             Field("columns", "array", "Which targets they are"),
             Field("equations", "normal_equations", "Of all rows so far"),
+        ],
+    ),
+    "pooling": Record(
+        "Statistics of the steps at which a feature is above a threshold. Pools go by direction, statistic and level",
+        [
+            Field("thresholds", "array", "(directions, levels, F): forwards, and then backwards"),
+            Field(
+                "statistics",
+                "list of text",
+                "Of `share`, `position`, `excess`, `early mean`, `late mean` and `maximum`",
+            ),
+            Field("dtype", "text", "float32 or float64"),
         ],
     ),
     "tiling": Record(

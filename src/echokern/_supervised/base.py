@@ -1,4 +1,4 @@
-"""What the regressor and the classifier share: a feature map on standardised inputs."""
+"""What the regressors and the classifier share: a feature map on standardised inputs."""
 
 import copy
 from typing import Any
@@ -13,7 +13,7 @@ from .._data.scaling import Scaling
 from .._devices import get_device
 from .._devices.base import Array, to_host
 from .._features.transformer import SeriesTransformer, learnable
-from .._maths.feature_map import FeatureMap
+from .._maths.gaps import has_gaps
 from .._persistence.saveable import Saveable
 
 
@@ -31,6 +31,9 @@ class Supervised(FittedColumns, Saveable, BaseEstimator):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if self.features is not None:
             learnable(self.features)
+        is_empty = np.isnan(to_host(series.values)).all(axis=0) if has_gaps(series.values) else []
+        if np.any(is_empty):
+            raise ValueError(f"Channel {int(np.argmax(is_empty))} of X has no values.")
         first = series.items[0] if series.items else None
         self.columns_ = names_of(first) if getattr(first, "ndim", 0) == 2 else None
         self.scaling_ = Scaling.of(to_host(series.values), self.standardize)
@@ -43,10 +46,6 @@ class Supervised(FittedColumns, Saveable, BaseEstimator):
 
     def _scaled(self, values: NDArray[Any]) -> Array:
         return self.scaling_.apply(get_device(self._device), values, float)
-
-    @property
-    def _feature_map(self) -> FeatureMap:
-        return self._features_._map(self._device, np.dtype(float))
 
     @property
     def features_(self) -> Any:

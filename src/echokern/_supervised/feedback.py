@@ -11,6 +11,7 @@ from .._devices.base import to_host
 from .._forecasting.base import BaseForecaster
 from .._maths.backcast import examples_for, lengthened
 from .._maths.batch import SeriesBatch
+from .._maths.consensus import consensus
 
 _SETTLING_ROWS = 1000
 _STILL_ROWS = 5  # a first input that is held for so long is taken to have been held before
@@ -19,6 +20,7 @@ _JUDGED_SERIES = 8
 _LINEAR_ROWS = 25_000
 # Beyond the inputs that they learned from, members err alike: by about twice as much as they disagree.
 _SHARED_ERROR = 4.0
+_NO_WEIGHT = 1e-9
 _CLEARLY = 0.7  # of one error over another
 
 
@@ -68,23 +70,23 @@ class Feedback:
         """The weighted mean of the members' outputs and the readout's `own`, for one series that begins with `first`.
 
         As far as they have come to disagree they are in doubt, and the linear model takes over: its error is larger on
-        the training rows, but hardly grows away from them. It also stands in for a member that blows up.
+        the training rows, but hardly grows away from them.
         """
 
-        def outputs_of(member: BaseForecaster, fallback: NDArray[Any]) -> NDArray[Any]:
-            outputs = self._run(member, inputs, first, member._state if follow else None)
-            return fallback if np.isnan(outputs).any() else outputs
+        def outputs_of(member: BaseForecaster) -> NDArray[Any]:
+            return self._run(member, inputs, first, member._state if follow else None)
 
-        plain = outputs_of(self.linear, own) if self.linear else own
-        runs = np.array([own, *(outputs_of(member, plain) for member in self.members)])
-        weights = np.append(max(1 - self.weights.sum(), 0), self.weights)
-        mean = np.average(runs, axis=0, weights=weights)
-        if self.linear_errors is None:
-            return mean
-        squares = np.average((runs - mean) ** 2, axis=0, weights=weights)
-        squares[: len(first)] = 0
-        doubts = (_SHARED_ERROR if extrapolates else 1) * squares.cumsum(axis=0) / np.arange(1, len(mean) + 1)[:, None]
-        return mean + doubts / (doubts + self.linear_errors + 1e-300) * (plain - mean)
+        plain = outputs_of(self.linear) if self.linear else own
+        plain = np.where(np.isnan(plain), own, plain)
+        runs = np.array([own, *map(outputs_of, self.members)])
+        runs[:, : len(first)] = plain[: len(first)]  # measured, so they cause no doubt
+        weights = np.append(1 - self.weights.sum(), self.weights)
+        has_weight = weights > _NO_WEIGHT
+        mean, doubts = consensus(runs[has_weight], weights[has_weight])
+        if self.linear_errors is not None:
+            doubts *= _SHARED_ERROR if extrapolates else 1
+            mean += doubts / (doubts + self.linear_errors + 1e-300) * (plain - mean)
+        return np.where(np.isnan(mean), plain, mean)
 
     def _run(
         self, member: BaseForecaster, inputs: NDArray[Any], first: NDArray[Any], state: Any = None

@@ -18,6 +18,7 @@ from .._devices.base import Array, LinearReadout, to_host
 from .._devices.cpu.blas_threads import blas_threads_for
 from .._features.transformer import SeriesTransformer
 from .._maths.batch import SeriesBatch
+from .._maths.feature_map import FeatureMap
 from .._readout.regression import GroupSums, fit_features, learn_targets, respond, settled_states, with_washout
 from .._support import settings
 from .base import Supervised
@@ -195,6 +196,10 @@ class Regressor(RegressorMixin, Supervised):
             return None
         self.feedback_ = Feedback.of(weights, linear, given) if weights else None
         return best
+
+    @property
+    def _feature_map(self) -> FeatureMap:
+        return self._features_._map(self._device, np.dtype(float))
 
     @property
     def _forgetting(self) -> float:

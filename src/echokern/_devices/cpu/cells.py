@@ -11,9 +11,10 @@ import numpy as np
 
 from ..activations import ACTIVATIONS
 from ..base import DType
-from ..specs import DelaySpec, DenseWeights, HadamardWeights, MeasuredKernel, ReservoirSpec
+from ..specs import DelaySpec, DenseWeights, HadamardWeights, MeasuredKernel, OscillatorSpec, ReservoirSpec
 from . import hadamard
 from .kernel_cell import kernel_cell
+from .oscillators import MODES, OscillatorCell
 from .products import add_products, aligned, dot_products, padded_width, panels
 from .simd import Memory, Tracer, Value, Variable
 
@@ -193,6 +194,13 @@ def _delays(spec: DelaySpec) -> Plan:
     return Plan(cell, "", len(spec.factors), size + 1, 1, 8 * spec.factors.size)
 
 
+def _oscillators(spec: OscillatorSpec, dtype: DType) -> Plan:
+    size = len(spec.direct)
+    poles, gains, direct, input_weights = (placed(array, dtype) for array in vars(spec).values())
+    cell = OscillatorCell(poles, gains, direct, input_weights, 2 * MODES * size, size)
+    return Plan(cell, "", size, 1, 1, (40 + spec.n_inputs) * size)
+
+
 def _kernel(measured: MeasuredKernel, activation: str, dtype: DType) -> Plan:
     spec = measured.spec
     cell, width = kernel_cell(measured, dtype)
@@ -201,10 +209,12 @@ def _kernel(measured: MeasuredKernel, activation: str, dtype: DType) -> Plan:
     return Plan(cell, activation, n_features, width, group, cell.unit_panels.size + 64 * width)
 
 
-def simple_plan(spec: ReservoirSpec | DelaySpec | MeasuredKernel, dtype: DType) -> Plan | None:
+def simple_plan(spec: ReservoirSpec | DelaySpec | OscillatorSpec | MeasuredKernel, dtype: DType) -> Plan | None:
     """None for a user's own activation, which cannot be traced."""
     if isinstance(spec, DelaySpec):
         return _delays(spec)
+    if isinstance(spec, OscillatorSpec):
+        return _oscillators(spec, dtype)
     if isinstance(spec, ReservoirSpec):
         return _reservoir(spec, spec.activation, dtype) if isinstance(spec.activation, str) else None
     activation = spec.spec.recursion.activation

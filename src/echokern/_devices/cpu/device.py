@@ -13,10 +13,11 @@ from ..base import Array, Device, DType, Loops, to_host
 from ..specs import Fusable
 from . import moments
 from .blas_threads import blas_on_idle_cores, blas_threads_for
-from .compiler import compiled, traced
+from .compiler import traced
 from .kernel_cell import kernel_block
 from .loops import CompiledLoops
 from .nested_cells import plan
+from .pooling import pool_rows
 from .threads import n_shares, share, split
 
 _NEVER_THREADED = 8192  # multiplications: BLAS keeps fewer on one thread by itself
@@ -40,19 +41,6 @@ class _Functions:
 def _as_fortran(matrix: Array) -> tuple[Array, bool]:
     """A view that BLAS reads without a copy, and whether it is transposed."""
     return (matrix, False) if matrix.flags.f_contiguous else (matrix.T, True)
-
-
-def _pool(pools: Array, owners: Array, shares: Array, rows: Array) -> None:
-    for i, owner in enumerate(owners):
-        early_mean = pools[0, owner]
-        late_mean = pools[1, owner]
-        largest = pools[2, owner]
-        row = rows[i]
-        early, late = shares[i]
-        for column in range(len(row)):
-            early_mean[column] += early * row[column]
-            late_mean[column] += late * row[column]
-            largest[column] = max(largest[column], row[column])
 
 
 class Cpu(Device):
@@ -99,8 +87,16 @@ class Cpu(Device):
         share([partial(apply, dots[part], lefts[part], rights) for part in parts])
         return dots
 
-    def pool(self, pools: Array, owners: Array, shares: Array, rows: Array) -> None:
-        compiled(_pool)(pools, owners, shares, rows)
+    def pool(
+        self,
+        names: tuple[str, ...],
+        rows: Array,
+        owners: Any,
+        elapsed: Any,
+        thresholds: Array,
+        sums: Array,
+    ) -> None:
+        traced(pool_rows, rows.dtype, names, str(len(thresholds)))(rows, owners, elapsed, thresholds, sums)
 
     def product(self, left: Array, right: Array, add_to: Array = None) -> Array:
         a, flip_a = _as_fortran(left)

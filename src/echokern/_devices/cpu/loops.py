@@ -1,6 +1,7 @@
 """Run the fused time loops: give them their scratch space, and share their work between the cores."""
 
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from . import relay, time_loops
 from .cells import CACHE_BYTES, Plan
 from .compiler import traced
 from .cores import idle_cores, n_threads
+from .oscillators import OscillatorCell, pool_oscillators
 from .products import TILE_ROWS, padded_rows
 from .threads import n_shares, share, split
 
@@ -77,6 +79,21 @@ class CompiledLoops(Loops):
         n = n_shares(len(states), int(lengths.sum()) * self._plan.cost)
         share([partial(run, slice(i, None, n)) for i in range(n)])
         return result
+
+    def pool(
+        self, names: tuple[str, ...], inputs: Array, lengths: NDArray[Any], thresholds: Array, sums: Array
+    ) -> bool:
+        cell = self._plan.cell
+        if not isinstance(cell, OscillatorCell):
+            return False
+        loop = traced(pool_oscillators, self._dtype, names, str(len(thresholds)))
+        ends = lengths.cumsum()
+        starts = ends - lengths
+        n = n_shares(len(lengths), int(ends[-1]) * self._plan.cost)
+        edges = np.searchsorted(starts + lengths / 2, np.linspace(0, ends[-1], n + 1)).tolist()
+        parts = [slice(*pair) for pair in pairwise(edges)]
+        share([partial(loop, cell, inputs, starts[part], lengths[part], thresholds, sums[part]) for part in parts])
+        return True
 
     def closed_loop(self, readout: LinearReadout | PatchReadout, states: Array, last: Array, known: Array) -> Array:
         plan = self._plan

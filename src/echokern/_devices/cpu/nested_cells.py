@@ -17,6 +17,7 @@ from ..base import DType
 from ..specs import CompositeSpec, Fusable, PatchSpec, unit_gains
 from .cells import DelayCell, Plan, placed, simple_plan
 from .compiler import Run
+from .oscillators import OscillatorCell
 from .simd import Memory, Tracer, Value
 
 # Compiling takes ever longer with more parts, and more kinds of part. Past these, each runs its own loop.
@@ -107,7 +108,7 @@ def _composite(spec: CompositeSpec, dtype: DType) -> Plan | None:
         if leaf_plan is None:
             return None
         cell = leaf_plan.cell
-        if isinstance(cell, DelayCell):
+        if isinstance(cell, DelayCell | OscillatorCell):
             cell = cell._replace(window_start=window_start - first)
             window_start += cell.window_size
         plans.append(leaf_plan)

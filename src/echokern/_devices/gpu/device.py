@@ -5,12 +5,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..base import Array, CompilationError, Device, DType, Loops, is_tensor
+from ..base import Array, CompilationError, Device, DType, Loops, is_tensor, to_host
+from ..pooling import GREATEST, term
 from ..specs import Fusable, MeasuredKernel
 
 _WORTH_A_GRAPH = 12  # steps
@@ -128,12 +130,23 @@ class Torch(Device):
         cached = torch.cuda.memory_reserved(self.place) - torch.cuda.memory_allocated(self.place)
         return int(torch.cuda.mem_get_info(self.place)[0] + cached)
 
-    def pool(self, pools: Array, owners: Any, shares: Any, rows: Array) -> None:
-        owners = self.array(owners)
-        shares = self.array(shares)
-        for k in range(2):
-            pools[k].index_add_(0, owners, rows * shares[:, k, None])
-        pools[2].scatter_reduce_(0, owners[:, None].expand_as(rows), rows, "amax")
+    def pool(
+        self,
+        names: tuple[str, ...],
+        rows: Array,
+        owners: Any,
+        elapsed: Any,
+        thresholds: Array,
+        sums: Array,
+    ) -> None:
+        places = self.array(owners)
+        shares = self.array(elapsed[:, None], to_host(thresholds[:0]).dtype)
+        for (number, name), (level, threshold) in product(enumerate(names), enumerate(thresholds)):
+            totals = sums[:, number, level]
+            if name == GREATEST:
+                totals.scatter_reduce_(0, places[:, None].expand_as(rows), rows, "amax")
+            else:
+                totals.index_add_(0, places, term(torch, name, rows, threshold, shares).to(rows.dtype))
 
     def product(self, left: Array, right: Array, add_to: Array = None) -> Array:
         return left @ right if add_to is None else add_to.addmm_(left, right)

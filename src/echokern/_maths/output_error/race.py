@@ -197,15 +197,16 @@ def plainest(fits: list[Fit]) -> Fit:
 def _without_near_integrators(entrants: list[Entrant]) -> list[Entrant]:
     """A hidden state that all but integrates can fit a little better than an integrator, but only from its own start.
 
-    So where the best linear model needs one, and an integrator does nearly as well, only those that integrate go on.
+    So where every good linear model needs one, and an integrator does nearly as well, only those that integrate go on.
     """
     integrating = [each for each in entrants if each.fits[0].network.integrates.any()]
     others = [each.fits[0] for each in entrants if each not in integrating]
     if not (integrating and others):
         return entrants
-    best = plainest(others)
-    is_endless = best.network.longest_memory > integrating[0].rows.lengths.max() / 6
-    is_nearly_as_good = any(each.fits[0].error < _NEARLY * best.error for each in integrating)
+    least = min(fit.error for fit in others)
+    memory = min(fit.network.longest_memory for fit in others if fit.error < _NEARLY * least)
+    is_endless = memory > integrating[0].rows.lengths.max() / 6
+    is_nearly_as_good = any(each.fits[0].error < _NEARLY * least for each in integrating)
     return integrating if is_endless and is_nearly_as_good else entrants
 
 
