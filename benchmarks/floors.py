@@ -70,12 +70,6 @@ def forecasts():
     yield "`backtest`, 10 origins", partial(ek.backtest, forecaster(), frame, 100), "10 fits and forecasts", by_hand
     regressor = ek.Regressor(reservoir, alpha=0.01).fit(Y, Y[:, 0])
     yield "`Regressor.predict`", partial(regressor.predict, Y), *states(ROWS)
-    labels = np.arange(3000) % 3
-    classifier = ek.Classifier().fit(histories, labels)
-    yield "`Classifier.predict`, 3,000 sequences", partial(classifier.predict, histories), *states(60_000)
-    pooled = np.random.default_rng(0).standard_normal((3000, 3072))
-    both = "Its states, `syrk` and Cholesky", lambda: (states(60_000)[1](), normal_equations(pooled))
-    yield "`Classifier.fit`, 3,000 sequences", partial(classifier.fit, histories, labels), *both
     nearest = ek.Forecaster(ek.Delays(3), readout=KNeighborsRegressor()).fit(Y)
     calls = "Its 200 calls", lambda: [nearest.regressor_.predict(np.zeros((1, 28))) for _ in range(200)]
     yield "200 steps with a scikit-learn `readout`", partial(nearest.forecast, 200), *calls

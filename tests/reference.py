@@ -252,7 +252,7 @@ def plain_pools(states, thresholds):
     return [
         above.mean(axis=0),
         ((above * elapsed).sum(axis=0) + 0.5) / (count + 1),
-        (above * (values - thresholds)).sum(axis=0) / np.maximum(count, 1),
+        np.sqrt((above * (values - thresholds)).sum(axis=0) / np.maximum(count, 1)),
         2 * (above * values * (1 - elapsed)).mean(axis=0),
         2 * (above * values * elapsed).mean(axis=0),
         np.broadcast_to(states.max(axis=0), thresholds.shape),

@@ -14,6 +14,7 @@ from .drive import block_rows, stream
 from .feature_map import FeatureMap
 
 MOST_LEVELS = 3
+_USED = ("share", "position", "excess")
 _MOST_VALUES = 20_000  # in a summary, if fewer thresholds can keep it so
 _SAMPLED_ROWS = 3000  # that thresholds are drawn from,
 _FEWEST_SAMPLED = 4  # but in at least so many sequences
@@ -24,14 +25,18 @@ class Statistic(NamedTuple):
 
     sums: tuple[str, ...]
     formula: Callable[..., Array]
+    weight: float = 1.0  # beside the others, once each has the same variance
+
+
+def _root_of_excess(value: Array, count: Array, length: Array, threshold: Array) -> Array:
+    """Of the mean height above the threshold. The root keeps a rare, tall peak from outweighing all else."""
+    return ((value - count * threshold).clip(0, None) / count.clip(1, None)) ** 0.5
 
 
 STATISTICS = {
     "share": Statistic(("count",), lambda count, length, threshold: count / length),
-    "position": Statistic(("elapsed", "count"), lambda elapsed, count, *_: (elapsed + 0.5) / (count + 1)),
-    "excess": Statistic(
-        ("value", "count"), lambda value, count, _, level: (value - count * level) / count.clip(1, None)
-    ),
+    "position": Statistic(("elapsed", "count"), lambda elapsed, count, *_: (elapsed + 0.5) / (count + 1), weight=0.6),
+    "excess": Statistic(("value", "count"), _root_of_excess),
     "early mean": Statistic(("value", "late value"), lambda value, late, length, _: 2 * (value - late) / length),
     "late mean": Statistic(("late value",), lambda late, length, _: 2 * late / length),
     "maximum": Statistic((GREATEST,), lambda greatest, *_: greatest),
@@ -47,7 +52,7 @@ class Pooling:
     @classmethod
     def of(cls, features: FeatureMap, sequences: SeriesBatch, rng: np.random.Generator) -> Pooling:
         """Each threshold is its feature's value at a random step of these sequences."""
-        statistics = ["share", "position", "excess"]
+        statistics = list(_USED)
         n_levels = int(np.clip(_MOST_VALUES // (2 * len(statistics) * features.n_features), 1, MOST_LEVELS))
         thresholds = []
         for is_backwards in (False, True):
@@ -64,6 +69,12 @@ class Pooling:
         """Of a summary: the pools, and the features."""
         n_directions, n_levels, n_features = self.thresholds.shape
         return n_directions * len(self.statistics) * n_levels, n_features
+
+    @property
+    def weights(self) -> NDArray[Any]:
+        """Of each pool."""
+        n_directions, n_levels, _ = self.thresholds.shape
+        return np.tile(np.repeat([STATISTICS[name].weight for name in self.statistics], n_levels), n_directions)
 
     def summaries(self, features: FeatureMap, sequences: SeriesBatch, chosen: NDArray[Any]) -> Array:
         """A row for each chosen sequence, in float64: by direction, then statistic, level and feature."""

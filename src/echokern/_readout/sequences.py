@@ -39,7 +39,7 @@ def learn_sequences(
     mean = rows.mean(0)
     rows -= mean
     gains = _gains(to_host(device.xp.einsum("ij,ij->j", rows, rows)).reshape(pooling.shape) / len(sample))
-    gains = device.array(gains.ravel())
+    gains = device.array((gains * pooling.weights[:, None]).ravel())
     rows *= gains
     alphas = _ALPHAS if alpha is None else [max(alpha, 1e-12)]
     left_out, duals = leaving_one_out(device, rows, targets[sample], alphas)
@@ -79,6 +79,6 @@ def _in_blocks(n_sequences: int, size: int = _BLOCK) -> list[NDArray[Any]]:
 
 
 def _gains(variances: NDArray[Any]) -> NDArray[Any]:
-    """The factors that make the summaries' variances alike, and sum to about 1. One that hardly varies stays small."""
-    variances = variances + 1e-3 * np.median(variances, axis=1, keepdims=True)
+    """The factors that make the pools' variances alike, with a sum near 1. A number that hardly varies stays small."""
+    variances = variances + np.median(variances, axis=1, keepdims=True)
     return 1 / np.sqrt(np.where(variances > 1e-20, variances, np.inf) * variances.size)

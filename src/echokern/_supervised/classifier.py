@@ -28,10 +28,10 @@ class Classifier(ClassifierMixin, SequenceModel):
     Parameters
     ----------
     features : feature map, optional
-        `Oscillators`, a `Reservoir` or any other. The default is 1,024 oscillators, whose time scales reach a sixth of
+        `Oscillators`, a `Reservoir` or any other. The default is 1,024 oscillators, whose time scales reach a third of
         a sequence; or 512 past 3,000 sequences, and 256 past 10,000.
     alpha : float or "auto", default="auto"
-        The ridge penalty, for features whose variances sum to 1. "auto" is the best by leave-one-out validation, on up
+        The ridge penalty, for features whose variances sum to about 1. "auto" is the best by leave-one-out validation, on up
         to 1,500 sequences.
     standardize : bool, default=True
         Whether to give each input channel mean 0 and standard deviation 1, over all sequences together.
