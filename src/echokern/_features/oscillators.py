@@ -33,7 +33,7 @@ class Oscillators(SeriesTransformer):
         How many, each of which gives one feature.
     memory : float or "auto", default="auto"
         The longest time scale, in rows; the shortest is 1.5. "auto" is 20, or as the `features` of a `Classifier` or a
-        `SequenceRegressor` a third of a sequence.
+        `SequenceRegressor` half of a sequence.
     random_state : int or None, default=0
         The seed of the poles and the gains.
     device : str, default="cpu"

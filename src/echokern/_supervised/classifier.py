@@ -28,11 +28,11 @@ class Classifier(ClassifierMixin, SequenceModel):
     Parameters
     ----------
     features : feature map, optional
-        `Oscillators`, a `Reservoir` or any other. The default is 1,024 oscillators, whose time scales reach a third of
+        `Oscillators`, a `Reservoir` or any other. The default is 1,024 oscillators, whose time scales reach half of
         a sequence; or 512 past 3,000 sequences, and 256 past 10,000.
     alpha : float or "auto", default="auto"
-        The ridge penalty, for features whose variances sum to about 1. "auto" is the best by leave-one-out validation, on up
-        to 1,500 sequences.
+        The ridge penalty, for features whose variances sum to about 1. "auto" is the best by leave-one-out validation,
+        on up to 1,500 sequences.
     standardize : bool, default=True
         Whether to give each input channel mean 0 and standard deviation 1, over all sequences together.
     random_state : int or None, default=0

@@ -24,7 +24,7 @@ from .._readout.sequences import SequenceFit, learn_sequences, sequence_outputs
 from .._support import settings
 from .base import Supervised
 
-_MEMORIES_IN_A_SEQUENCE = 3
+_MEMORIES_IN_A_SEQUENCE = 2
 # The default filters for up to so many sequences. With more, the solve would take longer than the features.
 _FILTERS = ((3000, 1024), (10_000, 512), (np.inf, 256))
 
