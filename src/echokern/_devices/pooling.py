@@ -15,7 +15,7 @@ GREATEST = "greatest"  # kept beside the sums
 
 def term(xp: Any, name: str, value: Any, threshold: Any, elapsed: Any) -> Any:
     """What one step adds to a sum."""
-    return xp.where(value > threshold, _TERMS[name](value, elapsed), 0.0)
+    return xp.where(value > threshold, 1.0, 0.0) * _TERMS[name](value, elapsed)
 
 
 def oscillated(real: Any, imaginary: Any, pole: Sequence[Any], drive: Any) -> tuple[Any, Any]:

@@ -16,7 +16,7 @@ from .feature_map import FeatureMap
 MOST_LEVELS = 3
 _USED = ("share", "position", "excess")
 _MOST_VALUES = 20_000  # in a summary, if fewer thresholds can keep it so
-_SAMPLED_ROWS = 3000  # that thresholds are drawn from,
+_SAMPLED_ROWS = 1500  # that thresholds are drawn from,
 _FEWEST_SAMPLED = 4  # but in at least so many sequences
 
 

@@ -28,8 +28,8 @@ class Classifier(ClassifierMixin, SequenceModel):
     Parameters
     ----------
     features : feature map, optional
-        `Oscillators`, a `Reservoir` or any other. The default is 1,024 oscillators, whose time scales reach half of
-        a sequence; or 512 past 3,000 sequences, and 256 past 10,000.
+        `Oscillators`, a `Reservoir` or any other. The default is 512 oscillators, whose time scales reach half of
+        a sequence, or 256 past 10,000 sequences.
     alpha : float or "auto", default="auto"
         The ridge penalty, for features whose variances sum to about 1. "auto" is the best by leave-one-out validation,
         on up to 1,500 sequences.

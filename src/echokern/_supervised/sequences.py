@@ -26,7 +26,7 @@ from .base import Supervised
 
 _MEMORIES_IN_A_SEQUENCE = 2
 # The default filters for up to so many sequences. With more, the solve would take longer than the features.
-_FILTERS = ((3000, 1024), (10_000, 512), (np.inf, 256))
+_FILTERS = ((10_000, 512), (np.inf, 256))
 
 
 class SequenceModel(Supervised, ABC):
