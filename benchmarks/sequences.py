@@ -125,7 +125,7 @@ def regression(names):
         runs += 0.2 * runs.std() * rng.normal(size=runs.shape)
         models = ek.SequenceRegressor(), MiniRocketRegressor(random_state=0, n_jobs=THREADS)
         errors = (model.fit(runs[:300], parameters[:300]).predict(runs[300:]) - parameters[300:] for model in models)
-        rows.append([title, *(f"{np.sqrt(np.mean(each**2)):.4f}" for each in errors)])
+        rows.append([title, *(f"{np.sqrt(np.mean(each**2)):.5f}" for each in errors)])
     return table(["RMSE, as a share of the range", "echokern", "MiniRocket"], rows)
 
 

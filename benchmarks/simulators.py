@@ -72,6 +72,10 @@ def narx(u, y, most_lags):
     def columns(rows):
         return rows.reshape(len(rows), -1)
 
+    def a_row_early(rows):
+        """Its lags start at 1, and an input may act on the output of its own row."""
+        return columns(np.concatenate([rows[1:], rows[-1:]]))
+
     def fitted(inputs, output, lags, degree):
         xlag = lags if inputs.shape[1] == 1 else [list(range(1, lags + 1))] * inputs.shape[1]
         model = FROLS(ylag=lags, xlag=xlag, estimator=LeastSquares(), basis_function=Polynomial(degree), n_terms=None)
@@ -93,11 +97,13 @@ def narx(u, y, most_lags):
         forms = [form for form in product((2, 5, 10), (1, 2, 3)) if form[0] <= most_lags and form != (10, 3)]
         return fitted(inputs, output, *min(forms, key=error))
 
-    inputs, outputs = columns(u)[-PEER_ROWS:], columns(y)[-PEER_ROWS:]
+    inputs, outputs = a_row_early(u)[-PEER_ROWS:], columns(y)[-PEER_ROWS:]
     models = [best(inputs, output[:, None]) for output in outputs.T]
 
     def predict(new, first):
-        runs = [run(model, columns(new), each[:, None]) for model, each in zip(models, columns(first).T, strict=True)]
+        runs = [
+            run(model, a_row_early(new), each[:, None]) for model, each in zip(models, columns(first).T, strict=True)
+        ]
         return np.hstack(runs).reshape(len(new), *y.shape[1:])
 
     return predict
