@@ -16,8 +16,8 @@ from .sequences import SequenceModel
 class SequenceRegressor(RegressorMixin, SequenceModel):
     """Give each sequence a number, or several: a parameter of the system behind it, say, or its remaining life.
 
-    It is `Classifier` with numbers for targets, and takes the same sequences. For an output at each step, use
-    `Regressor`.
+    It is `Classifier` with numbers for targets, and takes the same sequences. Its `score` is R squared. For an output
+    at each step, use `Regressor`.
 
     Parameters
     ----------
